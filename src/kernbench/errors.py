@@ -1,0 +1,37 @@
+"""The errors that kernbench raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class KernbenchError(Exception):
+    """Base of every error raised by kernbench."""
+
+
+class UsageError(KernbenchError, ValueError, TypeError):
+    """An option, argument or file that cannot be used. The message gives cause and fix."""
+
+
+class AccuracyError(KernbenchError, AssertionError):
+    """A kernel's result is wrong, or the check could not have failed."""
+
+
+class DeviceError(KernbenchError, RuntimeError):
+    """A device is missing, broken or too small."""
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> str:
+    """Word the refusal of a name: the nearest known one, and all of them."""
+    from difflib import get_close_matches
+
+    choices = list(known)
+    nearest = get_close_matches(str(given), choices, n=1)
+    guess = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    return f"unknown {what} {given!r}{guess}; use one of: {', '.join(choices)}"
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip("= \t")]
+    return lines[0] if lines else type(error).__name__

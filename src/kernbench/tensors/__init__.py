@@ -1,0 +1,1 @@
+"""Arrays in any framework: making them, finding them in arguments, moving them."""

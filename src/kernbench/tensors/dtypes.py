@@ -1,0 +1,76 @@
+"""Element types, under the names people give them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from kernbench.errors import UsageError, unknown
+
+Host = npt.NDArray[Any]
+DType = np.dtype[Any]
+
+NAMES = (
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "bool"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+_ALIASES = {
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
+    **{f"{short}{bits}": f"{long}{bits}" for short, long in (("i", "int"), ("u", "uint"))
+       for bits in (16, 32, 64)},
+    "half": "float16",
+    "bf16": "bfloat16",
+    "single": "float32",
+    "double": "float64",
+}  # fmt: skip
+
+
+def canonical_name(dtype: object) -> str:
+    """'float32' from 'FP32', `np.float32`, `torch.float32` and the like."""
+    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        name = str(dtype).strip().lower().rpartition(".")[2]
+    else:
+        try:
+            name = repr(dtype) if dtype is None else np.dtype(dtype).name  # type: ignore[call-overload]
+        except TypeError:
+            name = repr(dtype)
+    name = _ALIASES.get(name, name)
+    if name not in NAMES:
+        raise UsageError(unknown("dtype", dtype, NAMES))
+    return name
+
+
+def resolve(dtype: object) -> DType:
+    name = canonical_name(dtype)
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise UsageError("bfloat16 needs ml_dtypes; run: pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return bool(dtype.type.__name__ == "bfloat16")
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind in "fc" or is_bfloat16(dtype)
+
+
+def is_numeric(dtype: DType) -> bool:
+    return dtype.kind in "biu" or is_inexact(dtype)
+
+
+def real_part(dtype: DType) -> DType:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def wide(dtype: DType) -> DType:
+    """The type in which a reference receives values of this type."""
+    if not is_inexact(dtype):
+        return dtype
+    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
