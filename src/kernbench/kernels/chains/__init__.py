@@ -1,0 +1,26 @@
+"""Long chains of tiny operations, forward and then backward from a gradient of ones.
+
+They measure dispatch, so each comes as PyTorch autograd ("torch"), operation by operation
+("numpy", "cupy"), replayed from a CUDA graph ("torch-graph") and fused ("numba", "cuda").
+"""
+
+from kernbench import Implementation
+from kernbench.kernels.chains import graph, torch_peers
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.family import YARDSTICK, assemble
+
+
+def _is_narrow(x: Array, *_: object, **__: object) -> bool:
+    """Wider layers spend their time in the products, not between them, and BLAS does those best."""
+    return bool(x.shape[1] <= 128)
+
+
+scale_chain = assemble(__name__, "scale_chain")
+matmul_chain = assemble(__name__, "matmul_chain", cpu_when=_is_narrow, cuda_when=_is_narrow)
+mlp = assemble(__name__, "mlp", cpu_when=_is_narrow, cuda_when=_is_narrow)
+
+for _kernel in (scale_chain, matmul_chain, mlp):
+    _replayed = Implementation(prepare=graph.capture(getattr(torch_peers, _kernel.name)))
+    _kernel.implementation("torch-graph", device="cuda", framework="torch", priority=YARDSTICK)(
+        _replayed
+    )

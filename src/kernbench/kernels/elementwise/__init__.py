@@ -1,0 +1,18 @@
+"""Kernels that map each element on its own. `into` may be one of the inputs."""
+
+from kernbench.kernels.support.family import assemble
+
+vmul = assemble(__name__, "vmul")
+vadd = assemble(__name__, "vadd")
+vsub = assemble(__name__, "vsub")
+vaddrelu = assemble(__name__, "vaddrelu")
+vscal = assemble(__name__, "vscal")
+vaddbias = assemble(__name__, "vaddbias")
+vrelu = assemble(__name__, "vrelu")
+videntity = assemble(__name__, "videntity")
+vsquare = assemble(__name__, "vsquare")
+vexp = assemble(__name__, "vexp")
+vsigmoid = assemble(__name__, "vsigmoid")
+vtanh = assemble(__name__, "vtanh")
+relu = assemble(__name__, "relu")
+relu_grad = assemble(__name__, "relu_grad")

@@ -1,0 +1,172 @@
+"""The elementwise kernels in Numba: one loop, compiled once for each formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kernbench.kernels.elementwise import peers, shapes
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cpu import functions
+from kernbench.kernels.support.cpu.bounds import can_map
+from kernbench.kernels.support.cpu.compiler import FLOAT, LARGE, Compiled, inline, share
+from kernbench.kernels.support.cpu.lanes import (
+    LANES,
+    Lanes,
+    address,
+    end_streaming,
+    if_greater,
+    load,
+    splat,
+    store,
+    stream,
+)
+from kernbench.kernels.support.cpu.view import VIEW, View
+from kernbench.kernels.support.guard import Function, declined
+
+_BEYOND_CACHE = 1 << 22
+"""An output of this many elements would not stay in cache, so it is not fetched to be written."""
+
+
+def _compile(formula: Callable[[Lanes, Lanes], Lanes], *, reads_y: bool) -> Compiled:
+    """The loop for `formula(x, y)`, or for `formula(x, a)` where there is no array y."""
+
+    def loop(x: View, y: View, a: float, out: View, part: int, parts: int) -> bool:
+        if not can_map(x, out) or (reads_y and not can_map(y, out)):
+            return False
+        i, stop = share(out.size, LANES, part, parts)
+        target = address(out.data)
+        if out.size >= _BEYOND_CACHE and target != address(x.data) and target != address(y.data):
+            head = min(-(target // 4 + i) % LANES, stop - i)
+            second = load(y.data, i, head, 0.0) if reads_y else splat(a)
+            store(out.data, i, head, formula(load(x.data, i, head, 0.0), second))
+            i += head
+            while i + LANES <= stop:
+                second = load(y.data, i, LANES, 0.0) if reads_y else splat(a)
+                stream(out.data, i, formula(load(x.data, i, LANES, 0.0), second))
+                i += LANES
+            end_streaming()
+        while i < stop:
+            second = load(y.data, i, stop - i, 0.0) if reads_y else splat(a)
+            store(out.data, i, stop - i, formula(load(x.data, i, stop - i, 0.0), second))
+            i += LANES
+        return True
+
+    # Numba names its cache files after this, and processes that share a file can mix them up.
+    loop.__qualname__ = f"map{formula.__name__}_{'arrays' if reads_y else 'array'}"
+    return Compiled(loop, (VIEW, VIEW, FLOAT, VIEW))
+
+
+# The three wrappers repeat the test of size in Compiled.run, whose own call costs as much as
+# the loop does on 1000 elements.
+
+
+def _binary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
+    loop = _compile(formula, reads_y=True)
+
+    def binary(x: Array, y: Array, *, into: Array = None) -> Array:
+        out = np.empty_like(x) if into is None else into
+        if loop.entry(x, y, 0.0, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, y, 0.0, out):
+            return out
+        return declined(shapes.binary, general, x, y, into=into)
+
+    return binary
+
+
+def _with_scalar(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
+    loop = _compile(formula, reads_y=False)
+
+    def with_scalar(x: Array, *, a: float, into: Array = None) -> Array:
+        out = np.empty_like(x) if into is None else into
+        if loop.entry(x, x, a, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, x, a, out):
+            return out
+        return declined(shapes.with_scalar, general, x, a=a, into=into)
+
+    return with_scalar
+
+
+def _unary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
+    loop = _compile(formula, reads_y=False)
+
+    def unary(x: Array, *, into: Array = None) -> Array:
+        out = np.empty_like(x) if into is None else into
+        if loop.entry(x, x, 0.0, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, x, 0.0, out):
+            return out
+        return declined(shapes.unary, general, x, into=into)
+
+    return unary
+
+
+@inline
+def _multiply(x: Lanes, y: Lanes) -> Lanes:
+    return x * y
+
+
+@inline
+def _add(x: Lanes, y: Lanes) -> Lanes:
+    return x + y
+
+
+@inline
+def _subtract(x: Lanes, y: Lanes) -> Lanes:
+    return x - y
+
+
+@inline
+def _add_relu(x: Lanes, y: Lanes) -> Lanes:
+    return functions.at_least(x + y, 0.0)
+
+
+@inline
+def _relu_grad(out: Lanes, dout: Lanes) -> Lanes:
+    return if_greater(out, 0.0, dout, 0.0)
+
+
+@inline
+def _relu(x: Lanes, _: Lanes) -> Lanes:
+    return if_greater(x, 0.0, x, 0.0)
+
+
+@inline
+def _identity(x: Lanes, _: Lanes) -> Lanes:
+    return x
+
+
+@inline
+def _square(x: Lanes, _: Lanes) -> Lanes:
+    return x * x
+
+
+@inline
+def _exp(x: Lanes, _: Lanes) -> Lanes:
+    return functions.exp(x)
+
+
+@inline
+def _sigmoid(x: Lanes, _: Lanes) -> Lanes:
+    return functions.sigmoid(x)
+
+
+@inline
+def _tanh(x: Lanes, _: Lanes) -> Lanes:
+    return functions.tanh(x)
+
+
+vmul = _binary(_multiply, peers.vmul)
+vadd = _binary(_add, peers.vadd)
+vsub = _binary(_subtract, peers.vsub)
+vaddrelu = _binary(_add_relu, peers.vaddrelu)
+vscal = _with_scalar(_multiply, peers.vscal)
+vaddbias = _with_scalar(_add, peers.vaddbias)
+relu = vrelu = _unary(_relu, peers.relu)
+videntity = _unary(_identity, peers.videntity)
+vsquare = _unary(_square, peers.vsquare)
+vexp = _unary(_exp, peers.vexp)
+vsigmoid = _unary(_sigmoid, peers.vsigmoid)
+vtanh = _unary(_tanh, peers.vtanh)
+_mask_gradient = _binary(_relu_grad, peers.relu_grad)
+
+
+def relu_grad(out: Array, dout: Array, *, into: Array = None) -> Array:
+    return _mask_gradient(out, dout, into=into)

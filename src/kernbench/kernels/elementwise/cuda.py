@@ -1,0 +1,68 @@
+"""Launching elementwise.cu."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.kernels.elementwise import peers, shapes
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
+from kernbench.kernels.support.guard import Function, guarded
+
+_THREADS = 256
+_FORMULAS = (
+    "Multiply", "Add", "Subtract", "AddRelu", "Scale", "AddBias", "Relu", "ReluGrad",
+    "Identity", "Square", "Exp", "Sigmoid", "Tanh",
+)  # fmt: skip
+SOURCE = Source(
+    __file__, "elementwise.cu", (f"map<{name}, {width}>" for name in _FORMULAS for width in (1, 4))
+)
+
+
+def _map(formula: str, x: Array, y: Array, a: float, out: Array) -> None:
+    width = pack_width(x, y, out)
+    blocks = ceil_div(out.size, _THREADS * width)
+    SOURCE.launch(f"map<{formula}, {width}>", blocks, _THREADS, x, y, np.float32(a), out, out.size)
+
+
+def _binary(formula: str, general: Function) -> Function:
+    @guarded(shapes.binary, general, in_place=True)
+    def binary(x: Array, y: Array, *, into: Array) -> None:
+        _map(formula, x, y, 0, into)
+
+    return binary
+
+
+def _with_scalar(formula: str, general: Function) -> Function:
+    @guarded(shapes.with_scalar, general, in_place=True)
+    def with_scalar(x: Array, *, a: float, into: Array) -> None:
+        _map(formula, x, x, a, into)
+
+    return with_scalar
+
+
+def _unary(formula: str, general: Function) -> Function:
+    @guarded(shapes.unary, general, in_place=True)
+    def unary(x: Array, *, into: Array) -> None:
+        _map(formula, x, x, 0, into)
+
+    return unary
+
+
+vmul = _binary("Multiply", peers.vmul)
+vadd = _binary("Add", peers.vadd)
+vsub = _binary("Subtract", peers.vsub)
+vaddrelu = _binary("AddRelu", peers.vaddrelu)
+vscal = _with_scalar("Scale", peers.vscal)
+vaddbias = _with_scalar("AddBias", peers.vaddbias)
+relu = vrelu = _unary("Relu", peers.relu)
+videntity = _unary("Identity", peers.videntity)
+vsquare = _unary("Square", peers.vsquare)
+vexp = _unary("Exp", peers.vexp)
+vsigmoid = _unary("Sigmoid", peers.vsigmoid)
+vtanh = _unary("Tanh", peers.vtanh)
+
+
+@guarded(shapes.relu_grad, peers.relu_grad, in_place=True)
+def relu_grad(out: Array, dout: Array, *, into: Array) -> None:
+    _map("ReluGrad", out, dout, 0, into)

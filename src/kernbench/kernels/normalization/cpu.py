@@ -1,0 +1,58 @@
+"""Softmax in Numba: three passes over each row, while it is in cache."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from kernbench.kernels.normalization import peers, shapes
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cpu.bounds import can_map
+from kernbench.kernels.support.cpu.compiler import compiled, inline, share
+from kernbench.kernels.support.cpu.functions import exp_of_negative
+from kernbench.kernels.support.cpu.lanes import (
+    LANES,
+    Pointer,
+    advance,
+    lane_sum,
+    load,
+    splat,
+    store,
+)
+from kernbench.kernels.support.cpu.sums import SUM_BLOCK, maximum
+from kernbench.kernels.support.cpu.view import VIEW, View
+from kernbench.kernels.support.guard import declined
+
+
+@inline
+def _normalise(x: Pointer, out: Pointer, n: int) -> None:
+    peak, total = splat(maximum(x, n)), 0.0
+    for start in range(0, n, SUM_BLOCK):
+        sums = splat(0.0)
+        for i in range(start, min(start + SUM_BLOCK, n), LANES):
+            e = exp_of_negative(load(x, i, n - i, -math.inf) - peak)
+            store(out, i, n - i, e)
+            sums += e
+        total += lane_sum(sums)
+    factor = splat(1.0 / total)
+    for i in range(0, n, LANES):
+        store(out, i, n - i, load(out, i, n - i, 0.0) * factor)
+
+
+@compiled(VIEW, VIEW)
+def _softmax(x: View, out: View, part: int, parts: int) -> bool:
+    if not can_map(x, out) or x.ndim == 0:
+        return False
+    n = x.shape[x.ndim - 1]
+    first, last = share(x.size // max(n, 1), 1, part, parts)
+    for row in range(first, last):
+        _normalise(advance(x.data, row * n), advance(out.data, row * n), n)
+    return True
+
+
+def softmax(x: Array, *, into: Array = None) -> Array:
+    out = np.empty_like(x) if into is None else into
+    if _softmax.run(x.size, x, out):
+        return out
+    return declined(shapes.softmax, peers.softmax, x, into=into)

@@ -1,0 +1,14 @@
+"""Softmax on NumPy or CuPy arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.kernels.support.arrays import Array
+
+
+def softmax(x: Array, *, into: Array = None) -> Array:
+    peak = x.max(axis=-1, keepdims=True) if x.size else 0
+    e = np.exp(np.subtract(x, peak, into), into)
+    e /= e.sum(axis=-1, keepdims=True)
+    return e

@@ -1,0 +1,72 @@
+"""seqpool in Numba."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.kernels.pooling import peers, shapes
+from kernbench.kernels.pooling.reference import POWERS
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cpu.bounds import can_write, is_vector
+from kernbench.kernels.support.cpu.compiler import FLOAT, INDICES, compiled, share, subroutine
+from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
+from kernbench.kernels.support.cpu.sums import accumulate, rows_per_pass, total
+from kernbench.kernels.support.cpu.view import VIEW, View
+from kernbench.kernels.support.guard import declined, guarded
+from kernbench.kernels.support.offsets import Offsets, on_host
+
+
+@subroutine
+def _pool(
+    x: Pointer, rows: int, width: int, power: float, out: Pointer, first: int, last: int
+) -> None:
+    """Columns `first` to `last` of one sequence."""
+    if width == 1 and first < last:
+        out[0] = total(x, rows)
+    else:
+        depth = rows_per_pass(width)
+        for start in range(0, max(rows, 1), depth):
+            for j in range(first, last, LANES):
+                sums = splat(0.0)
+                for row in range(start, min(start + depth, rows)):
+                    sums += load(x, row * width + j, last - j, 0.0)
+                accumulate(out, j, last - j, sums, start)
+    if power:
+        divisor = splat(float(max(rows, 1)) ** power)
+        for j in range(first, last, LANES):
+            store(out, j, last - j, load(out, j, last - j, 0.0) / divisor)
+
+
+@compiled(VIEW, FLOAT, VIEW)
+def _whole(x: View, power: float, out: View, part: int, parts: int) -> bool:
+    if not (x.ndim == 2 and is_vector(out, x.shape[1]) and can_write(out, x)):
+        return False
+    first, last = share(out.size, LANES, part, parts)
+    _pool(x.data, x.shape[0], out.size, power, out.data, first, last)
+    return True
+
+
+@compiled(VIEW, INDICES, FLOAT, VIEW)
+def _each(x: View, offsets: Array, power: float, out: View, part: int, parts: int) -> bool:
+    width = x.shape[1]
+    first, last = share(out.shape[0], 1, part, parts)
+    for s in range(first, last):
+        rows, pooled = advance(x.data, offsets[s] * width), advance(out.data, s * width)
+        _pool(rows, offsets[s + 1] - offsets[s], width, power, pooled, 0, width)
+    return True
+
+
+@guarded(shapes.seqpool, peers.seqpool)
+def _ragged(x: Array, *, pool_type: str, offsets: Offsets, into: Array) -> None:
+    _each.run(x.size, x, on_host(offsets), POWERS[pool_type], into)
+
+
+def seqpool(
+    x: Array, *, pool_type: str = "sum", offsets: Offsets = None, into: Array = None
+) -> Array:
+    if offsets is not None:
+        return _ragged(x, pool_type=pool_type, offsets=offsets, into=into)
+    out = np.empty(x.shape[1:], np.float32) if into is None else into
+    if pool_type in POWERS and _whole.run(x.size, x, POWERS[pool_type], out):
+        return out
+    return declined(shapes.seqpool, peers.seqpool, x, pool_type=pool_type, into=into)

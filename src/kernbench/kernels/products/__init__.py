@@ -1,0 +1,22 @@
+"""The matrix product. Tuned code takes few rows; other shapes go to the BLAS library."""
+
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.family import assemble
+
+_FEW_ROWS = 4
+
+
+def _flops(a: Array, b: Array) -> float:
+    return 2.0 * len(a) * len(b) * int(b.shape[1])
+
+
+def _suits_cpu(a: Array, b: Array) -> bool:
+    return len(a) <= _FEW_ROWS or _flops(a, b) <= 1 << 14
+
+
+def _suits_cuda(a: Array, b: Array) -> bool:
+    """One block walks the whole depth, which a deep product should spread over many."""
+    return len(a) <= _FEW_ROWS and len(b) <= 4096
+
+
+matmul = assemble(__name__, "matmul", flops=_flops, cpu_when=_suits_cpu, cuda_when=_suits_cuda)

@@ -1,0 +1,103 @@
+"""gru in Numba. Sequences go through in groups, which share each read of the weights."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.kernels.recurrent import peers, shapes
+from kernbench.kernels.recurrent.stepwise import longest_first
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cpu.compiler import BOOLEAN, INDICES, compiled, inline
+from kernbench.kernels.support.cpu.functions import sigmoid, sigmoid_and_rest, tanh
+from kernbench.kernels.support.cpu.lanes import LANES, Lanes, Pointer, advance, load, store
+from kernbench.kernels.support.cpu.sums import ROW_GROUP, multiply
+from kernbench.kernels.support.cpu.view import VIEW, View
+from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.offsets import Offsets, on_host
+
+_SCRATCH_FRAMES = 4
+"""For each sequence: two gates, the reset state and the candidate."""
+
+
+@inline
+def _input(row: Pointer, bias: View, j: int, count: int) -> Lanes:
+    value = load(row, j, count, 0.0)
+    return value + load(bias.data, j, count, 0.0) if bias.size > 0 else value
+
+
+@compiled(VIEW, VIEW, VIEW, INDICES, INDICES, BOOLEAN, BOOLEAN, VIEW, VIEW, VIEW)
+def _gru(
+    x: View,
+    weight: View,
+    bias: View,
+    firsts: Array,
+    lengths: Array,
+    is_reverse: bool,
+    origin_mode: bool,
+    states: View,
+    scratch: View,
+    hidden: View,
+    part: int,
+    parts: int,
+) -> bool:
+    frame, direction = weight.shape[0], -1 if is_reverse else 1
+    candidate_weight = advance(weight.data, 2 * frame * frame)
+    for group in range(part * ROW_GROUP, len(lengths), parts * ROW_GROUP):
+        running = min(ROW_GROUP, len(lengths) - group)
+        h = advance(states.data, group * frame)
+        gates = advance(scratch.data, group * _SCRATCH_FRAMES * frame)
+        reset, candidate = advance(gates, 2 * running * frame), advance(gates, 3 * running * frame)
+        for step in range(lengths[group]):
+            while lengths[group + running - 1] <= step:
+                running -= 1
+            multiply(h, frame, 1, weight.data, gates, running, frame, 2 * frame, 0, 2 * frame)
+            for s in range(running):
+                row = advance(x.data, (firsts[group + s] + direction * step) * 3 * frame)
+                for j in range(0, frame, LANES):
+                    left, own = frame - j, s * frame + j
+                    r = _input(row, bias, frame + j, left) + load(
+                        gates, own + (s + 1) * frame, left, 0.0
+                    )
+                    store(reset, own, left, sigmoid(r) * load(h, own, left, 0.0))
+            multiply(reset, frame, 1, candidate_weight, candidate, running, frame, frame, 0, frame)
+            for s in range(running):
+                t = firsts[group + s] + direction * step
+                row = advance(x.data, t * 3 * frame)
+                for j in range(0, frame, LANES):
+                    left, own = frame - j, s * frame + j
+                    u = _input(row, bias, j, left) + load(gates, own + s * frame, left, 0.0)
+                    c = _input(row, bias, 2 * frame + j, left) + load(candidate, own, left, 0.0)
+                    taken, kept = sigmoid_and_rest(0.0 - u if origin_mode else u)
+                    state = kept * load(h, own, left, 0.0) + taken * tanh(c)
+                    store(h, own, left, state)
+                    store(hidden.data, t * frame + j, left, state)
+    return True
+
+
+@guarded(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
+def gru(
+    x: Array,
+    weight: Array,
+    bias: Array = None,
+    h0: Array = None,
+    *,
+    offsets: Offsets,
+    is_reverse: bool = False,
+    origin_mode: bool = False,
+    into: Array,
+) -> None:
+    bounds, frame = on_host(offsets), len(weight)
+    order = longest_first(bounds)
+    starts, stops = bounds[:-1][order], bounds[1:][order]
+    states = np.zeros((len(order), frame), np.float32) if h0 is None else _single(h0[order])
+    scratch = np.empty(_SCRATCH_FRAMES * states.size, np.float32)
+    hidden = into if into.dtype == np.float32 else np.empty(into.shape, np.float32)
+    inputs = (_single(x), _single(weight), None if bias is None else _single(bias))
+    walk = (stops - 1 if is_reverse else starts, stops - starts, is_reverse, origin_mode)
+    _gru.run(len(x) * weight.size // LANES, *inputs, *walk, states, scratch, hidden)
+    if hidden is not into:
+        into[...] = hidden
+
+
+def _single(array: Array) -> Array:
+    return np.ascontiguousarray(array, np.float32)

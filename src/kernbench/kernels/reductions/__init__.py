@@ -1,0 +1,6 @@
+"""Kernels that reduce a whole array to one number."""
+
+from kernbench.kernels.support.family import assemble
+
+hsum = assemble(__name__, "hsum")
+hmax = assemble(__name__, "hmax")

@@ -1,0 +1,1 @@
+"""Building blocks of the Numba implementations. Importing its modules imports Numba."""

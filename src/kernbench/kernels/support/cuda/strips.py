@@ -1,0 +1,32 @@
+"""Cutting a matrix into strips of columns, each of which one block sums from top to bottom."""
+
+from __future__ import annotations
+
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cuda.source import ceil_div, pack_width
+
+THREADS = 256
+"""As STRIP_THREADS in common.cuh."""
+
+LAYOUTS = ((4, 2), (4, 8), (4, 32), (1, 8), (1, 32))
+"""Floats per access, and threads across a strip. The narrowest reads one 32-byte sector a row."""
+
+_ENOUGH_BLOCKS = 256
+
+
+def choose_strips(matrix: Array, depth: int, repeats: int) -> tuple[int, int, int]:
+    """The layout and the number of strips, when each strip is `repeats` blocks of `depth` rows.
+
+    The widest strips read memory best, unless they leave threads or much of the card idle.
+    """
+    columns = matrix.shape[1]
+    width = pack_width(matrix, row=columns)
+    narrowest, *wider = (across for each, across in LAYOUTS if each == width)
+    across = narrowest
+    for candidate in wider:
+        blocks = repeats * ceil_div(columns, width * candidate)
+        if width * candidate <= columns and (
+            blocks >= _ENOUGH_BLOCKS or depth * candidate <= THREADS
+        ):
+            across = candidate
+    return width, across, ceil_div(columns, width * across)
