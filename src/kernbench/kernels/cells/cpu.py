@@ -141,7 +141,7 @@ def lstm_ctht(
     gates: Array, c_prev: Array, wp: Array = None, *, use_peephole: bool = False, into: Any = None
 ) -> Any:
     c, h = _states(gates, into)
-    if _lstm_ctht.run(gates.size, gates, c_prev, wp, use_peephole, c, h):
+    if _lstm_ctht.sized(gates.size)(gates, c_prev, wp, use_peephole, c, h, 0, 1):
         return c, h
     return declined(
         shapes.lstm_ctht, peers.lstm_ctht, gates, c_prev, wp, use_peephole=use_peephole, into=into
@@ -152,7 +152,7 @@ def lstm_c1h1(
     gates: Array, wp: Array = None, *, use_peephole: bool = False, into: Any = None
 ) -> Any:
     c, h = _states(gates, into)
-    if _lstm_c1h1.run(gates.size, gates, wp, use_peephole, c, h):
+    if _lstm_c1h1.sized(gates.size)(gates, wp, use_peephole, c, h, 0, 1):
         return c, h
     return declined(
         shapes.lstm_c1h1, peers.lstm_c1h1, gates, wp, use_peephole=use_peephole, into=into
@@ -161,20 +161,20 @@ def lstm_c1h1(
 
 def gru_h1(gates: Array, *, into: Array = None) -> Array:
     out = np.empty(gates.size // 3, np.float32) if into is None else into
-    if _gru_h1.run(gates.size, gates, out):
+    if _gru_h1.sized(gates.size)(gates, out, 0, 1):
         return out
     return declined(shapes.gru_h1, peers.gru_h1, gates, into=into)
 
 
 def gru_ht_part1(gates: Array, h_prev: Array, *, into: Array = None) -> Array:
     out = np.empty_like(h_prev) if into is None else into
-    if _gru_ht_part1.run(gates.size, gates, h_prev, out):
+    if _gru_ht_part1.sized(gates.size)(gates, h_prev, out, 0, 1):
         return out
     return declined(shapes.gru_ht_part1, peers.gru_ht_part1, gates, h_prev, into=into)
 
 
 def gru_ht_part2(gates: Array, h_prev: Array, *, into: Array = None) -> Array:
     out = np.empty_like(h_prev) if into is None else into
-    if _gru_ht_part2.run(gates.size, gates, h_prev, out):
+    if _gru_ht_part2.sized(gates.size)(gates, h_prev, out, 0, 1):
         return out
     return declined(shapes.gru_ht_part2, peers.gru_ht_part2, gates, h_prev, into=into)

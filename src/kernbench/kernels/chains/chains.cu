@@ -22,7 +22,6 @@ struct Pass {
   const float *weights, *biases;  // of the first layer visited
   float *saved, *result;          // the row as it enters that layer, and after the last
   Index weight_step, saved_step;  // from one layer to the next
-  int input_stride, unit_stride;  // within a layer's weights
 
   __device__ Pass(const float* all_weights, const float* all_biases, float* states,
                   float* gradients, float* out, float* dx, Index layers, Index m, Index n,
@@ -35,8 +34,6 @@ struct Pass {
     result = (is_forward ? out : dx) + row * n;
     weight_step = is_forward ? stride : -stride;
     saved_step = is_forward ? m * n : -m * n;
-    input_stride = is_forward ? n : 1;
-    unit_stride = is_forward ? 1 : n;
   }
 
   __device__ float start(const float* x, Index n, int unit) const {
@@ -44,45 +41,68 @@ struct Pass {
   }
 };
 
-// One warp per pass, one unit per lane, for n <= WIDTH.
+constexpr int WALK_THREADS = 256;  // As _THREADS in cuda.py.
+
+// One block per pass, for n <= WIDTH. Its first warp holds the row, one unit per lane. The other
+// warps fetch the next batch of layers meanwhile, so that it never waits for device memory.
 template <int WIDTH>
-__global__ void __launch_bounds__(WARP)
+__global__ void __launch_bounds__(WALK_THREADS, 1)
     walk_layers(const float* __restrict__ x, const float* __restrict__ weights,
                 const float* __restrict__ biases, float* __restrict__ states,
                 float* __restrict__ gradients, float* out, float* dx, Index layers, Index m,
                 Index n, Index stride) {
-  constexpr int AHEAD = 4;  // Layers whose weights are on their way while one is applied.
+  constexpr int BATCH = WIDTH > 8 ? 4096 / (WIDTH * WIDTH) : 48, FETCHERS = WALK_THREADS - WARP;
+  // [input][unit], then the bias as a last row. Rows are padded against bank conflicts.
+  __shared__ float batches[2][BATCH][WIDTH + 1][WIDTH + 1];
   Pass pass(weights, biases, states, gradients, out, dx, layers, m, n, stride);
   const int unit = threadIdx.x, units = n;
-  const bool is_live = unit < units;
-  float value = is_live ? pass.start(x, n, unit) : 0.0f;
-  float columns[AHEAD][WIDTH] = {}, shifts[AHEAD] = {};
 
-  const auto fetch = [&](int slot, Index layer) {
-    if (!is_live || layer >= layers) return;
-    const float* column = pass.weights + layer * pass.weight_step + unit * pass.unit_stride;
+  const auto fetch = [&](Index first) {
+    constexpr int LAYER = (WIDTH + 1) * WIDTH, EACH = (BATCH * LAYER + FETCHERS - 1) / FETCHERS;
+    const int count = min(layers - first, Index(BATCH)), step = pass.weight_step;
+    const float* weight = pass.weights + first * step;
+    float fetched[EACH];
 #pragma unroll
-    for (int k = 0; k < WIDTH; ++k)
-      if (k < units) columns[slot][k] = column[k * pass.input_stride];
-    if (pass.biases) shifts[slot] = pass.biases[layer * n + unit];
+    for (int e = 0; e < EACH; ++e) {
+      const int i = e * FETCHERS + threadIdx.x - WARP;
+      const int layer = i / LAYER, row = i % LAYER / WIDTH, column = i % WIDTH;
+      const bool is_bias = row == WIDTH, is_there = is_bias ? pass.biases != nullptr : row < units;
+      const float* source = is_bias ? pass.biases + (first + layer) * units
+                                    : weight + layer * step + row * units;
+      fetched[e] = is_there && layer < count && column < units ? source[column] : 0.0f;
+    }
+#pragma unroll
+    for (int e = 0; e < EACH; ++e) {
+      const int i = e * FETCHERS + threadIdx.x - WARP;
+      const int layer = i / LAYER, row = i % LAYER / WIDTH, column = i % WIDTH;
+      const bool flip = !pass.is_forward && row < WIDTH;
+      if (layer < BATCH)
+        batches[first / BATCH % 2][layer][flip ? column : row][flip ? row : column] = fetched[e];
+    }
   };
 
-#pragma unroll
-  for (int slot = 0; slot < AHEAD; ++slot) fetch(slot, slot);
-  for (Index layer = 0; layer < layers; layer += AHEAD) {
-#pragma unroll
-    for (int slot = 0; slot < AHEAD; ++slot) {
-      if (layer + slot >= layers) break;
-      if (is_live) pass.saved[unit] = value;
-      pass.saved += pass.saved_step;
+  float value = unit < units ? pass.start(x, n, unit) : 0.0f;
+  const auto apply = [&](Index first) {
+    const int count = min(layers - first, Index(BATCH));
+    const auto& batch = batches[first / BATCH % 2];
+    for (int layer = 0; layer < count; ++layer, pass.saved += pass.saved_step) {
+      if (unit < units) pass.saved[unit] = value;
       float sum = 0.0f;
 #pragma unroll
-      for (int k = 0; k < WIDTH; ++k) sum += __shfl_sync(ALL_LANES, value, k) * columns[slot][k];
-      value = is_live ? sum + shifts[slot] : 0.0f;
-      if (stride) fetch(slot, layer + slot + AHEAD);
+      for (int k = 0; k < WIDTH; ++k)
+        sum += __shfl_sync(ALL_LANES, value, k) * batch[layer][k][unit % WIDTH];
+      value = unit < units ? sum + batch[layer][WIDTH][unit % WIDTH] : 0.0f;
     }
+  };
+
+  for (Index first = -BATCH; first < layers; first += BATCH) {
+    if (threadIdx.x >= WARP)
+      fetch(first + BATCH);
+    else if (first >= 0)
+      apply(first);
+    __syncthreads();
   }
-  if (is_live) pass.result[unit] = value;
+  if (unit < units) pass.result[unit] = value;
 }
 
 // One block per pass, for any n.
@@ -90,16 +110,17 @@ __global__ void walk_wide_layers(const float* x, const float* weights, const flo
                                  float* states, float* gradients, float* out, float* dx,
                                  Index layers, Index m, Index n, Index stride) {
   Pass pass(weights, biases, states, gradients, out, dx, layers, m, n, stride);
+  const Index input_stride = pass.is_forward ? n : 1, unit_stride = pass.is_forward ? 1 : n;
   for (int unit = threadIdx.x; unit < n; unit += blockDim.x)
     (layers ? pass.saved : pass.result)[unit] = pass.start(x, n, unit);
   for (Index layer = 0; layer < layers; ++layer) {
     __syncthreads();
     float* next = layer + 1 < layers ? pass.saved + pass.saved_step : pass.result;
     for (int unit = threadIdx.x; unit < n; unit += blockDim.x) {
-      const float* column = pass.weights + layer * pass.weight_step + Index(unit) * pass.unit_stride;
+      const float* column = pass.weights + layer * pass.weight_step + unit * unit_stride;
       float sum = 0.0f;
 #pragma unroll 8
-      for (Index k = 0; k < n; ++k) sum += pass.saved[k] * column[k * pass.input_stride];
+      for (Index k = 0; k < n; ++k) sum += pass.saved[k] * column[k * input_stride];
       next[unit] = pass.biases ? sum + pass.biases[layer * n + unit] : sum;
     }
     pass.saved = next;

@@ -87,7 +87,7 @@ def _run_layers(
 
 @guarded(shapes.scale_chain, peers.scale_chain)
 def scale_chain(x: Array, *, scale: float, bias: float, steps: int, into: Any) -> None:
-    _scale_chain.run(x.size * int(steps), x, scale, bias, steps, *into)
+    _scale_chain.sized(x.size * int(steps))(x, scale, bias, steps, *into, 0, 1)
 
 
 @guarded(shapes.matmul_chain, peers.matmul_chain)

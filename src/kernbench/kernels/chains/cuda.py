@@ -53,10 +53,8 @@ def _walk(
     states, gradients = (cupy.empty((layers, m, n), np.float32) for _ in range(2))
     stride = 0 if biases is None else n * n
     arguments = (x, weights, biases, states, gradients, out, dx, layers, m, n, stride)
-    if n <= _WARP:
-        SOURCE.launch(f"walk_layers<{max(power_of_two(n), 2)}>", 2 * m, _WARP, *arguments)
-    else:
-        SOURCE.launch("walk_wide_layers", 2 * m, _THREADS, *arguments)
+    kernel = f"walk_layers<{max(power_of_two(n), 2)}>" if n <= _WARP else "walk_wide_layers"
+    SOURCE.launch(kernel, 2 * m, _THREADS, *arguments)
     return states, gradients
 
 

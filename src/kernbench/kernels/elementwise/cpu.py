@@ -18,6 +18,7 @@ from kernbench.kernels.support.cpu.lanes import (
     end_streaming,
     if_greater,
     load,
+    prefetch,
     splat,
     store,
     stream,
@@ -25,6 +26,7 @@ from kernbench.kernels.support.cpu.lanes import (
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import Function, declined
 
+_AHEAD = 256
 _BEYOND_CACHE = 1 << 22
 """An output of this many elements would not stay in cache, so it is not fetched to be written."""
 
@@ -33,24 +35,29 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], *, reads_y: bool) -> Comp
     """The loop for `formula(x, y)`, or for `formula(x, a)` where there is no array y."""
 
     def loop(x: View, y: View, a: float, out: View, part: int, parts: int) -> bool:
+        def result(i: int, count: int) -> Lanes:
+            second = load(y.data, i, count, 0.0) if reads_y else splat(a)
+            return formula(load(x.data, i, count, 0.0), second)
+
         if not can_map(x, out) or (reads_y and not can_map(y, out)):
             return False
         i, stop = share(out.size, LANES, part, parts)
         target = address(out.data)
         if out.size >= _BEYOND_CACHE and target != address(x.data) and target != address(y.data):
             head = min(-(target // 4 + i) % LANES, stop - i)
-            second = load(y.data, i, head, 0.0) if reads_y else splat(a)
-            store(out.data, i, head, formula(load(x.data, i, head, 0.0), second))
+            store(out.data, i, head, result(i, head))
             i += head
             while i + LANES <= stop:
-                second = load(y.data, i, LANES, 0.0) if reads_y else splat(a)
-                stream(out.data, i, formula(load(x.data, i, LANES, 0.0), second))
+                stream(out.data, i, result(i, LANES))
                 i += LANES
             end_streaming()
-        while i < stop:
-            second = load(y.data, i, stop - i, 0.0) if reads_y else splat(a)
-            store(out.data, i, stop - i, formula(load(x.data, i, stop - i, 0.0), second))
+        while i + LANES <= stop:
+            prefetch(x.data, i + _AHEAD)
+            prefetch(out.data, i + _AHEAD)
+            store(out.data, i, LANES, result(i, LANES))
             i += LANES
+        if i < stop:
+            store(out.data, i, stop - i, result(i, stop - i))
         return True
 
     # Numba names its cache files after this, and processes that share a file can mix them up.
@@ -58,16 +65,12 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], *, reads_y: bool) -> Comp
     return Compiled(loop, (VIEW, VIEW, FLOAT, VIEW))
 
 
-# The three wrappers repeat the test of size in Compiled.run, whose own call costs as much as
-# the loop does on 1000 elements.
-
-
 def _binary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
     loop = _compile(formula, reads_y=True)
 
     def binary(x: Array, y: Array, *, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if loop.entry(x, y, 0.0, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, y, 0.0, out):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, y, 0.0, out, 0, 1):
             return out
         return declined(shapes.binary, general, x, y, into=into)
 
@@ -79,7 +82,7 @@ def _with_scalar(formula: Callable[[Lanes, Lanes], Lanes], general: Function) ->
 
     def with_scalar(x: Array, *, a: float, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if loop.entry(x, x, a, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, x, a, out):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, x, a, out, 0, 1):
             return out
         return declined(shapes.with_scalar, general, x, a=a, into=into)
 
@@ -91,7 +94,7 @@ def _unary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Funct
 
     def unary(x: Array, *, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if loop.entry(x, x, 0.0, out, 0, 1) if x.size < LARGE else loop.run(x.size, x, x, 0.0, out):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, x, 0.0, out, 0, 1):
             return out
         return declined(shapes.unary, general, x, into=into)
 

@@ -27,7 +27,7 @@ FORMULA(ReluGrad, is_positive(x) ? y : 0.0f);
 FORMULA(Identity, x);
 FORMULA(Square, x * x);
 FORMULA(Exp, expf(x));
-FORMULA(Sigmoid, sigmoid(x));
+FORMULA(Sigmoid, 1.0f / (1.0f + expf(-x)));  // Memory hides the cost of the exact exp.
 FORMULA(Tanh, tanhf(x));
 
 template <class Formula, int WIDTH>

@@ -11,15 +11,14 @@ from kernbench.kernels.support.guard import guarded
 from kernbench.kernels.support.libraries import cupy
 
 _WARP = 32
-_VALUES = (4, 16, 32)
-"""How many values of a row one thread may hold."""
-_LONGEST_HELD = 1024 * _VALUES[-1]
+_VALUES = {1: (4, 16), 4: (4, 16, 32)}
+"""How many values of a row one thread can hold without spilling, by floats per access."""
 _CHUNK_THREADS, _CHUNK = 512, 512 * 16
 _FILLS_THE_CARD = 1 << 19
 SOURCE = Source(
     __file__,
     "softmax.cu",
-    [f"whole_rows<{width}, {values}>" for width in (1, 4) for values in _VALUES]
+    [f"whole_rows<{width}, {values}>" for width in (1, 4) for values in _VALUES[width]]
     + [f"{step}_chunks<{width}>" for width in (1, 4) for step in ("measure", "normalise")],
 )
 
@@ -30,8 +29,8 @@ def softmax(x: Array, *, into: Array) -> None:
         return
     n = x.shape[-1]
     rows, width = x.size // n, pack_width(x, into, row=n)
-    if n <= _LONGEST_HELD:
-        values = _values_per_thread(rows, n)
+    if n <= 1024 * (most := _VALUES[width][-1]):
+        values = min(_values_per_thread(rows, n), most)
         team = power_of_two(ceil_div(n, values))
         teams = 128 // team if team <= _WARP else 1
         kernel = f"whole_rows<{width}, {values}>"

@@ -27,9 +27,12 @@ def _pool(
         depth = rows_per_pass(width)
         for start in range(0, max(rows, 1), depth):
             for j in range(first, last, LANES):
-                sums = splat(0.0)
-                for row in range(start, min(start + depth, rows)):
-                    sums += load(x, row * width + j, last - j, 0.0)
+                sums, stop = splat(0.0), min(start + depth, rows)
+                for row in range(start, stop - 1, 2):
+                    at = row * width + j
+                    sums += load(x, at, last - j, 0.0) + load(x, at + width, last - j, 0.0)
+                if stop % 2:
+                    sums += load(x, (stop - 1) * width + j, last - j, 0.0)
                 accumulate(out, j, last - j, sums, start)
     if power:
         divisor = splat(float(max(rows, 1)) ** power)
@@ -58,7 +61,7 @@ def _each(x: View, offsets: Array, power: float, out: View, part: int, parts: in
 
 @guarded(shapes.seqpool, peers.seqpool)
 def _ragged(x: Array, *, pool_type: str, offsets: Offsets, into: Array) -> None:
-    _each.run(x.size, x, on_host(offsets), POWERS[pool_type], into)
+    _each.sized(x.size)(x, on_host(offsets), POWERS[pool_type], into, 0, 1)
 
 
 def seqpool(
@@ -67,6 +70,6 @@ def seqpool(
     if offsets is not None:
         return _ragged(x, pool_type=pool_type, offsets=offsets, into=into)
     out = np.empty(x.shape[1:], np.float32) if into is None else into
-    if pool_type in POWERS and _whole.run(x.size, x, POWERS[pool_type], out):
+    if pool_type in POWERS and _whole.sized(x.size)(x, POWERS[pool_type], out, 0, 1):
         return out
     return declined(shapes.seqpool, peers.seqpool, x, pool_type=pool_type, into=into)

@@ -43,6 +43,6 @@ def _matmul(a: View, b: View, out: View, part: int, parts: int) -> bool:
 
 def matmul(a: Array, b: Array, *, into: Array = None) -> Array:
     out = np.empty(a.shape[:1] + b.shape[1:], np.float32) if into is None else into
-    if _matmul.run(b.size, a, b, out):
+    if _matmul.sized(b.size)(a, b, out, 0, 1):
         return out
     return declined(shapes.matmul, peers.matmul, a, b, into=into)

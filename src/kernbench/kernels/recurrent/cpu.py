@@ -94,7 +94,7 @@ def gru(
     hidden = into if into.dtype == np.float32 else np.empty(into.shape, np.float32)
     inputs = (_single(x), _single(weight), None if bias is None else _single(bias))
     walk = (stops - 1 if is_reverse else starts, stops - starts, is_reverse, origin_mode)
-    _gru.run(len(x) * weight.size // LANES, *inputs, *walk, states, scratch, hidden)
+    _gru.sized(len(x) * weight.size // LANES)(*inputs, *walk, states, scratch, hidden, 0, 1)
     if hidden is not into:
         into[...] = hidden
 

@@ -59,7 +59,7 @@ def _reduction(loop: Compiled, rule: ShapeRule, general: Function) -> Function:
             done = loop.entry(x, out, 0, 0, 1)
         else:
             partial = np.empty(x.size // _CHUNK, np.float32)
-            done = loop.run(x.size, x, partial, 1) and loop.entry(partial, out, 0, 0, 1)
+            done = loop.threaded(x, partial, 1, 0, 1) and loop.entry(partial, out, 0, 0, 1)
         return out if done else declined(rule, general, x, into=into)
 
     return reduce

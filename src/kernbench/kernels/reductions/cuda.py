@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from kernbench.kernels.reductions import peers, shapes
@@ -14,7 +16,6 @@ _THREADS = 512
 _PER_ROUND = _THREADS * 16
 _ONE_BLOCK = 4 * _PER_ROUND
 """Up to this size a second launch costs more than further blocks save."""
-_MOST_BLOCKS = 2048
 SOURCE = Source(
     __file__,
     "reductions.cu",
@@ -22,11 +23,18 @@ SOURCE = Source(
 )
 
 
+@cache
+def _resident_blocks(device: int) -> int:
+    """As many as run at once, so that none is left to finish alone."""
+    return 2 * int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
+
+
 def reduce(op: str, x: Array, out: Array) -> None:
     """Two launches rather than atomics, so the order of a sum is always the same."""
     if x.size > _ONE_BLOCK:
-        partial = cupy.empty(min(ceil_div(x.size, _PER_ROUND), _MOST_BLOCKS), np.float32)
-        SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", partial.size, _THREADS, x, partial, x.size)
+        blocks = min(ceil_div(x.size, _PER_ROUND), _resident_blocks(x.device.id))
+        partial = cupy.empty(blocks, np.float32)
+        SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", blocks, _THREADS, x, partial, x.size)
         x = partial
     SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", 1, _THREADS, x, out, x.size)
 

@@ -44,7 +44,9 @@ class Compiled:
 
     def __init__(self, function: Callable[..., bool], parameters: tuple[Any, ...]) -> None:
         self._function = function
-        self._signature = numba.boolean(*parameters, numba.intp, numba.intp)
+        self._signature = BOOLEAN(*parameters, INTEGER, INTEGER)
+        self.entry: Callable[..., bool] = self._compile_and_run
+        """After the first call the machine code itself, without Numba's search for a signature."""
 
     @functools.cached_property
     def dispatcher(self) -> Any:
@@ -55,20 +57,23 @@ class Compiled:
         except RuntimeError:  # No folder is writable, so compile in every process.
             return jit()(self._function)
 
-    @functools.cached_property
-    def entry(self) -> Callable[..., bool]:
-        """The machine code itself, without Numba's search for a signature."""
+    def _compile_and_run(self, *args: Any) -> bool:
         entry: Callable[..., bool] = self.dispatcher.get_overload(self._signature)
-        return entry
+        self.entry = entry
+        return entry(*args)
 
-    def run(self, work: int, *args: Any) -> bool:
-        """Do all the work, on as many threads as Numba is set to use if it is large."""
-        entry = self.entry
-        if work < LARGE or (parts := numba.get_num_threads()) == 1:
-            return entry(*args, 0, 1)
-        pool = _pool(os.getpid())
-        others = [pool.submit(entry, *args, part, parts) for part in range(1, parts)]
-        return all([entry(*args, 0, parts), *(other.result() for other in others)])
+    def threaded(self, *args: Any) -> bool:
+        """As `entry`, with the share divided among as many threads as Numba is set to use."""
+        if (threads := numba.get_num_threads()) == 1:
+            return self.entry(*args)
+        entry, (*given, part, parts) = self.dispatcher.get_overload(self._signature), args
+        own, *rest = [(*given, part * threads + each, parts * threads) for each in range(threads)]
+        others = [_pool(os.getpid()).submit(entry, *call) for call in rest]
+        return all([entry(*own), *(other.result() for other in others)])
+
+    def sized(self, work: int) -> Callable[..., bool]:
+        """The way to run this many elements. The shortest kernels spell it out, to save a call."""
+        return self.entry if work < LARGE else self.threaded
 
 
 def compiled(*parameters: Any) -> Callable[[Callable[..., bool]], Compiled]:

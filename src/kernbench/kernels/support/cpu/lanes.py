@@ -162,6 +162,14 @@ def stream(builder: Any, pointer: Any, index: Any, value: Any) -> None:
     written.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
 
 
+@_instruction(types.void, _pointer, types.intp)
+def prefetch(builder: Any, pointer: Any, index: Any) -> None:
+    """Only a hint, which may point past the end of an array."""
+    for_reading, into_every_level, of_data = _INT32(0), _INT32(3), _INT32(1)
+    line = _vector_at(builder, pointer, index)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, into_every_level, of_data)
+
+
 @_instruction(types.void)
 def end_streaming(builder: Any) -> None:
     builder.fence("seq_cst")
@@ -173,16 +181,21 @@ def if_greater(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -
     return builder.select(builder.fcmp_ordered(">", left, right), then, otherwise)
 
 
-@_instruction(_lanes, _lanes, _lanes)
-def keep_nan(builder: Any, kept: Any, value: Any) -> Any:
-    """`kept`, but NaN where `value` is."""
-    is_nan = builder.sext(builder.fcmp_unordered("uno", value, value), _INTS)
+@_instruction(_lanes, _lanes, _lanes, _lanes)
+def keep_nan(builder: Any, kept: Any, first: Any, second: Any) -> Any:
+    """`kept`, but NaN where either of the others is."""
+    is_nan = builder.sext(builder.fcmp_unordered("uno", first, second), _INTS)
     return builder.bitcast(builder.or_(builder.bitcast(kept, _INTS), is_nan), _FLOATS)
 
 
 @_instruction(_lanes, _lanes, _lanes)
 def copysign(builder: Any, size: Any, sign: Any) -> Any:
     return _call(builder, f"llvm.copysign.v{LANES}f32", _FLOATS, size, sign)
+
+
+@_instruction(_lanes, _lanes)
+def floor(builder: Any, value: Any) -> Any:
+    return _call(builder, f"llvm.floor.v{LANES}f32", _FLOATS, value)
 
 
 @_instruction(_lanes, _lanes)
@@ -206,5 +219,5 @@ def lane_sum(builder: Any, value: Any) -> Any:
 
 @_instruction(types.float32, _lanes)
 def lane_max(builder: Any, value: Any) -> Any:
-    """The largest of lanes that hold no NaN."""
+    """The largest lane, provided that none is NaN."""
     return _fold(builder, value, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

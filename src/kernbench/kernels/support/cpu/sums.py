@@ -48,16 +48,22 @@ def total(x: Pointer, size: int) -> float:
 def maximum(x: Pointer, size: int) -> float:
     """NaN if there is one."""
     best, nans = splat(-math.inf), splat(0.0)
-    for i in range(0, size, LANES):
-        value = load(x, i, size - i, -math.inf)
-        best, nans = at_least(best, value), keep_nan(nans, value)
+    i = 0
+    while i + 2 * LANES <= size:
+        first, second = load(x, i, LANES, 0.0), load(x, i + LANES, LANES, 0.0)
+        best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
+        i += 2 * LANES
+    while i < size:
+        last = load(x, i, size - i, -math.inf)
+        best, nans = at_least(best, last), keep_nan(nans, last, last)
+        i += LANES
     return float(lane_max(best) + lane_sum(nans))
 
 
 @inline
 def rows_per_pass(width: int) -> int:
     """Rows of a matrix to walk side by side: wide ones are each a stream for the prefetcher."""
-    return 8 if width > 256 else 64
+    return 8 if width > 256 else 16 if width > 2 * LANES else 128
 
 
 @inline
@@ -79,7 +85,12 @@ def _multiply_rows(
         for j in range(first, last, LANES):
             count = last - j
             sum0 = sum1 = sum2 = sum3 = splat(0.0)
-            for i in range(start, stop):
+            # One row alone would wait on its own last sum, so it keeps a second.
+            paired = start + (stop - start) // 2 * 2 if rows == 1 else start
+            for i in range(start, paired, 2):
+                sum0 += load(b, i * n + j, count, 0.0) * a[i * a_column]
+                sum1 += load(b, (i + 1) * n + j, count, 0.0) * a[(i + 1) * a_column]
+            for i in range(paired, stop):
                 strip = load(b, i * n + j, count, 0.0)
                 sum0 += strip * a[i * a_column]
                 if rows > 1:
@@ -88,7 +99,7 @@ def _multiply_rows(
                     sum2 += strip * a[i * a_column + 2 * a_row]
                 if rows > 3:
                     sum3 += strip * a[i * a_column + 3 * a_row]
-            accumulate(out, j, count, sum0, start)
+            accumulate(out, j, count, sum0 + sum1 if rows == 1 else sum0, start)
             if rows > 1:
                 accumulate(out, n + j, count, sum1, start)
             if rows > 2:

@@ -44,7 +44,14 @@ struct Sum {
 // Unlike fmaxf, it keeps NaN.
 struct Max {
   __device__ static float identity() { return minus_infinity(); }
-  __device__ static float of(float a, float b) { return a > b || a != a ? a : b; }
+  __device__ static float of(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || a != a ? a : b;
+#endif
+  }
 };
 
 // Gives every thread the result over its row of the block. blockDim.x is a power of two, and

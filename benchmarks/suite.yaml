@@ -1,0 +1,92 @@
+# Sizes and dtypes of the catalogue's benchmarks. `full` covers sizes 1 to 1000 and large inputs.
+
+vmul: &arithmetic
+  axes: {n: 1000, in_place: [false, true], dtype: float32}
+  sweep: n
+  extra: [{n: 8, in_place: false}]
+  quick: {in_place: false}
+  full:
+    n: &lengths [1, 8, 30, 100, 300, 1000, 65536, 1048576, 16777216]
+vadd: *arithmetic
+vsub: *arithmetic
+vaddrelu: *arithmetic
+vscal: *arithmetic
+vaddbias: *arithmetic
+
+vrelu: &vector
+  axes: {n: [8, 1000], dtype: float32}
+  sweep: n
+  quick: {n: 1000}
+  full: {n: *lengths}
+videntity: *vector
+vsquare: *vector
+vexp: *vector
+vsigmoid: *vector
+vtanh: *vector
+hsum: *vector
+hmax: *vector
+
+relu: &relu
+  axes: {n: [100, 1000], dtype: float32}
+  sweep: n
+  quick: {n: 100}
+  full: {n: *lengths}
+relu_grad: *relu
+
+lstm_ctht: &lstm
+  axes: {d: 1000, peephole: [false, true], dtype: float32}
+  sweep: d
+  extra: [{d: 8, peephole: false}]
+  quick: {peephole: false}
+  full:
+    d: &states [1, 8, 30, 100, 300, 1000, 65536, 4194304]
+lstm_c1h1: *lstm
+
+gru_h1: &gru_cell
+  axes: {d: [8, 1000], dtype: float32}
+  sweep: d
+  quick: {d: 1000}
+  full: {d: *states}
+gru_ht_part1: *gru_cell
+gru_ht_part2: *gru_cell
+
+softmax:
+  axes: {rows: [1, 10], n: [8, 1000], dtype: float32}
+  sweep: n
+  extra: [{rows: 4096, n: 8192, device: cuda}]
+  quick: {rows: 10, n: 1000}
+  full: {rows: [1, 2, 10, 2048], n: [1, 8, 30, 100, 300, 1000, 8192]}
+
+seqpool:
+  axes: {sequences: 1, h: [10, 1000], w: 1000, pool: sum, dtype: float32}
+  sweep: [h, w]
+  extra:
+    - {h: 100, w: 100, pool: [avg, sqrt]}
+    - {sequences: 64, h: 100, w: 128, pool: avg}
+  quick: {h: 1000}
+  full: {h: [1, 10, 100, 1000, 4096], w: [1, 8, 100, 1000, 4096]}
+
+matmul:
+  axes: {m: [1, 4], k: 1000, n: 1000, dtype: float32}
+  sweep: [k, n]
+  extra: [{m: 4, k: 16, n: 16}]
+  quick: {m: 4}
+  full: {m: [1, 2, 3, 4], k: [1, 8, 100, 1000], n: [1, 8, 100, 1000]}
+
+gru:
+  axes: {sequences: 3, steps: 5, ragged: true, frame: 128, dtype: [float32, float16]}
+  sweep: frame
+  extra: [{sequences: 64, steps: 100, ragged: false, frame: 128, dtype: float32}]
+  quick: {dtype: float32}
+  full: {frame: [8, 64, 100, 128, 256]}
+
+scale_chain: &chain
+  axes: {steps: 4000, dtype: float32}
+  sweep: steps
+  quick: {steps: 100}
+matmul_chain: *chain
+
+mlp:
+  axes: {layers: 1000, rows: 4, width: 16, dtype: float32}
+  sweep: layers
+  quick: {layers: 30}

@@ -1,0 +1,78 @@
+"""The GRU: its cells, and whole ragged batches of sequences."""
+
+from importlib.util import find_spec
+from itertools import accumulate
+
+import numpy as np
+import pytest
+
+import kernbench as kb
+
+
+@pytest.mark.kernbench(kernel="gru_h1")
+def test_gru_h1(race_cell):
+    race_cell(kb.kernels.gru_h1, 3)
+
+
+@pytest.mark.kernbench(kernel="gru_ht_part1")
+def test_gru_ht_part1(race_cell):
+    race_cell(kb.kernels.gru_ht_part1, 3, 1)
+
+
+@pytest.mark.kernbench(kernel="gru_ht_part2")
+def test_gru_ht_part2(race_cell):
+    race_cell(kb.kernels.gru_ht_part2, 3, 1)
+
+
+@pytest.mark.kernbench(kernel="gru")
+def test_gru(kernbench, tensors, device, case):
+    frame, dtype = case.frame, case.dtype
+    # Ragged, three sequences of up to 5 steps have the offsets 0, 4, 9, 12.
+    shorter = (1, 0, 2) if case.ragged else (0,)
+    lengths = [max(case.steps - shorter[s % len(shorter)], 0) for s in range(case.sequences)]
+    offsets = (0, *accumulate(lengths))
+    x = tensors.uniform((offsets[-1], 3 * frame), dtype=dtype)
+    # Small signed weights: saturated gates would hide a wrong layout.
+    weight = tensors.uniform((frame, 3 * frame), -(frame**-0.5), frame**-0.5, dtype=dtype)
+    into = tensors.empty((offsets[-1], frame), dtype=dtype)
+    kernbench(kb.kernels.gru, x, weight, kwargs={"offsets": offsets, "into": into})
+
+    if device.kind == "cuda" and dtype == "float32" and has_cudnn():
+        x = tensors.uniform((case.steps, case.sequences, frame))
+        weights = tensors.uniform((2, 3 * frame, frame), -(frame**-0.5), frame**-0.5)
+        layer = kb.Implementation(prepare=prepare_cudnn, framework="torch", name="cudnn")
+        kernbench(layer, x, tensors.constant(weights), reference=cudnn_reference, name="cudnn")
+
+
+def has_cudnn():
+    if find_spec("torch") is None:
+        return False
+    import torch
+
+    return torch.cuda.is_available() and torch.backends.cudnn.is_available()
+
+
+def prepare_cudnn(x, weights):
+    """A yardstick for cost: it also projects its input, and resets after the product."""
+    import torch
+
+    frame = x.shape[-1]
+    layer = torch.nn.GRU(frame, frame, bias=False, device=x.device).requires_grad_(False).eval()
+    layer.weight_ih_l0.copy_(weights[0])
+    layer.weight_hh_l0.copy_(weights[1])
+    h0 = x.new_zeros((1, *x.shape[1:]))
+
+    def run(x, weights):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return layer(x, h0)[0]
+
+    return run
+
+
+def cudnn_reference(x, weights):
+    h, hidden = np.zeros_like(x[0]), np.empty_like(x)
+    for t, projected in enumerate(x @ weights[0].T):
+        (xr, xu, xc), (hr, hu, hc) = np.hsplit(projected, 3), np.hsplit(h @ weights[1].T, 3)
+        reset, update = 1 / (1 + np.exp(-xr - hr)), 1 / (1 + np.exp(-xu - hu))
+        hidden[t] = h = (1 - update) * np.tanh(xc + reset * hc) + update * h
+    return hidden

@@ -1,0 +1,76 @@
+"""What only the Numba code does: SIMD, threads, and writing past the cache."""
+
+import platform
+import re
+
+import numpy as np
+import pytest
+from kernels.calls import as_tuple, assert_outputs, expected_outputs, host_call
+
+import kernbench as kb
+
+numba = pytest.importorskip("numba")
+pytestmark = pytest.mark.kernbench(devices=["cpu"])
+
+
+@pytest.fixture
+def use_threads():
+    if numba.config.NUMBA_NUM_THREADS < 2:
+        pytest.skip("needs two cores")
+    before = numba.get_num_threads()
+    yield numba.set_num_threads
+    numba.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "rows", "variant"),
+    [
+        ("vadd", 1_100_003, 1, 0),
+        ("hsum", 1_100_003, 1, 0),
+        ("hmax", 1_100_003, 1, 0),
+        ("lstm_ctht", 300_007, 1, 1),
+        ("gru_ht_part2", 400_009, 1, 0),
+        ("softmax", 1001, 1101, 0),
+        ("softmax", 5, 300_007, 0),
+        ("seqpool", 1001, 1101, 2),
+        ("seqpool", 1001, 1101, 1),
+        ("matmul", 1001, 1101, 2),
+        ("gru", 128, 150, 15),
+        ("scale_chain", 100_003, 1, 15),
+    ],
+)
+def test_threads_do_not_change_the_result(tuned, device, use_threads, name, n, rows, variant):
+    args, params = host_call(name, n, rows, variant)
+    use_threads(1)
+    alone = tuned(name)(*args, **params)
+    use_threads(2)
+    together = tuned(name)(*args, **params)
+    assert_outputs(device, together, expected_outputs(name, args, params))
+    np.testing.assert_equal(as_tuple(together), as_tuple(alone))
+
+
+@pytest.mark.parametrize("misalignment", [0, 1, 15])
+def test_outputs_larger_than_the_cache(misalignment):
+    (x, y), _ = host_call("vsub", 4_200_005)
+    memory = np.zeros(len(x) + 16, np.float32)
+    kb.kernels.vsub(x, y, into=memory[misalignment : misalignment + len(x)])
+    assert np.array_equal(memory, np.pad(x - y, (misalignment, 16 - misalignment)))
+
+
+def test_big_endian_arrays_are_not_read_as_native(tuned):
+    x = np.arange(3, dtype=">f4")
+    assert tuned("vsquare")(x).tolist() == [0, 1, 4]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+def test_the_activations_compile_to_packed_instructions():
+    from kernbench.kernels.support.cpu import functions, lanes
+
+    @numba.njit("void(CPointer(float32))")
+    def activations(x):
+        value = lanes.load(x, 0, lanes.LANES, 0.0)
+        lanes.store(x, 0, lanes.LANES, functions.tanh(functions.sigmoid(functions.exp(value))))
+
+    assembly = activations.inspect_asm(activations.signatures[0])
+    assert re.search(r"divps", assembly)
+    assert not re.search(r"(mul|div)s[sd]\b|\bexpf?\b", assembly)
