@@ -50,7 +50,8 @@ def resolve(dtype: object) -> DType:
         import ml_dtypes
     except ImportError:
         raise UsageError("bfloat16 needs ml_dtypes; run: pip install ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    resolved: DType = np.dtype(ml_dtypes.bfloat16)
+    return resolved
 
 
 def is_bfloat16(dtype: DType) -> bool:

@@ -25,8 +25,8 @@ class CupyArrays(MutableFramework):
         return f"cuda:{array.device.id}"
 
     def to_host(self, array: Any) -> Host:
-        values: Host = _as_words(array).get()
-        return values.view(array.dtype)
+        values: Host = _as_words(array).get().view(array.dtype)
+        return values
 
     def from_host(self, values: Host, location: str) -> Any:
         with _device(location):

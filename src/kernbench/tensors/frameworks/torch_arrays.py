@@ -71,7 +71,7 @@ class TorchArrays(MutableFramework):
         return array.detach()
 
     def _wrap(self, values: Host) -> Any:
-        values = np.require(values, requirements="CW")
+        values = np.require(values, requirements=["C", "W"])
         if dtypes.is_bfloat16(values.dtype):
             return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(values)

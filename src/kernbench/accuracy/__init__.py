@@ -1,0 +1,1 @@
+"""Judging a result against its reference. docs/accuracy.md explains the method."""

@@ -1,0 +1,162 @@
+"""The accuracy phases for one implementation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from kernbench.accuracy import memory, structure
+from kernbench.accuracy.reference import split_outputs
+from kernbench.accuracy.verdict import Accepted, Judge, Wrong
+from kernbench.binding import Binding
+from kernbench.errors import AccuracyError
+from kernbench.tensors import chunks, frameworks
+from kernbench.tensors.dtypes import Host
+
+_DRAWS = 2
+_DRAWS_WHEN_WEAK = 8
+_MOST_REPEATS = 256
+_FEWEST_REPEATS = 4
+_SLOW_CALL = 0.05
+_LARGEST_REPEATED = 32 << 20
+
+
+class Checker:
+    """Calls a kernel under watch. `judge_of(draw)` is None for a call that has no reference."""
+
+    def __init__(self, binding: Binding, judge_of: Callable[[int], Judge] | None) -> None:
+        self._binding = binding
+        self._judge_of = judge_of
+        self._draws = _DRAWS if binding.arguments.redrawn else 1
+        self._accepted: dict[int, list[Host]] = {}
+        self._seconds = 0.0
+        self.error: float | None = None
+        self.calls = 0
+        self.first_call = 0.0
+        self.output: Any = None
+
+    @property
+    def call_seconds(self) -> float:
+        """How long the latest call took, roughly."""
+        return self._seconds
+
+    def before_timing(self, repeat_seconds: float) -> None:
+        """Check fresh draws in the same buffers, then keep calling in case of a race."""
+        if self._judge_of is None:
+            # Twice, because the first call may compile and must not calibrate anything.
+            self.finish()
+            self.finish()
+            return
+        verdicts = [self._check(call % self._draws, "") for call in range(_DRAWS)]
+        while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
+            verdicts.append(self._check(len(verdicts), ""))
+        for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
+            raise AccuracyError(f"{self._binding.name}: {message}")
+        self._repeat(repeat_seconds, "")
+
+    def after_timing(self, repeat_seconds: float) -> None:
+        """Check that it is still right, ending on the test's own values."""
+        if self._judge_of is not None:
+            self._repeat(repeat_seconds, " after timing")
+            if self._draws > 1 and self._seconds < _SLOW_CALL:
+                self._check(1, " after timing")
+        self.finish(" after timing")
+
+    def finish(self, when: str = "") -> None:
+        """Leave `output`, and the test's arrays, as one call on the test's own values does."""
+        if self._judge_of is not None:
+            self._check(0, when)
+        else:
+            self._binding.load(0)
+            self._call()
+
+    def _check(self, draw: int, when: str) -> Accepted:
+        assert self._judge_of is not None
+        binding = self._binding
+        binding.load(draw)
+        judge = self._judge_of(draw)
+        binding.prepare()
+        binding.poison_outputs(self.calls)
+        surroundings = memory.Surroundings(binding)
+        self.output = None
+        memory.spoil_free_memory(binding, judge.shapes())
+        with binding.device.poisoning_allocations():
+            self._call()
+        return self._judge(draw, when, surroundings)
+
+    def _repeat(self, seconds: float, when: str) -> None:
+        """Cheap calls: a result with the bits of an accepted one needs no second look."""
+        if len(self._accepted) < self._draws or self._seconds > _SLOW_CALL:
+            return
+        deadline = perf_counter() + seconds
+        for repeat in range(_MOST_REPEATS):
+            if repeat >= _FEWEST_REPEATS and perf_counter() > deadline:
+                return
+            # Draws alternate, so that what the last call left behind is never right.
+            draw = repeat % self._draws
+            self._binding.load(draw)
+            self._binding.poison_outputs(self.calls)
+            self._call()
+            if not _same(split_outputs(self.output), self._accepted[draw]):
+                self._judge(draw, when, memory.Surroundings(self._binding))
+
+    def _call(self) -> None:
+        self._binding.prepare()
+        start = perf_counter()
+        returned = self._binding.call()
+        self._seconds = perf_counter() - start
+        self.first_call = self.first_call if self.calls else self._seconds
+        self.calls += 1
+        self.output = self._binding.outputs(returned)
+
+    def _judge(self, draw: int, when: str, surroundings: memory.Surroundings) -> Accepted:
+        assert self._judge_of is not None
+        judge, outputs, hosts = self._judge_of(draw), split_outputs(self.output), []
+        try:
+            surroundings.require_intact(draw)
+            structure.require_arrays(outputs)
+            hosts = [frameworks.to_host(output) for output in outputs]
+            structure.require_shapes(hosts, judge.shapes(), self._binding.arguments)
+            if draw in self._accepted and _same(hosts, self._accepted[draw]):
+                return Accepted()
+            accepted = judge.judge(outputs, hosts)
+        except Wrong as wrong:
+            history = self._history(draw, when, hosts)
+            raise AccuracyError(f"{self._binding.name}: {wrong}{history}") from None
+        self.error = max(self.error or 0.0, accepted.error)
+        if sum(host.nbytes for host in hosts) <= _LARGEST_REPEATED:
+            self._accepted[draw] = [host.copy() for host in hosts]
+        return accepted
+
+    def _history(self, draw: int, when: str, hosts: list[Host]) -> str:
+        if self.calls == 1:
+            return ""
+        if any(_same(hosts, earlier) for d, earlier in self._accepted.items() if d != draw):
+            cause = "this is the result for earlier inputs: is it cached, or never recomputed?"
+        elif draw in self._accepted or when:
+            cause = "it was right on these same inputs before: look for a race, or for kept state"
+        else:
+            names = ", ".join(slot.label for slot in self._binding.arguments.redrawn)
+            cause = (
+                f"it was right until new values were drawn into {names}; "
+                "if it may keep some of them, mark those with tensors.constant"
+            )
+        return f"\n  on checked call {self.calls}{when}: {cause}"
+
+
+def _same(outputs: list[Any], accepted: list[Host]) -> bool:
+    return len(outputs) == len(accepted) and all(
+        chunks.same_bits(frameworks.to_host(output), earlier)
+        for output, earlier in zip(outputs, accepted, strict=True)
+    )
+
+
+def _undecided(verdicts: list[Accepted]) -> bool:
+    return any(verdict.weak for verdict in verdicts) or bool(_always_vacuous(verdicts))
+
+
+def _always_vacuous(verdicts: list[Accepted]) -> list[str]:
+    """One draw can give a result near zero by chance."""
+    first = verdicts[0].vacuous
+    return [first[index] for index in first if all(index in v.vacuous for v in verdicts)]

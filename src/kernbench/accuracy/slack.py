@@ -1,0 +1,168 @@
+"""How far an honest kernel may be from the reference, found by running the reference again.
+
+Every step costs a run and can only raise the slack, so a caller stops as soon as it is enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from kernbench.accuracy import emulation, summation
+from kernbench.accuracy.compare import distance, largest_finite
+from kernbench.accuracy.precision import Precision
+from kernbench.accuracy.reference import Reference, Variation, widened
+from kernbench.tensors import chunks
+from kernbench.tensors.dtypes import Host
+from kernbench.tensors.ledger import Role
+from kernbench.tensors.slots import Slot
+
+# One try can leave an output almost unmoved by chance; among millions of outputs, several can.
+_TRIES = 16
+_TRIES_BEFORE_SUMMATION = 4
+_EXPONENTS = 2200
+
+
+class Slack:
+    def __init__(self, reference: Reference, expected: list[Host], precision: Precision) -> None:
+        self._reference = reference
+        self._expected = expected
+        self._precision = precision
+        self._kind = np.float64 if precision.mantissa_bits > 23 else np.float32
+        self.amounts = [np.zeros(output.size, self._kind) for output in expected]
+        self.terms = [1.0] * len(expected)
+        self.allows_for_order = False
+        self._jumps = [_smallest_jump(output, precision) for output in expected]
+        self._steps = self._take_steps()
+
+    def raise_once(self) -> bool:
+        """Take the next step. False when there is none left."""
+        with np.errstate(all="ignore"):
+            return next(self._steps, False)
+
+    def _take_steps(self) -> Iterator[bool]:
+        self._add_own_error()
+        yield True
+        moved = [np.zeros_like(amount) for amount in self.amounts]
+        for attempt in range(_TRIES):
+            if attempt == _TRIES_BEFORE_SUMMATION:
+                self._add_summation_order(moved)
+                yield True
+            self._add_movement(attempt, moved)
+            yield True
+
+    def _add_own_error(self) -> None:
+        """The reference's error in the kernel's precision, pooled among outputs of like size."""
+        precision = self._precision
+        results = self._reference.varied(
+            lambda _, values: emulation.narrowed(values, precision), self._expected
+        ) or self._reference.varied(
+            lambda _, values: np.array(emulation.narrowed(values, precision)), self._expected
+        )
+        factor = max(2, precision.roundings / 2)
+        for index, result in enumerate(results or ()):
+            expected, amount = self._expected[index], self.amounts[index]
+            pooled = np.zeros(_EXPONENTS)
+            for span in chunks.spans(expected.size):
+                wanted = chunks.take(expected, span)
+                error = _finite_distance(chunks.take(result, span), wanted)
+                amount[span] = self._scaled(index, error, factor)
+                error[error > self._jumps[index]] = 0
+                np.maximum.at(pooled, _magnitude_class(wanted), error)
+            if expected.dtype.kind not in "fc":
+                continue
+            pooled[1:-1] = np.maximum.reduce([pooled[:-2], pooled[1:-1], pooled[2:]])
+            for span in chunks.spans(expected.size):
+                shared = factor * pooled[_magnitude_class(chunks.take(expected, span))]
+                np.maximum(amount[span], shared, out=amount[span], casting="same_kind")
+
+    def _add_movement(self, attempt: int, moved: list[Host]) -> None:
+        """How far the reference moves when its inputs move by a rounding error."""
+        # Whole numbers are held exactly, so `x >= 3` has no excuse to differ from `x > 3`.
+        hold_whole = self._has_whole_numbers and attempt % 4 >= 2
+        smooth_only = self._has_whole_numbers and not hold_whole
+        results = self._reference.varied(self._perturbation(attempt, hold_whole), self._expected)
+        for index, result in enumerate(results or ()):
+            expected, amount = self._expected[index], self.amounts[index]
+            for span in chunks.spans(expected.size):
+                move = _finite_distance(chunks.take(result, span), chunks.take(expected, span))
+                if smooth_only:
+                    move[move > self._jumps[index]] = 0
+                allowed = self._scaled(index, move, self._precision.roundings / 2)
+                np.maximum(amount[span], allowed, out=amount[span], casting="same_kind")
+                if attempt < _TRIES_BEFORE_SUMMATION:
+                    seen = moved[index][span]
+                    np.maximum(seen, move / 2, out=seen, casting="same_kind")
+
+    def _add_summation_order(self, moved: list[Host]) -> None:
+        self.terms = summation.count_terms(self._reference, self._expected)
+        self.allows_for_order = summation.add_allowance(
+            self._reference, self._expected, self.terms, moved, self._precision, self.amounts
+        )
+        moved.clear()
+
+    def _perturbation(self, attempt: int, hold_whole: bool) -> Variation:
+        # The first two tries mirror each other, so that one of them crosses any step nearby.
+        rng = np.random.default_rng(max(attempt, 1))
+        eps = self._precision.eps * (-1 if attempt == 0 else 1)
+
+        def perturb(slot: Slot, values: Host) -> Host:
+            wide = widened(values)
+            if slot.role is Role.CONSTANT:
+                return wide
+            flat = wide.reshape(-1).view(np.float64)
+            typical = _typical_magnitude(flat)
+            for span in chunks.spans(flat.size):
+                x = flat[span]
+                noise = rng.random(x.size, np.float32) * 2 - 1
+                noise += np.copysign(1, noise)
+                size = np.abs(x)
+                # Capped, so that zeros stay zeros and nothing changes sign.
+                step = np.minimum(size + typical, size / (4 * abs(eps))) * eps * noise
+                movable = np.isfinite(x) & (x != np.rint(x)) if hold_whole else np.isfinite(x)
+                np.add(x, step, out=x, where=movable)
+            return wide
+
+        return perturb
+
+    @cached_property
+    def _has_whole_numbers(self) -> bool:
+        samples = (
+            widened(chunks.sample(self._reference.values(slot))).real
+            for slot in self._reference.floats
+        )
+        return any(np.count_nonzero((x == np.rint(x)) & (x != 0)) > x.size / 16 for x in samples)
+
+    def _scaled(self, index: int, change: Host, factor: float) -> Host:
+        """An integer may land on the other side of a step, but no further."""
+        return change * factor if self._expected[index].dtype.kind in "fc" else change.copy()
+
+
+def _smallest_jump(expected: Host, precision: Precision) -> float:
+    """A change beyond this is a step in the function, not rounding."""
+    if expected.dtype.kind not in "fc":
+        return 0.0
+    jump = float(np.sqrt(precision.eps)) * largest_finite(expected)
+    some = chunks.sample(expected).real
+    return min(jump, 0.5) if (some == np.rint(some)).all() else jump
+
+
+def _finite_distance(first: Host, second: Host) -> Host:
+    gap = distance(first, second)
+    gap[~np.isfinite(gap)] = 0
+    return gap
+
+
+def _magnitude_class(values: Host) -> Host:
+    size = np.abs(values, dtype=np.float64) if values.dtype.kind != "c" else np.abs(values)
+    classes: Host = np.where(size == 0, 0, np.frexp(size)[1] + _EXPONENTS // 2)
+    return classes
+
+
+def _typical_magnitude(values: Host) -> float:
+    """The median magnitude, held down where masks of 1e9 and the like fill most of the array."""
+    sizes = np.abs(chunks.sample(values))
+    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
+    return float(min(sizes[sizes.size // 2], 8 * sizes[sizes.size // 10])) if sizes.size else 0.0

@@ -1,0 +1,86 @@
+"""The device interface. It is also what the `device` fixture returns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from typing import Any
+
+from kernbench import units
+from kernbench.errors import DeviceError
+from kernbench.tensors import dtypes, frameworks, tree
+
+_TOO_SMALL_TO_ASK = 32 << 20
+
+
+class Device(ABC):
+    """A place to run kernels. A subclass sets `name` and `framework`, and can wait for its work."""
+
+    name: str
+    framework: str
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def location(self) -> str:
+        """Where this device's arrays live, as their framework reports it."""
+        return self.name
+
+    @property
+    def xp(self) -> Any:
+        """The array module: numpy, cupy or torch."""
+        return import_module(self.framework)
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work on the device, on every stream."""
+
+    def to_host(self, array: Any) -> Any:
+        """A NumPy copy of an array of any framework, or of each array in a list, tuple or dict."""
+        self.synchronize()
+        return tree.rebuild(array, lambda leaf: _host_copy(leaf) if frameworks.of(leaf) else leaf)
+
+    def describe(self) -> dict[str, Any]:
+        """What a saved run records about the device. `hardware` names the chip."""
+        return {"hardware": self.name}
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def cache_bytes(self) -> int | None:
+        """The size of the last-level cache."""
+        return None
+
+    def selected(self) -> AbstractContextManager[Any]:
+        """Make this the device that new arrays and launches go to."""
+        return nullcontext()
+
+    def poisoning_allocations(self) -> AbstractContextManager[Any]:
+        """Fill what the framework allocates meanwhile with 0xFF bytes, where it has a hook."""
+        return nullcontext()
+
+    def fault(self) -> str | None:
+        """The error that has made the device unusable for the rest of the process, if any."""
+        return None
+
+    def require_memory(self, nbytes: int, purpose: str) -> None:
+        """Refuse now what would otherwise swap, or be killed, minutes later."""
+        free = self.free_bytes() if nbytes > _TOO_SMALL_TO_ASK else None
+        if free is not None and nbytes > free:
+            raise DeviceError(
+                f"{purpose} needs {units.format_bytes(nbytes)}, but {self.name} has "
+                f"{units.format_bytes(free)} free; use a smaller size"
+            )
+
+
+def _host_copy(array: Any) -> dtypes.Host:
+    return frameworks.to_host(array).copy()

@@ -1,0 +1,120 @@
+"""An NVIDIA GPU, through CuPy."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from contextlib import AbstractContextManager
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from kernbench.devices import nvml
+from kernbench.devices.base import Device
+from kernbench.errors import DeviceError, first_line
+
+
+class CudaDevice(Device):
+    framework = "cupy"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.index = int(name.partition(":")[2] or 0)
+        if problem := _why_unusable(self.index):
+            raise DeviceError(problem)
+        self._device = self.xp.cuda.Device(self.index)
+
+    @property
+    def location(self) -> str:
+        return f"cuda:{self.index}"
+
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        properties: dict[str, Any] = self.xp.cuda.runtime.getDeviceProperties(self.index)
+        return properties
+
+    @cached_property
+    def monitor(self) -> nvml.Monitor | None:
+        return nvml.monitor(self._device.pci_bus_id)
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    def describe(self) -> dict[str, Any]:
+        runtime = self.xp.cuda.runtime
+        return {
+            "hardware": self.properties["name"].decode(),
+            "compute_capability": f"{self.properties['major']}.{self.properties['minor']}",
+            "driver": self.monitor.driver if self.monitor else None,
+            "cuda": "{}.{}".format(*divmod(runtime.runtimeGetVersion() // 10, 100)),
+        }
+
+    def free_bytes(self) -> int:
+        with self.selected():
+            return int(self._device.mem_info[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def cache_bytes(self) -> int:
+        return int(self.properties["l2CacheSize"])
+
+    def selected(self) -> AbstractContextManager[Any]:
+        device: AbstractContextManager[Any] = self.xp.cuda.Device(self.index)
+        return device
+
+    def poisoning_allocations(self) -> AbstractContextManager[Any]:
+        cuda = self.xp.cuda
+        allocate = cuda.get_allocator()
+
+        def allocate_poisoned(nbytes: int) -> Any:
+            memory, stream = allocate(nbytes), cuda.get_current_stream()
+            # A memset captured into the kernel's own graph would be timed with it later.
+            if nbytes and not stream.is_capturing():
+                memory.memset_async(0xFF, nbytes, stream)
+                stream.synchronize()
+            return memory
+
+        poisoning: AbstractContextManager[Any] = cuda.using_allocator(allocate_poisoned)
+        return poisoning
+
+    def fault(self) -> str | None:
+        # Only a sticky error is reported twice.
+        error = None
+        for _ in range(2):
+            try:
+                self.synchronize()
+            except self.xp.cuda.runtime.CUDARuntimeError as raised:
+                error = first_line(raised)
+            else:
+                return None
+        return error
+
+
+def driver_cuda_major() -> int | None:
+    """The newest CUDA that the NVIDIA driver supports, or None where there is no driver."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    return version.value // 1000 if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
+
+
+def _why_unusable(index: int) -> str | None:
+    major = driver_cuda_major()
+    if major is None:
+        return "no NVIDIA driver was found"
+    if major < 12:
+        return f"the driver supports only CUDA {major}; update it to CUDA 12 or later"
+    install = f"install kernbench's cuda{min(major, 13)} extra"
+    if find_spec("cupy") is None:
+        return f"CuPy is not installed; {install}"
+    try:
+        import cupy
+
+        count = cupy.cuda.runtime.getDeviceCount()
+        if index >= count:
+            return f"there is no GPU {index}: CUDA sees {count}, numbered from 0"
+        with cupy.cuda.Device(index):
+            cupy.arange(1).get()
+    except Exception as error:  # noqa: BLE001 - a broken install fails in any way it likes
+        return f"CuPy cannot run a kernel ({first_line(error)}); check the GPU, or {install}"
+    return None

@@ -1,0 +1,59 @@
+"""Reading a GPU's clocks and users through NVML. Nothing here changes a setting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+# The NVML clock event bits that slow a busy GPU.
+_THROTTLES = {
+    0x04: "power cap",
+    0x08: "hardware slowdown",
+    0x20: "thermal (software)",
+    0x40: "thermal (hardware)",
+    0x80: "power brake",
+}
+
+
+class Monitor:
+    def __init__(self, nvml: Any, bus_id: str) -> None:
+        nvml.nvmlInit()
+        self._nvml = nvml
+        self._handle = nvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        self.driver: str = nvml.nvmlSystemGetDriverVersion()
+        self._max_sm_mhz = self._ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM)
+
+    def read(self) -> dict[str, Any]:
+        """The present state. What this card cannot report is None."""
+        nvml = self._nvml
+        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
+        processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses)
+        return {
+            "sm_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
+            "max_sm_mhz": self._max_sm_mhz,
+            "memory_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
+            "throttled": None if reasons is None else throttles(reasons),
+            # Counted, not matched by id: in a container NVML reports the host's process ids.
+            "other_processes": None if processes is None else max(0, len(processes) - 1),
+        }
+
+    def _ask(self, query: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return query(self._handle, *args)
+        except self._nvml.NVMLError:
+            return None
+
+
+def throttles(reasons: int) -> list[str]:
+    return [name for bit, name in _THROTTLES.items() if reasons & bit]
+
+
+def monitor(bus_id: str) -> Monitor | None:
+    try:
+        import pynvml
+    except ImportError:
+        return None
+    try:
+        return Monitor(pynvml, bus_id)
+    except pynvml.NVMLError:
+        return None

@@ -1,0 +1,54 @@
+"""Finding devices by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from kernbench.devices.base import Device
+from kernbench.devices.cpu import HOST
+from kernbench.devices.cuda import CudaDevice
+from kernbench.errors import DeviceError, UsageError, unknown
+
+_CUDA_NAME = re.compile(r"cuda(:\d+)?")
+
+
+class Registry:
+    def __init__(self, added: Iterable[Device] = ()) -> None:
+        self._opened: dict[str, Device] = {"cpu": HOST}
+        for device in added:
+            if not isinstance(device, Device):
+                raise UsageError(
+                    f"pytest_kernbench_devices gave a {type(device).__name__}; "
+                    "return a list of kernbench.Device instances"
+                )
+            self._opened[device.name] = device
+        self._added = [name for name in self._opened if name != "cpu"]
+        self._problems: dict[str, str] = {}
+
+    def known_name(self, given: object) -> str:
+        name = str(given).strip()
+        if name not in self._opened:
+            name = name.lower()
+        if name not in self._opened and not _CUDA_NAME.fullmatch(name):
+            raise UsageError(unknown("device", given, ["cpu", "cuda", "cuda:N", *self._added]))
+        return name
+
+    def problem(self, name: str) -> str | None:
+        """Why the device cannot be used, if it cannot."""
+        if name not in self._opened and name not in self._problems:
+            try:
+                self._opened[name] = CudaDevice(name)
+            except DeviceError as error:
+                self._problems[name] = str(error)
+        return self._problems.get(name)
+
+    def get(self, given: object) -> Device:
+        name = self.known_name(given)
+        if problem := self.problem(name):
+            raise DeviceError(f"device {name!r} cannot be used: {problem}")
+        return self._opened[name]
+
+    def defaults(self) -> list[str]:
+        names = dict.fromkeys(["cpu", "cuda", *self._added])
+        return [name for name in names if self.problem(name) is None]

@@ -1,0 +1,45 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from pathlib import Path
+
+from kernbench.errors import UsageError
+
+
+def read_text(path: Path, what: str) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark; else Windows-1252."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"cannot read the {what} {path}: {error.strerror}; check the path"
+        ) from None
+    encoding = _encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding == "utf-8-sig":
+            return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+        raise UsageError(
+            f"the {what} {path} is not text, or is cut short; save it as UTF-8"
+        ) from None
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8-sig")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

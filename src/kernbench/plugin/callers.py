@@ -1,0 +1,142 @@
+"""The objects behind the `kernbench` and `kerncheck` fixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import kernbench
+from kernbench import environment, recording, runner, units
+from kernbench.accuracy.gradient import Differentiation, Gradients
+from kernbench.accuracy.verdict import Judge
+from kernbench.contest import Contest
+from kernbench.errors import AccuracyError, UsageError
+from kernbench.kernel import TARGET
+from kernbench.plugin.bridge import Row
+from kernbench.plugin.session import Session
+from kernbench.plugin.trial import Trial
+from kernbench.results.record import Record
+from kernbench.results.result import Result
+from kernbench.runner import Lane
+from kernbench.settings import Settings
+from kernbench.suite import case as cases
+from kernbench.suite.case import Case
+
+
+class _Caller:
+    def __init__(self, session: Session, trial: Trial) -> None:
+        self._session, self._trial = session, trial
+
+    def __getattr__(self, name: str) -> Any:
+        """Inside a test the fixture hides the package, so it stands in for it."""
+        if name not in kernbench.__all__:
+            raise AttributeError(f"neither this fixture nor the kernbench package has {name!r}")
+        return getattr(kernbench, name)
+
+    def _contest(self, kernel: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Contest:
+        return Contest.parse(kernel, args, options, self._trial.device, self._trial.ledger)
+
+    def _run(self, contest: Contest, settings: Settings, **extras: Any) -> list[Lane]:
+        try:
+            return runner.run(contest, settings, **extras)
+        except AccuracyError as error:
+            raise self._session.reproducing(error, self._trial) from None
+
+
+class KernCheck(_Caller):
+    def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
+        """Check `kernel(*args)` against `reference=`. Takes the options that `kernbench` takes."""
+        return self._check(self._contest(kernel, args, options), None)
+
+    def grad(
+        self, backward: Any, /, *args: Any, dout: Any = None, wrt: Any = None, **options: Any
+    ) -> Result:
+        """Check `backward(*args)` against central differences of the forward `reference=`.
+
+        `dout` names the arguments that are the gradients of the forward outputs; the reference
+        does not get them. Default: the trailing arrays that it has no parameter for, else ones.
+        `wrt` names the inputs whose gradients the kernel gives. Default: every other float input
+        that is not a constant.
+        """
+        contest = self._contest(backward, args, options)
+        arguments, forward = contest.arguments, options.get("reference")
+        if forward is None:
+            raise UsageError("kerncheck.grad needs the forward function; pass it as reference=")
+        plan = Differentiation.plan(forward, arguments, dout, wrt)
+        return self._check(contest, lambda draw: Gradients(plan, arguments, draw, contest.options))
+
+    def _check(self, contest: Contest, judge_of: Callable[[int], Judge] | None) -> Result:
+        if contest.options.reference is None:
+            raise UsageError("kerncheck with reference=None would check nothing; pass a reference")
+        lanes = self._run(contest, replace(self._session.settings, timed=False), judge_of=judge_of)
+        return _result(contest, lanes, [])
+
+
+class KernBench(_Caller):
+    def __init__(self, session: Session, trial: Trial, benchmark: Any) -> None:
+        super().__init__(session, trial)
+        self._benchmark = benchmark
+
+    def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
+        """Check `kernel(*args)` against `reference=`, time it, and add its rows to the run."""
+        session, trial = self._session, self._trial
+        from_suite = cases.gate_options(trial.case) if trial.case else {}
+        contest = self._contest(kernel, args, from_suite | options)
+        racers: list[str | None] = [*contest.implementations] if contest.is_race else [None]
+        suffixes = trial.claim_suffixes(contest.options.name, racers)
+        settings = session.bridge.settings_for(self._benchmark, session.settings)
+        lanes = self._run(contest, settings, labels=[trial.item.nodeid + s for s in suffixes])
+        if not settings.timed:
+            return _result(contest, lanes, [])
+        records = [self._record(lane, contest, settings) for lane in lanes]
+        rows = list(map(self._row, lanes, records, suffixes))
+        session.bridge.add_rows(trial.item, self._benchmark, rows)
+        trial.gate_failures += filter(None, map(_over_budget, records))
+        return _result(contest, lanes, records)
+
+    def _record(self, lane: Lane, contest: Contest, settings: Settings) -> Record:
+        trial = self._trial
+        described = environment.describe(trial.device, settings.threads)
+        key = environment.key(described)
+        self._session.bridge.environments[key] = described
+        function = trial.item.originalname.removeprefix("test_")
+        kernel = trial.marker.kernel or contest.kernel_name or function
+        record = recording.make(lane, contest, settings, kernel, key)
+        record.case = trial.title
+        # A kernel's budget binds what dispatch picks, not the slower peers that it is raced with.
+        if contest.kernel_name is not None and record.implementation != TARGET:
+            record.budget = None
+        return record
+
+    def _row(self, lane: Lane, record: Record, suffix: str) -> Row:
+        trial, measurement = self._trial, lane.measurement
+        assert measurement is not None
+        params = {key: value for key, value in trial.params.items() if not isinstance(value, Case)}
+        defaults = {"device": record.device, "implementation": record.implementation}
+        on_device = record.clock == "device"
+        return Row(
+            suffix,
+            defaults | dict(trial.case or {}) | params,
+            record.as_json(),
+            measurement.device if on_device else measurement.wall,
+            1 if on_device else measurement.calls_per_sample,
+            lane.python_profile,
+        )
+
+
+def _over_budget(record: Record) -> str | None:
+    if record.budget is None or record.time <= record.budget:
+        return None
+    took, budget = map(units.format_seconds, (record.time, record.budget))
+    return f"{record.implementation} takes {took}, over its budget of {budget}"
+
+
+def _result(contest: Contest, lanes: list[Lane], records: list[Record]) -> Result:
+    times = [(record.time, record.wall) for record in records] or [()] * len(lanes)
+    results = {
+        lane.binding.name: Result(lane.binding.name, lane.output, lane.checker.error, *timed)
+        for lane, timed in zip(lanes, times, strict=True)
+    }
+    first = TARGET if contest.kernel_name is not None else lanes[0].binding.name
+    return replace(results[first], racers=results if contest.is_race else {})

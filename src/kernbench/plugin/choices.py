@@ -1,0 +1,78 @@
+"""The command line's values, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from kernbench.errors import UsageError, unknown
+from kernbench.plugin.options import PREFIX
+from kernbench.settings import CACHES, TIMERS, Settings
+from kernbench.suite.grid import LEVELS
+
+_PROFILE_FOLDER = "kernbench-profiles"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Which tests run, at which sizes, on which devices."""
+
+    devices: list[str]
+    kernels: list[str]
+    level: str
+    max_size: int | None
+    suite: Path | None
+
+
+def choices(config: pytest.Config) -> Choices:
+    suite = config.getoption(PREFIX + "suite")
+    return Choices(
+        devices=_names(config, "device"),
+        kernels=_names(config, "filter"),
+        level=_word(config, "level", LEVELS) or "default",
+        max_size=_count(config, "max-size", 1),
+        suite=None if suite is None else config.invocation_params.dir / Path(suite).expanduser(),
+    )
+
+
+def settings(config: pytest.Config) -> Settings:
+    profiling = config.getoption(PREFIX + "profile")
+    return Settings(
+        seed=_count(config, "seed", 0) or 0,
+        warmup=_count(config, "warmup", 0),
+        repeat=_count(config, "repeat", 1),
+        threads=_count(config, "threads", 1) or 1,
+        cache=_word(config, "cache", CACHES) or "warm",
+        timer=_word(config, "timer", TIMERS) or "auto",
+        profile_dir=config.invocation_params.dir / _PROFILE_FOLDER if profiling else None,
+    )
+
+
+def _names(config: pytest.Config, option: str) -> list[str]:
+    given = config.getoption(PREFIX + option)
+    names = [name for text in given or () for name in text.replace(",", " ").split()]
+    if given and not names:
+        raise UsageError(f"{PREFIX}{option} is empty; give it a name, or leave it out")
+    return list(dict.fromkeys(names))
+
+
+def _word(config: pytest.Config, option: str, known: tuple[str, ...]) -> str | None:
+    given: str | None = config.getoption(PREFIX + option)
+    if given is not None and given.lower() not in known:
+        raise UsageError(unknown(PREFIX + option, given, known))
+    return given and given.lower()
+
+
+def _count(config: pytest.Config, option: str, least: int) -> int | None:
+    given = config.getoption(PREFIX + option)
+    if given is None:
+        return None
+    try:
+        count = int(given)
+    except ValueError:
+        count = least - 1
+    if not least <= count < 1 << 62:
+        raise UsageError(f"{PREFIX}{option} is {given!r}; give a whole number, {least} or more")
+    return count

@@ -1,0 +1,51 @@
+"""After an illegal address or the like, a GPU refuses all work until the process ends."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from kernbench.devices.base import Device
+from kernbench.plugin.trial import TRIAL
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._broken: dict[str, str] = {}
+
+    def skip_if_broken(self, device: Device) -> None:
+        if device.kind in self._broken:
+            pytest.skip(self._broken[device.kind])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        # Before any fixture of the test can touch the device.
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if self._broken and (reason := self._broken.get(str(params.get("device")).split(":")[0])):
+            pytest.skip(reason)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            yield
+        except Exception:
+            self._blame_if_broken(item)
+            raise
+        self._blame_if_broken(item)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # The guilty test may be an expected failure, but the skipped ones still did not run.
+        if self._broken and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _blame_if_broken(self, item: pytest.Item) -> None:
+        trial = item.stash.get(TRIAL, None)
+        if trial and (fault := trial.device.fault()):
+            kind = trial.device.kind
+            self._broken[kind] = f"{kind} is unusable after a fault in {item.nodeid}"
+            raise pytest.fail.Exception(
+                f"{fault}. A kernel of this test left {trial.device} unusable, so later {kind} "
+                "tests are skipped; run this one under compute-sanitizer to find the access",
+                pytrace=False,
+            ) from None

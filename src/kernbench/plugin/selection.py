@@ -1,0 +1,148 @@
+"""Which tests run: one for each device and each case."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from kernbench.devices.registry import Registry
+from kernbench.errors import KernbenchError, UsageError, unknown
+from kernbench.plugin import marker as markers
+from kernbench.plugin.choices import Choices
+from kernbench.plugin.marker import Marker
+from kernbench.suite import case as cases
+from kernbench.suite import reader
+from kernbench.suite.case import Case
+from kernbench.suite.grid import KernelSuite
+
+MOST_CASES = 100_000
+_SUITE_NAMES = ("suite.yaml", "suite.yml")
+
+
+class Selection:
+    def __init__(self, config: pytest.Config, choices: Choices, registry: Registry) -> None:
+        self._config, self._choices, self._registry = config, choices, registry
+        self.devices = list(dict.fromkeys(registry.get(name).name for name in choices.devices))
+        self.devices = self.devices or registry.defaults()
+        self._suites: dict[Path, dict[str, KernelSuite]] = {}
+        self._counts: Counter[str] = Counter()
+        self._kernels_seen: dict[str, None] = {}
+        self._problem: str | None = None
+        if choices.suite:
+            self._suite(choices.suite)
+
+    def parametrize(self, metafunc: pytest.Metafunc, names: list[str]) -> None:
+        """`names` are our fixtures that the test uses and has not parametrized itself."""
+        try:
+            self._parametrize(metafunc, names)
+        except KernbenchError as error:
+            # Raised here it would be a traceback, once for each test, and the rest would run.
+            self._problem = self._problem or f"{metafunc.definition.nodeid}: {error}"
+
+    def case_of(self, request: pytest.FixtureRequest) -> Case:
+        given = getattr(request, "param", None)
+        if not isinstance(given, Case | dict):
+            raise UsageError(
+                "the case fixture needs an entry of the suite file; "
+                "mark the test @pytest.mark.kernbench(kernel='name')"
+            )
+        return given if isinstance(given, Case) else Case(given)
+
+    def header(self) -> list[str]:
+        described = (self._registry.get(name) for name in self.devices)
+        lines = ["kernbench: " + ", ".join(f"{d} ({d.describe()['hardware']})" for d in described)]
+        if not self._choices.devices and (problem := self._registry.problem("cuda")):
+            lines.append(f"kernbench: not using cuda: {problem}")
+        return lines
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        if self._problem:
+            raise pytest.UsageError(self._problem)
+        if (total := self._counts.total()) > MOST_CASES:
+            kernel, count = self._counts.most_common(1)[0]
+            raise pytest.UsageError(
+                f"this grid has {total:,} cases ({count:,} of them for {kernel}), and at most "
+                f"{MOST_CASES:,} can be run; lower --kernbench-max-size, pick a kernel with "
+                "--kernbench-filter, or give the suite file's ranges a step"
+            )
+        if self._choices.kernels:
+            self._keep_filtered(items)
+        yield
+
+    def _keep_filtered(self, items: list[pytest.Item]) -> None:
+        for name in self._choices.kernels:
+            if name not in self._kernels_seen:
+                known = sorted(self._kernels_seen) or ["(no test is marked with a kernel)"]
+                raise pytest.UsageError(unknown("--kernbench-filter", name, known))
+        wanted = [markers.read(i, self._registry).kernel in self._choices.kernels for i in items]
+        dropped = [item for item, keep in zip(items, wanted, strict=True) if not keep]
+        items[:] = [item for item, keep in zip(items, wanted, strict=True) if keep]
+        self._config.hook.pytest_deselected(items=dropped)
+
+    def _parametrize(self, metafunc: pytest.Metafunc, names: list[str]) -> None:
+        marker = markers.read(metafunc.definition, self._registry)
+        if marker.kernel is not None:
+            self._kernels_seen[marker.kernel] = None
+        if self._choices.kernels and marker.kernel not in self._choices.kernels:
+            return
+        devices, skip = self._devices_for(marker)
+        if "case" not in names or marker.kernel is None:
+            if "device" in names:
+                params = [pytest.param(name, marks=skip) for name in devices]
+                metafunc.parametrize("device", params, indirect=True)
+            return
+        found = self._cases(metafunc.definition.path, marker.kernel)
+        if "device" not in names:
+            metafunc.parametrize("case", found, indirect=True, ids=cases.label)
+            return
+        pairs = [(case, name) for case in found for name in devices if cases.runs_on(case, name)]
+        if found and not pairs:
+            pairs = [(found[0], devices[0])]
+            skip = [pytest.mark.skip(reason="the suite file lists it for other devices only")]
+        params = [pytest.param(c, d, id=f"{cases.label(c)}-{d}", marks=skip) for c, d in pairs]
+        metafunc.parametrize(("case", "device"), params, indirect=True)
+
+    def _devices_for(self, marker: Marker) -> tuple[list[str], list[pytest.MarkDecorator]]:
+        """The devices for a test; or one that it wants, and the mark that says why it cannot."""
+        allowed = [name for name in self.devices if marker.allows(name)]
+        if marker.devices and not self._choices.devices:
+            allowed = [name for name in marker.devices if not self._registry.problem(name)]
+        if allowed or not marker.devices:
+            return allowed, []
+        wanted = marker.devices[0]
+        reason = (
+            "not in --kernbench-device" if self._choices.devices else self._registry.problem(wanted)
+        )
+        return [wanted], [pytest.mark.skip(reason=f"needs {wanted}: {reason}")]
+
+    def _cases(self, module: Path, kernel: str) -> list[Case]:
+        path = self._choices.suite or self._nearest_suite(module)
+        suite = self._suite(path)
+        if kernel not in suite:
+            # Someone's own file lists the kernels that they want run.
+            if self._choices.suite and kernel not in self._choices.kernels:
+                return []
+            raise UsageError(f"{path} has an {unknown('kernel', kernel, suite)}, or add it there")
+        size = self._choices.level, self._choices.max_size
+        self._counts[kernel] += suite[kernel].count(*size)
+        return suite[kernel].cases(*size) if self._counts.total() <= MOST_CASES else []
+
+    def _nearest_suite(self, module: Path) -> Path:
+        for folder in module.parents:
+            for name in _SUITE_NAMES:
+                if (folder / name).is_file():
+                    return folder / name
+            if folder == self._config.rootpath:
+                break
+        raise UsageError("found no suite.yaml; put one beside the test, or pass --kernbench-suite")
+
+    def _suite(self, path: Path) -> dict[str, KernelSuite]:
+        if path not in self._suites:
+            self._suites[path] = reader.read(path, self._registry.known_name)
+        return self._suites[path]

@@ -1,0 +1,48 @@
+"""Comparing the rows of one case with each other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Record = Mapping[str, Any]
+_CLEARLY_FASTER = 1.1
+
+
+def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
+    """Against the `numpy` row with the same arguments, on this device or else on the CPU.
+
+    Across devices wall times are compared: device time leaves out costs that NumPy's includes.
+    """
+    bases = [
+        peer
+        for peer in peers
+        if all(peer[key] == record[key] for key in ("shapes", "dtypes", "cache"))
+        and peer["device"] in (record["device"], "cpu")
+        and (
+            peer["name"] == "numpy"
+            or (peer["implementation"] == "numpy" and peer["name"] == record["name"])
+        )
+    ]
+    if not bases:
+        return None
+    base = min(bases, key=lambda peer: peer["device"] != record["device"])
+    alike = all(base[key] == record[key] for key in ("device", "clock"))
+    key = "time" if alike else "wall"
+    return float(base[key] / record[key])
+
+
+def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, float] | None:
+    """The implementation that dispatch should have picked, and by how much it wins."""
+    rivals: dict[str, float] = {
+        peer["implementation"]: peer["time"]
+        for peer in peers
+        if all(peer[key] == record[key] for key in ("device", "name", "clock", "timer"))
+    }
+    if record["target"] is None or not rivals:
+        return None
+    # The target is timed twice, under two names; its better time spares it a false charge.
+    own = min(record["time"], rivals.get(record["target"], math.inf))
+    best = min(rivals, key=rivals.__getitem__)
+    return (best, own / rivals[best]) if own > _CLEARLY_FASTER * rivals[best] else None

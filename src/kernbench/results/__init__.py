@@ -1,0 +1,1 @@
+"""Records of finished measurements: plain numbers in, plain numbers out."""

@@ -1,0 +1,71 @@
+"""What a row holds under `extra_info["kernbench"]`. docs/reference.md describes each field."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import median, quantiles
+from typing import Any
+
+FORMAT = 1
+KEPT_SAMPLES = 64
+
+
+@dataclass
+class Record:
+    """Times are seconds per call."""
+
+    kernel: str
+    device: str
+    implementation: str
+    timer: str
+    clock: str
+    cache: str
+    threads: int
+    seed: int
+    environment: str
+    error: float | None
+    checked_calls: int
+    shapes: list[list[int]]
+    dtypes: list[str]
+    redrawn: list[str]
+    time: float
+    spread: float
+    wall: float
+    device_time: float | None
+    samples: dict[str, list[float]]
+    first_call: float
+    warmup_calls: int
+    bytes: float
+    case: str = ""
+    name: str | None = None
+    target: str | None = None
+    flops: float | None = None
+    roofline: dict[str, Any] = field(default_factory=dict)
+    launches: float | None = None
+    span: float | None = None
+    host_bound: bool = False
+    breakdown: list[dict[str, Any]] = field(default_factory=list)
+    restored: str | None = None
+    threshold: float | None = None
+    budget: float | None = None
+    conditions: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    profile: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "checked": self.error is not None, **asdict(self)}
+
+
+def thinned(samples: Sequence[float]) -> list[float]:
+    """At most KEPT_SAMPLES, evenly spaced in time, to six digits."""
+    count = min(len(samples), KEPT_SAMPLES)
+    return [float(f"{samples[i * len(samples) // count]:.6g}") for i in range(count)]
+
+
+def spread(samples: Sequence[float]) -> float:
+    """Half the interquartile range, as a fraction of the median."""
+    if len(samples) < 2:
+        return 0.0
+    low, _, high = quantiles(samples, method="inclusive")
+    return (high - low) / 2 / median(samples)

@@ -1,0 +1,1 @@
+"""Suite files: the sizes and dtypes that each kernel is run at."""

@@ -1,0 +1,53 @@
+"""From a kernel's entry in the suite file to its cases."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernbench.suite.case import Case
+
+LEVELS = ("quick", "default", "full")
+DEVICE_AXIS = "device"
+Axes = dict[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class KernelSuite:
+    axes: Axes
+    extra: list[Axes] = field(default_factory=list)
+    levels: dict[str, Axes] = field(default_factory=dict)
+    sweep: tuple[str, ...] = ()
+    threshold: float | None = None
+    budget: float | None = None
+
+    def grids(self, level: str, max_size: int | None) -> list[Axes]:
+        main = self.axes | self.levels.get(level, {})
+        if max_size is not None and self.sweep:
+            return [main | dict.fromkeys(self.sweep, range(1, max_size + 1))]
+        if level == "quick" or max_size is not None:
+            return [main]
+        return [main, *(self.axes | grid for grid in self.extra)]
+
+    def count(self, level: str, max_size: int | None) -> int:
+        """How many cases there are at most, without making them."""
+        return sum(
+            math.prod(len(values) for name, values in grid.items() if name != DEVICE_AXIS)
+            for grid in self.grids(level, max_size)
+        )
+
+    def cases(self, level: str, max_size: int | None) -> list[Case]:
+        """Each point once, on every device that any of its grids allows."""
+        points: dict[str, tuple[dict[str, Any], tuple[str, ...] | None]] = {}
+        for grid in self.grids(level, max_size):
+            axes = {name: values for name, values in grid.items() if name != DEVICE_AXIS}
+            for values in itertools.product(*axes.values()):
+                point = dict(zip(axes, values, strict=True))
+                devices = tuple(grid[DEVICE_AXIS]) if DEVICE_AXIS in grid else None
+                _, earlier = points.get(repr(point), (point, ()))
+                both = None if earlier is None or devices is None else (*earlier, *devices)
+                points[repr(point)] = point, both
+        return [Case(*point, self.threshold, self.budget) for point in points.values()]

@@ -1,0 +1,140 @@
+"""Reading and validating a suite file."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kernbench import units
+from kernbench.errors import UsageError, unknown
+from kernbench.suite import yaml_nodes
+from kernbench.suite.grid import DEVICE_AXIS, Axes, KernelSuite
+from kernbench.suite.yaml_nodes import at
+from kernbench.tensors import dtypes
+
+_KEYS = ("axes", "extra", "quick", "full", "sweep", "threshold", "budget")
+_RANGE_KEYS = ("from", "to", "step", "times")
+_NUMBERS_AS_TEXT = re.compile(r"\d+(\s*(,|\s|\.\.|-|:)\s*\d+)+,?")
+_RESERVED = ("get", "items", "keys", "values")
+_LARGEST_BOUND = 1 << 62
+
+
+def read(path: Path, device_name: Callable[[object], str]) -> dict[str, KernelSuite]:
+    """`device_name` spells a device's name properly, or refuses it."""
+    root = yaml_nodes.load(path)
+    if root is None:
+        raise UsageError(f"{path} is empty; list a kernel, as in 'softmax: {{axes: {{n: [8]}}}}'")
+    kernels = yaml_nodes.mapping(root, "kernel names, each followed by a colon and its axes")
+    return {name: _kernel(node, device_name) for name, node in kernels.items()}
+
+
+def _kernel(node: yaml.Node, device_name: Callable[[object], str]) -> KernelSuite:
+    entry = yaml_nodes.mapping(node, "a kernel's entry, such as '{axes: {n: [8, 1000]}}'", _KEYS)
+    if "axes" not in entry:
+        with at(node):
+            raise UsageError("this kernel has no axes; add one, as in 'axes: {n: [8, 1000]}'")
+    axes = _axes(entry["axes"], None, device_name)
+    known = [*(name for name in axes if name != DEVICE_AXIS), DEVICE_AXIS]
+    extra = yaml_nodes.items(entry["extra"]) if "extra" in entry else []
+    sweep = yaml_nodes.items(entry["sweep"]) if "sweep" in entry else []
+    return KernelSuite(
+        axes,
+        extra=[_axes(grid, known, device_name) for grid in extra],
+        levels={n: _axes(entry[n], known, device_name) for n in ("quick", "full") if n in entry},
+        sweep=tuple(_swept_axis(name, axes) for name in sweep),
+        threshold=_quantity(entry, "threshold", units.parse_fraction),
+        budget=_quantity(entry, "budget", units.parse_seconds),
+    )
+
+
+def _axes(node: yaml.Node, known: list[str] | None, device_name: Callable[[object], str]) -> Axes:
+    axes: Axes = {}
+    for name, values in yaml_nodes.mapping(node, "axes, such as '{n: [8, 1000]}'", known).items():
+        with at(values):
+            if not name.isidentifier() or name.startswith("_") or name in _RESERVED:
+                raise UsageError(f"{name!r} cannot name an axis; use a name such as n, then ': '")
+        spell = {"dtype": dtypes.canonical_name, DEVICE_AXIS: device_name}.get(name)
+        if isinstance(values, yaml.MappingNode) and spell is None:
+            axes[name] = _range(values)
+        else:
+            axes[name] = _listed(name, values, spell)
+    return axes
+
+
+def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -> list[Any]:
+    listed: list[Any] = []
+    for item in yaml_nodes.items(node):
+        with at(item):
+            if isinstance(item, yaml.MappingNode) and spell is None:
+                part = _range(item)
+                if len(part) > 10**6:
+                    raise UsageError(f"this range has {len(part):,} values; give it a larger step")
+                listed += part
+                continue
+            value = yaml_nodes.value(item)
+            _refuse_misread_numbers(item, value)
+            listed.append(spell(value) if spell else value)
+    with at(node):
+        if not listed or (listed == [None] and not isinstance(node, yaml.SequenceNode)):
+            raise UsageError(f"axis {name!r} has no values; list at least one")
+        words = [value for value in listed if isinstance(value, str)]
+        if words and any(type(value) in (int, float) for value in listed):
+            raise UsageError(f"axis {name!r} mixes numbers with {words[0]!r}; write it in digits")
+    return listed
+
+
+def _refuse_misread_numbers(node: yaml.Node, value: Any) -> None:
+    if node.value and isinstance(node, yaml.ScalarNode) and not node.style:
+        if isinstance(value, str) and _NUMBERS_AS_TEXT.fullmatch(value):
+            raise UsageError(
+                f"{value!r} is not one number; write a list, [1, 8], or a range, {{from: 1, to: 8}}"
+            )
+        if re.fullmatch(r"0\d\d", node.value):
+            raise UsageError(
+                f"{node.value!r} looks like part of a number such as 1,000; write 1000 or 1_000"
+            )
+
+
+def _range(node: yaml.Node) -> Sequence[int]:
+    given = yaml_nodes.mapping(node, "a range, such as '{from: 1, to: 1000}'", _RANGE_KEYS)
+    bounds = {key: yaml_nodes.value(item) for key, item in given.items()}
+    with at(node):
+        for key, bound in bounds.items():
+            if type(bound) is not int or abs(bound) >= _LARGEST_BOUND:
+                raise UsageError(f"{key} is {bound!r}; a range takes whole numbers")
+        if not {"from", "to"} <= bounds.keys() or {"step", "times"} <= bounds.keys():
+            raise UsageError("a range needs from and to, and at most one of step and times")
+        first, last, step, times = (bounds.get(key) for key in _RANGE_KEYS)
+        assert isinstance(first, int)
+        assert isinstance(last, int)
+        if first > last or (step is not None and step < 1):
+            raise UsageError("this range is empty; make from <= to, and step 1 or more")
+        if times is None:
+            return range(first, last + 1, step or 1)
+        if times < 2 or first < 1:
+            raise UsageError("a range with times needs times of 2 or more, and from of 1 or more")
+        powers = range(math.floor(math.log(last / first, times)) + 2)
+        return [size for power in powers if (size := first * times**power) <= last]
+
+
+def _swept_axis(node: yaml.Node, axes: Axes) -> str:
+    sizes = [name for name, values in axes.items() if type(values[0]) is int]
+    name = node.value if isinstance(node, yaml.ScalarNode) else "(a collection)"
+    with at(node):
+        if name not in sizes:
+            raise UsageError(unknown("axis of sizes to sweep", name, sizes))
+    return str(name)
+
+
+def _quantity(
+    entry: dict[str, yaml.Node], key: str, parse: Callable[[object, str], float]
+) -> float | None:
+    if key not in entry:
+        return None
+    with at(entry[key]):
+        return parse(yaml_nodes.value(entry[key]), key)

@@ -1,0 +1,44 @@
+"""Values that mark memory which a kernel must write, or must leave alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.tensors import dtypes
+from kernbench.tensors.dtypes import DType, Host
+
+_INFINITY_BITS = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0xFF << 23}
+
+
+def poison(dtype: DType, turn: int) -> Host:
+    """A 0-d value to fill outputs with. No result equals it on two turns running.
+
+    Floats get NaN, then huge values of each sign, which `fmax` and `fmin` cannot shrug off.
+    """
+    if dtype.kind == "b":
+        return np.array(turn % 2 == 0)
+    if turn % 3 == 0 and dtypes.is_inexact(dtype):
+        return _signalling_nan(dtype, 0)
+    return repeated_byte(dtype, (0xA5, 0x7B, 0xFB)[turn % 3])
+
+
+def guard(dtype: DType, serial: int) -> Host:
+    """A 0-d value for the bands around one array.
+
+    Neighbours' guards differ, so that copying one over another shows.
+    """
+    if dtypes.is_inexact(dtype):
+        return _signalling_nan(dtype, 1 + serial % 60)
+    return repeated_byte(dtype, 0xB1 + serial % 60)
+
+
+def repeated_byte(dtype: DType, byte: int) -> Host:
+    return np.full(dtype.itemsize, byte, np.uint8).view(dtype).reshape(())
+
+
+def _signalling_nan(dtype: DType, payload: int) -> Host:
+    """Arithmetic changes a signalling NaN's bits, so even `y += 0` leaves a trace."""
+    real = dtypes.real_part(dtype)
+    bits = _INFINITY_BITS.get(real.name, 0x7FF << 52) + 1 + payload
+    parts = dtype.itemsize // real.itemsize
+    return np.full(parts, bits, f"u{real.itemsize}").view(dtype).reshape(())

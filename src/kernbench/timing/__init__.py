@@ -1,0 +1,1 @@
+"""Measuring a kernel. docs/timing.md explains the method."""

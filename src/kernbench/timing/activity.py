@@ -1,0 +1,84 @@
+"""Arithmetic on a trace of GPU activity. Times are in the trace's own ticks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
+
+from kernbench.timing.timer import TimerUnfit
+
+MARK = "kernbench_mark"
+# Within this, a disagreement between the clocks is the jitter of the marks themselves.
+_CLOCKS_AGREE = 0.003
+
+
+class Activity(NamedTuple):
+    """One kernel, copy or memset."""
+
+    start: int
+    end: int
+    name: str
+
+
+@dataclass(frozen=True)
+class TracedCall:
+    """One call, in seconds. `parts` has the count and total time of each kind of launch."""
+
+    busy: float
+    span: float
+    parts: dict[str, tuple[int, float]]
+
+    @property
+    def launches(self) -> int:
+        return sum(count for count, _ in self.parts.values())
+
+
+def calls(trace: Iterable[Activity], count: int, marks_apart_ns: int) -> list[TracedCall]:
+    """Split a trace in which a pair of marks encloses each of `count` calls.
+
+    `marks_apart_ns` is the time from the first mark to the last by the GPU's own clock. It sets
+    the length of a tick, which is not 1 ns once another profiler has given CUPTI its clock.
+    """
+    ordered = sorted(trace)
+    marks = [index for index, activity in enumerate(ordered) if activity.name == MARK]
+    if len(marks) != 2 * count or any(not 0 < a.start <= a.end for a in ordered):
+        raise TimerUnfit("the activity trace lost records")
+    ticks = ordered[marks[-1]].start - ordered[marks[0]].start
+    if ticks <= 0 or marks_apart_ns <= 0:
+        raise TimerUnfit("the activity trace's clock could not be verified")
+    scale = marks_apart_ns / ticks
+    if abs(scale - 1) < _CLOCKS_AGREE + 1500 / marks_apart_ns:
+        scale = 1.0
+    pairs = zip(marks[::2], marks[1::2], strict=True)
+    return [_summarise(ordered[opening + 1 : closing], scale * 1e-9) for opening, closing in pairs]
+
+
+def busy_ticks(activities: Iterable[Activity]) -> int:
+    """The union of the intervals: overlap on several streams counts once, gaps not at all."""
+    total = reached = 0
+    for start, end, _ in sorted(activities):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
+
+
+def breakdown(traced: Sequence[TracedCall]) -> list[tuple[str, float, float]]:
+    """Name, launches per call and median seconds per call of each kind, in launch order."""
+    names = dict.fromkeys(name for call in traced for name in call.parts)
+    rows = []
+    for name in names:
+        counts, seconds = zip(*(call.parts.get(name, (0, 0.0)) for call in traced), strict=True)
+        rows.append((name, sum(counts) / len(counts), median(seconds)))
+    return rows
+
+
+def _summarise(activities: Sequence[Activity], tick: float) -> TracedCall:
+    durations: defaultdict[str, list[int]] = defaultdict(list)
+    for start, end, name in activities:
+        durations[name].append(end - start)
+    span = max(a.end for a in activities) - activities[0].start if activities else 0
+    parts = {name: (len(ticks), sum(ticks) * tick) for name, ticks in durations.items()}
+    return TracedCall(busy_ticks(activities) * tick, span * tick, parts)

@@ -1,0 +1,24 @@
+"""What timing one implementation yields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernbench.timing.activity import TracedCall
+
+
+@dataclass
+class Measurement:
+    """Samples are seconds per call."""
+
+    timer: str
+    wall: list[float]
+    calls_per_sample: int
+    warm_up_calls: int
+    restoring: str | None
+    device: list[float] = field(default_factory=list)
+    traced: list[TracedCall] = field(default_factory=list)
+    conditions: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    profile: str | None = None

@@ -1,0 +1,144 @@
+"""When warm-up ends and when sampling stops. Only timers and a clock come in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from kernbench.settings import Settings
+from kernbench.timing.timer import Timer, TimerUnfit
+
+Clock = Callable[[], float]
+
+_SAMPLE_SECONDS = 1e-4
+_TURN_SECONDS = 4e-3
+_LONG_CALL = 0.05
+_WARM_UP_LIMIT = 0.5
+_STILL_FALLING = 0.97
+_DRIFT = 1.25
+_PRECISION = 0.005
+_ENOUGH_FOR_AN_INTERVAL = 8
+_MOST_SAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds of wall time: the least to warm up and sample for, and the most to sample for."""
+
+    warm_up: float
+    least: float
+    most: float
+
+
+# A CPU shared with others changes speed within milliseconds; a GPU does not.
+HOST_PACE = Pace(warm_up=0.005, least=0.04, most=0.07)
+ACCELERATOR_PACE = Pace(warm_up=0.001, least=0.002, most=0.01)
+
+
+@dataclass
+class Series:
+    """The samples of one timer."""
+
+    timer: Timer
+    call_seconds: float
+    samples: list[float] = field(default_factory=list)
+    warm_up_calls: int = 0
+    spent: float = 0.0
+    steady: bool = True
+    unfit: str | None = None
+    restarts: int = 0
+
+
+def warm_up(series: Series, settings: Settings, pace: Pace, clock: Clock) -> None:
+    """Call until times stop falling, and size the samples. The first call is long past."""
+    timer = series.timer
+    if settings.warmup is not None:
+        if settings.warmup:
+            timer.resize(settings.warmup, exactly=True)
+            series.call_seconds = median(timer.take(settings.warmup // timer.calls))
+        series.warm_up_calls = settings.warmup
+    elif series.call_seconds < _LONG_CALL:
+        limit = _WARM_UP_LIMIT if settings.max_time is None else settings.max_time / 2
+        start, best = clock(), math.inf
+        while True:
+            timer.resize(_calls_per_sample(series.call_seconds))
+            window = timer.take(3 if series.call_seconds < _TURN_SECONDS / 8 else 1)
+            series.warm_up_calls += len(window) * timer.calls
+            series.call_seconds, elapsed = median(window), clock() - start
+            settled = series.call_seconds >= _STILL_FALLING * best and elapsed >= pace.warm_up
+            if settled or elapsed >= limit:
+                break
+            best = min(best, series.call_seconds)
+    calls = _calls_per_sample(series.call_seconds)
+    if settings.repeat is None:
+        timer.resize(calls)
+    else:
+        most = max(1, min(calls, settings.repeat // 30))
+        timer.resize(next(n for n in range(most, 0, -1) if settings.repeat % n == 0), exactly=True)
+
+
+def sample(racers: Sequence[Series], settings: Settings, pace: Pace, clock: Clock) -> None:
+    """Sample in short turns, so that a change in the machine's speed meets every racer."""
+    while waiting := [(s, n) for s in racers if (n := _next_turn(s, settings, pace))]:
+        for series, count in waiting:
+            start = clock()
+            try:
+                series.samples += series.timer.take(count)
+            except TimerUnfit as reason:
+                series.unfit = str(reason)
+            series.spent += clock() - start
+
+
+def median_margin(samples: Sequence[float]) -> float:
+    """Half the median's 95% interval, from order statistics, as a fraction of the median."""
+    count = len(samples)
+    if count < _ENOUGH_FOR_AN_INTERVAL:
+        return math.inf
+    ordered, below = sorted(samples), max(0, math.floor((count - 1.96 * math.sqrt(count)) / 2))
+    middle = median(ordered)
+    return (ordered[-1 - below] - ordered[below]) / 2 / middle if middle > 0 else 0.0
+
+
+def _calls_per_sample(call_seconds: float) -> int:
+    return max(1, round(_SAMPLE_SECONDS / max(call_seconds, 1e-9)))
+
+
+def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
+    """How many samples to take next: 0 when there are enough."""
+    taken, timer = len(series.samples), series.timer
+    if series.unfit:
+        return 0
+    each = series.spent / taken if taken else max(series.call_seconds * timer.calls, 5e-5)
+    turn = max(1, round(min(_TURN_SECONDS, pace.least) / max(each, 1e-6)))
+    if settings.repeat is not None:
+        return min(turn, settings.repeat // timer.calls - taken)
+    turn = turn if taken else min(turn, _ENOUGH_FOR_AN_INTERVAL)
+    budget = settings.max_time
+    if budget is None:
+        # Slower kernels need longer for the same number of samples.
+        budget = max(pace.most, min(1.0, series.call_seconds * pace.most / 1e-3))
+    if taken < settings.min_rounds:
+        return turn if series.spent < budget else min(turn, settings.min_rounds - taken)
+    enough = series.spent >= budget or taken >= _MOST_SAMPLES
+    if not enough and (series.spent < pace.least or median_margin(series.samples) > _PRECISION):
+        return turn
+    return turn if _restart_after_drift(series, settings) else 0
+
+
+def _restart_after_drift(series: Series, settings: Settings) -> bool:
+    """Early samples far slower than late ones were warm-up after all."""
+    third = len(series.samples) // 3
+    if third < 3:
+        return False
+    early, late = median(series.samples[:third]), median(series.samples[-third:])
+    series.steady = early <= _DRIFT * late and late <= _DRIFT * early
+    exact_counts = settings.warmup is not None or settings.max_time is not None
+    if early <= _DRIFT * late or series.restarts or exact_counts:
+        return False
+    series.restarts += 1
+    series.warm_up_calls += 2 * third * series.timer.calls
+    series.spent *= 1 - 2 * third / len(series.samples)
+    del series.samples[: 2 * third]
+    return True

@@ -1,0 +1,31 @@
+"""Fixing the number of threads that BLAS, OpenMP, Numba and PyTorch use."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+@contextmanager
+def fixed(count: int) -> Iterator[None]:
+    """Applies to the libraries loaded so far, and puts their settings back afterwards."""
+    with ExitStack() as stack:
+        # These two are asked first, as they would report the limit set through OpenMP below.
+        for name in ("torch", "numba"):
+            if library := sys.modules.get(name):
+                stack.callback(library.set_num_threads, library.get_num_threads())
+                most = library.config.NUMBA_NUM_THREADS if name == "numba" else count
+                library.set_num_threads(min(count, most))
+        stack.enter_context(_controller(len(sys.modules)).limit(limits=count))
+        yield
+
+
+@lru_cache(maxsize=1)
+def _controller(modules_loaded: int) -> Any:
+    """Finding the thread pools takes milliseconds, so it is redone only after an import."""
+    return ThreadpoolController()

@@ -1,0 +1,95 @@
+"""A bound implementation as the timers see it: calls to make, and what to undo between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from kernbench.binding import Binding
+from kernbench.tensors import chunks, frameworks, slots
+from kernbench.tensors.slots import Slot
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+# Half of a small L1, so that a restored copy is as warm as the one buffer would be.
+_ROTATION_BYTES = 16 << 10
+_MOST_COPIES = 64
+
+
+class Workload:
+    def __init__(self, binding: Binding, flush: Callable[[], None] | None) -> None:
+        self.binding = binding
+        self.synchronize = binding.device.synchronize
+        self.cold = flush is not None
+        self._flush = flush
+        binding.load(0)
+        self._pristine = {
+            slot: binding.writer(slot).clone(binding.arrays[slot])
+            for slot in binding.arguments.in_place
+        }
+        self._rotation = [binding.arrays]
+        if self._pristine and self._can_rotate():
+            self._rotation = self._copies()
+        self._restores = [
+            partial(binding.writer(slot).assign, arrays[slot], pristine)
+            for arrays in self._rotation
+            for slot, pristine in self._pristine.items()
+        ]
+        self.arguments: list[Call] = [
+            binding.arguments.with_arrays(arrays.__getitem__) for arrays in self._rotation
+        ]
+        self.calls = [partial(binding.fn, *args, **kwargs) for args, kwargs in self.arguments]
+
+    @property
+    def needs_reset(self) -> bool:
+        return self.cold or bool(self._restores)
+
+    @property
+    def restoring(self) -> str | None:
+        """How an in-place kernel gets its inputs back, for the row."""
+        if not self._restores:
+            return None
+        return "singly" if len(self.calls) == 1 else f"{len(self.calls)} copies"
+
+    def reset(self) -> None:
+        """Restore, then flush: restoring would warm the cache again."""
+        for restore in self._restores:
+            restore()
+        if self._flush:
+            self._flush()
+        if self.needs_reset:
+            self.synchronize()
+
+    def _can_rotate(self) -> bool:
+        binding, arguments = self.binding, self.binding.arguments
+        return (
+            not self.cold
+            and binding.device.kind == "cpu"
+            and binding.implementation.prepare is None
+            and 0 < 2 * sum(slot.nbytes for slot in arguments.in_place) <= _ROTATION_BYTES
+            and all(
+                _is_dense(s) and not slots.overlapping(s, arguments.slots) for s in self._pristine
+            )
+        )
+
+    def _copies(self) -> list[dict[Slot, Any]]:
+        binding = self.binding
+        fitting = min(_MOST_COPIES, _ROTATION_BYTES // sum(slot.nbytes for slot in self._pristine))
+        rotation = [
+            binding.arrays | {s: binding.writer(s).clone(a) for s, a in self._pristine.items()}
+            for _ in range(1 << (fitting.bit_length() - 1))
+        ]
+        # A kernel that has kept the first buffer's address would run on, and drift, there.
+        args, kwargs = binding.arguments.with_arrays(rotation[0].__getitem__)
+        binding.fn(*args, **kwargs)
+        follows_its_arguments = all(
+            chunks.same_bits(frameworks.to_host(binding.arrays[slot]), frameworks.to_host(pristine))
+            for slot, pristine in self._pristine.items()
+        )
+        return rotation if follows_its_arguments else [binding.arrays]
+
+
+def _is_dense(slot: Slot) -> bool:
+    """Whether a clone has the same strides."""
+    return slot.layout is not None and slot.layout.extent[1] - slot.layout.address == slot.nbytes
