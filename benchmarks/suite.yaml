@@ -23,8 +23,13 @@ vsquare: *vector
 vexp: *vector
 vsigmoid: *vector
 vtanh: *vector
-hsum: *vector
-hmax: *vector
+
+hsum: &reduction
+  axes: {n: [8, 1000], dtype: float32}
+  sweep: n
+  quick: {n: 1000}
+  full: {n: [1, 8, 30, 100, 300, 1000, 65536, 1048576, 16777216, 67108864]}
+hmax: *reduction
 
 relu: &relu
   axes: {n: [100, 1000], dtype: float32}

@@ -21,5 +21,5 @@ def test_matmul_chain(kernbench, tensors, case):
     x = tensors.uniform((2, 2), -2, 2, dtype=case.dtype)
     # A rotation neither grows nor shrinks x, however many steps there are.
     cos, sin = math.cos(1), math.sin(1)
-    y = tensors.constant(tensors.from_numpy(np.array([[cos, -sin], [sin, cos]]), dtype=case.dtype))
+    y = tensors.from_numpy(np.array([[cos, -sin], [sin, cos]]), dtype=case.dtype)
     kernbench(kb.kernels.matmul_chain, x, y, kwargs={"steps": case.steps}, clock="wall")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from kernbench.kernels.elementwise import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu import functions
 from kernbench.kernels.support.cpu.bounds import can_map
-from kernbench.kernels.support.cpu.compiler import FLOAT, LARGE, Compiled, inline, share
+from kernbench.kernels.support.cpu.compiler import FLOAT, LARGE, NOTHING, Compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import (
     LANES,
     Lanes,
@@ -31,19 +32,21 @@ _BEYOND_CACHE = 1 << 22
 """An output of this many elements would not stay in cache, so it is not fetched to be written."""
 
 
-def _compile(formula: Callable[[Lanes, Lanes], Lanes], *, reads_y: bool) -> Compiled:
-    """The loop for `formula(x, y)`, or for `formula(x, a)` where there is no array y."""
+def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
+    """The loop for `formula(x, y)`, where y is an array, a number or nothing."""
+    is_array, is_number = y_type == VIEW, y_type == FLOAT
 
-    def loop(x: View, y: View, a: float, out: View, part: int, parts: int) -> bool:
+    def loop(x: View, y: Any, out: View, part: int, parts: int) -> bool:
         def result(i: int, count: int) -> Lanes:
-            second = load(y.data, i, count, 0.0) if reads_y else splat(a)
+            second = load(y.data, i, count, 0.0) if is_array else splat(y if is_number else 0.0)
             return formula(load(x.data, i, count, 0.0), second)
 
-        if not can_map(x, out) or (reads_y and not can_map(y, out)):
+        if not can_map(x, out) or (is_array and not can_map(y, out)):
             return False
         i, stop = share(out.size, LANES, part, parts)
         target = address(out.data)
-        if out.size >= _BEYOND_CACHE and target != address(x.data) and target != address(y.data):
+        in_place = target == address(x.data) or (is_array and target == address(y.data))
+        if out.size >= _BEYOND_CACHE and not in_place:
             head = min(-(target // 4 + i) % LANES, stop - i)
             store(out.data, i, head, result(i, head))
             i += head
@@ -60,17 +63,17 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], *, reads_y: bool) -> Comp
             store(out.data, i, stop - i, result(i, stop - i))
         return True
 
-    # Numba names its cache files after this, and processes that share a file can mix them up.
-    loop.__qualname__ = f"map{formula.__name__}_{'arrays' if reads_y else 'array'}"
-    return Compiled(loop, (VIEW, VIEW, FLOAT, VIEW))
+    # A cache file for each formula: processes that write to one at once can mix its entries up.
+    loop.__qualname__ = f"map{formula.__name__}_{'arrays' if is_array else 'array'}"
+    return Compiled(loop, (VIEW, y_type, VIEW))
 
 
 def _binary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
-    loop = _compile(formula, reads_y=True)
+    loop = _compile(formula, VIEW)
 
     def binary(x: Array, y: Array, *, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if (loop.entry if x.size < LARGE else loop.threaded)(x, y, 0.0, out, 0, 1):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, y, out, 0, 1):
             return out
         return declined(shapes.binary, general, x, y, into=into)
 
@@ -78,11 +81,11 @@ def _binary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Func
 
 
 def _with_scalar(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
-    loop = _compile(formula, reads_y=False)
+    loop = _compile(formula, FLOAT)
 
     def with_scalar(x: Array, *, a: float, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if (loop.entry if x.size < LARGE else loop.threaded)(x, x, a, out, 0, 1):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, a, out, 0, 1):
             return out
         return declined(shapes.with_scalar, general, x, a=a, into=into)
 
@@ -90,11 +93,11 @@ def _with_scalar(formula: Callable[[Lanes, Lanes], Lanes], general: Function) ->
 
 
 def _unary(formula: Callable[[Lanes, Lanes], Lanes], general: Function) -> Function:
-    loop = _compile(formula, reads_y=False)
+    loop = _compile(formula, NOTHING)
 
     def unary(x: Array, *, into: Array = None) -> Array:
         out = np.empty_like(x) if into is None else into
-        if (loop.entry if x.size < LARGE else loop.threaded)(x, x, 0.0, out, 0, 1):
+        if (loop.entry if x.size < LARGE else loop.threaded)(x, None, out, 0, 1):
             return out
         return declined(shapes.unary, general, x, into=into)
 

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -18,6 +19,7 @@ LARGE = 1 << 20
 
 # Types of parameters. Compiled.entry converts the first three, and trusts that INDICES fits.
 BOOLEAN, INTEGER, FLOAT, INDICES = numba.boolean, numba.intp, numba.float32, numba.int64[::1]
+NOTHING = numba.none
 
 # Kernels allocate nothing, so they need no reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -45,28 +47,41 @@ class Compiled:
     def __init__(self, function: Callable[..., bool], parameters: tuple[Any, ...]) -> None:
         self._function = function
         self._signature = BOOLEAN(*parameters, INTEGER, INTEGER)
+        self._dispatchers: list[Any] = []
         self.entry: Callable[..., bool] = self._compile_and_run
         """After the first call the machine code itself, without Numba's search for a signature."""
 
-    @functools.cached_property
-    def dispatcher(self) -> Any:
-        """Numba's own object, which has `inspect_asm`."""
-        jit = functools.partial(numba.njit, self._signature, nogil=True, **_OPTIONS)
+    def _compile(self, *, nogil: bool) -> Callable[..., bool]:
+        original = self._function
+        function = FunctionType(
+            original.__code__, original.__globals__, closure=original.__closure__
+        )
+        # Numba names its cache files after this, and does not tell options apart within one.
+        function.__qualname__ = original.__qualname__ + ("_nogil" if nogil else "")
+        jit = functools.partial(numba.njit, self._signature, nogil=nogil, **_OPTIONS)
         try:
-            return jit(cache=True)(self._function)
+            dispatcher = jit(cache=True)(function)
         except RuntimeError:  # No folder is writable, so compile in every process.
-            return jit()(self._function)
+            dispatcher = jit()(function)
+        self._dispatchers.append(dispatcher)  # It owns the machine code.
+        entry: Callable[..., bool] = dispatcher.get_overload(self._signature)
+        return entry
 
     def _compile_and_run(self, *args: Any) -> bool:
-        entry: Callable[..., bool] = self.dispatcher.get_overload(self._signature)
-        self.entry = entry
-        return entry(*args)
+        self.entry = self._compile(nogil=False)
+        return self.entry(*args)
+
+    @functools.cached_property
+    def _without_gil(self) -> Callable[..., bool]:
+        """Compiled apart, since releasing the GIL would add a tenth to a short call."""
+        return self._compile(nogil=True)
 
     def threaded(self, *args: Any) -> bool:
         """As `entry`, with the share divided among as many threads as Numba is set to use."""
+        entry = self._without_gil
         if (threads := numba.get_num_threads()) == 1:
-            return self.entry(*args)
-        entry, (*given, part, parts) = self.dispatcher.get_overload(self._signature), args
+            return entry(*args)
+        *given, part, parts = args
         own, *rest = [(*given, part * threads + each, parts * threads) for each in range(threads)]
         others = [_pool(os.getpid()).submit(entry, *call) for call in rest]
         return all([entry(*own), *(other.result() for other in others)])
