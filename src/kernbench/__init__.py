@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernbench.suite.case import Case
     from kernbench.tensors.factory import Tensors
 
+__version__ = "0.1.0"
 __all__ = [
     "AccuracyError",
     "Case",
@@ -50,8 +51,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "kernels":
         return import_module("kernbench.kernels")
-    if name == "__version__":
-        return import_module("importlib.metadata").version("kernbench")
     if name not in _HOMES:
         raise AttributeError(f"module 'kernbench' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"kernbench.{_HOMES[name]}"), name)

@@ -27,7 +27,7 @@ def describe(device: Device, threads: int) -> dict[str, Any]:
         "tf32": _tf32() if device.kind == "cuda" else None,
         "versions": {
             "python": platform.python_version(),
-            "kernbench": _own_version(),
+            "kernbench": kernbench.__version__,
             **{name: str(version) for name, version in loaded.items() if version},
         },
     }
@@ -40,11 +40,6 @@ def key(environment: dict[str, Any]) -> str:
 @cache
 def _device_facts(device: Device) -> dict[str, Any]:
     return {"hardware": device.name, "driver": None, **device.describe()}
-
-
-@cache
-def _own_version() -> str:
-    return str(kernbench.__version__)
 
 
 def _tf32() -> dict[str, bool]:

@@ -153,7 +153,7 @@ def _c_value(position: int, value: Any, ctype: Any) -> Any:
         return layout.address
     is_real = np.dtype(ctype).kind == "f"
     if is_array or not (is_real or np.asarray(value).dtype.kind in "biu"):
-        raise UsageError(f"argument {position} is a {np.dtype(ctype)} in C; pass such a number")
+        raise UsageError(f"argument {position} is {np.dtype(ctype)} in C; pass such a number")
     if not is_real and ctype(int(value)).value != value:
         raise UsageError(f"argument {position}, {value}, does not fit C's {np.dtype(ctype)}")
     return float(value) if is_real else int(value)

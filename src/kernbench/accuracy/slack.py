@@ -20,7 +20,7 @@ from kernbench.tensors.ledger import Role
 from kernbench.tensors.slots import Slot
 
 # One try can leave an output almost unmoved by chance; among millions of outputs, several can.
-_TRIES = 16
+_TRIES = 20
 _TRIES_BEFORE_SUMMATION = 4
 _EXPONENTS = 2200
 
@@ -83,7 +83,11 @@ class Slack:
         # Whole numbers are held exactly, so `x >= 3` has no excuse to differ from `x > 3`.
         hold_whole = self._has_whole_numbers and attempt % 4 >= 2
         smooth_only = self._has_whole_numbers and not hold_whole
-        results = self._reference.varied(self._perturbation(attempt, hold_whole), self._expected)
+        variation = self._perturbation(attempt, hold_whole)
+        # One run in the kernel's precision can come out exact by luck, so later tries add more.
+        if attempt > _TRIES_BEFORE_SUMMATION and attempt % 2:
+            variation = _narrowing(variation, self._precision)
+        results = self._reference.varied(variation, self._expected)
         for index, result in enumerate(results or ()):
             expected, amount = self._expected[index], self.amounts[index]
             for span in chunks.spans(expected.size):
@@ -138,6 +142,10 @@ class Slack:
     def _scaled(self, index: int, change: Host, factor: float) -> Host:
         """An integer may land on the other side of a step, but no further."""
         return change * factor if self._expected[index].dtype.kind in "fc" else change.copy()
+
+
+def _narrowing(variation: Variation, precision: Precision) -> Variation:
+    return lambda slot, values: emulation.narrowed(variation(slot, values), precision)
 
 
 def _smallest_jump(expected: Host, precision: Precision) -> float:

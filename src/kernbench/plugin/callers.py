@@ -133,10 +133,12 @@ def _over_budget(record: Record) -> str | None:
 
 
 def _result(contest: Contest, lanes: list[Lane], records: list[Record]) -> Result:
-    times = [(record.time, record.wall) for record in records] or [()] * len(lanes)
     results = {
-        lane.binding.name: Result(lane.binding.name, lane.output, lane.checker.error, *timed)
-        for lane, timed in zip(lanes, times, strict=True)
+        lane.binding.name: Result(lane.binding.name, lane.output, lane.checker.error)
+        for lane in lanes
     }
+    for record in records:
+        name = record.implementation
+        results[name] = replace(results[name], time=record.time, wall=record.wall)
     first = TARGET if contest.kernel_name is not None else lanes[0].binding.name
     return replace(results[first], racers=results if contest.is_race else {})

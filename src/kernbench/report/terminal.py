@@ -182,4 +182,10 @@ def _lay_out(cells: Mapping[str, str], widths: Mapping[str, int]) -> Iterator[st
 
 def _wrap(text: str, indent: str) -> list[str]:
     following = " " * len(indent)
-    return textwrap.wrap(printable(text), WIDTH, initial_indent=indent, subsequent_indent=following)
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=following,
+        break_on_hyphens=False,
+    )

@@ -61,7 +61,8 @@ def _measurement(workload: Workload, series: Series) -> Measurement:
     measurement = Measurement(
         timer.name, series.samples, timer.calls, series.warm_up_calls, workload.restoring
     )
-    if not series.steady:
+    # On an accelerator this is mostly the host's launch cost, which wanders without harm.
+    if not series.steady and workload.binding.device.kind == "cpu":
         measurement.warnings.append("wall time drifted while it was sampled")
     return measurement
 

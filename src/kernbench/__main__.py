@@ -1,0 +1,3 @@
+from kernbench.cli import main
+
+raise SystemExit(main())

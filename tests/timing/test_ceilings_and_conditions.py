@@ -1,0 +1,62 @@
+import pytest
+
+from kernbench import cli
+from kernbench.devices import nvml
+from kernbench.devices.cpu import HOST
+from kernbench.results import roofline
+from kernbench.timing import ceilings, ceilings_cpu, conditions
+
+
+@pytest.mark.parametrize(
+    ("flops", "in_cache", "bound", "fraction"),
+    [
+        (None, False, "memory", 0.5),
+        (900, False, "compute", 0.9),
+        (100, True, "compute", 0.1),
+        (None, True, None, None),
+    ],
+)
+def test_the_nearer_ceiling_is_the_bound(flops, in_cache, bound, fraction):
+    placed = roofline.place(1.0, 50, flops, 100, 1000, in_cache)
+    assert placed == {"bound": bound, "fraction": fraction, "in_cache": in_cache}
+
+
+@pytest.mark.parametrize(
+    "damage", ["", "[]", '{"bandwidth": NaN, "flops": {}}', '{"bandwidth": 1}']
+)
+def test_ceilings_are_measured_once_unless_their_file_is_damaged(tmp_path, monkeypatch, damage):
+    def in_a_new_process(threads=1):
+        monkeypatch.setattr(ceilings, "_known", {})
+        return ceilings.of(HOST, threads).bandwidth
+
+    readings = iter([1.0, 2.0, 3.0])
+    monkeypatch.setenv("KERNBENCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(ceilings_cpu, "measure", lambda *_: (next(readings), {"float32": 9.0}))
+    assert [in_a_new_process(), in_a_new_process(), in_a_new_process(threads=2)] == [1, 1, 2]
+    ceilings.cache_file(HOST, 1).write_text(damage)
+    assert in_a_new_process() == 3
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        ({"cpu_wait": 0.01, "load": 9.0, "other_processes": 0, "throttled": []}, []),
+        ({"cpu_wait": None, "other_processes": None, "throttled": None}, []),
+        ({"cpu_wait": 0.5}, ["the CPU was busy: waited for a core 50% of the time"]),
+        ({"other_processes": 2}, ["2 other process(es) on this GPU"]),
+        ({"throttled": ["power cap"], "sm_mhz": 1965, "max_sm_mhz": 1980}, []),
+        (
+            {"throttled": nvml.throttles(0x45), "sm_mhz": 900, "max_sm_mhz": 1980},
+            ["the GPU was throttled to 900 of 1980 MHz: power cap, thermal (hardware)"],
+        ),
+    ],
+)
+def test_warnings(seen, expected):
+    assert conditions.warnings(seen) == expected
+
+
+def test_doctor(capsys):
+    assert cli.main(["doctor"]) == 0
+    printed = capsys.readouterr().out
+    for part in ("pytest-benchmark 5", "cpu: ", "timer: wall", "GB/s", "noise now", "cuda"):
+        assert part in printed
