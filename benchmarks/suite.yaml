@@ -58,9 +58,8 @@ gru_ht_part2: *gru_cell
 softmax:
   axes: {rows: [1, 10], n: [8, 1000], dtype: float32}
   sweep: n
-  extra: [{rows: 4096, n: 8192, device: cuda}]
   quick: {rows: 10, n: 1000}
-  full: {rows: [1, 2, 10, 2048], n: [1, 8, 30, 100, 300, 1000, 8192]}
+  full: {rows: [1, 2, 10, 4096], n: [1, 8, 30, 100, 300, 1000, 8192]}
 
 seqpool:
   axes: {sequences: 1, h: [10, 1000], w: 1000, pool: sum, dtype: float32}
@@ -78,20 +77,26 @@ matmul:
   quick: {m: 4}
   full: {m: [1, 2, 3, 4], k: [1, 8, 100, 1000], n: [1, 8, 100, 1000]}
 
+# Checking and tracing thousands of launches takes seconds on a GPU, so there the long runs of
+# the next four kernels wait for `full`.
+
 gru:
-  axes: {sequences: 3, steps: 5, ragged: true, frame: 128, dtype: [float32, float16]}
+  axes: {sequences: 3, steps: 5, ragged: true, frame: 128, dtype: float32}
   sweep: frame
-  extra: [{sequences: 64, steps: 100, ragged: false, frame: 128, dtype: float32}]
-  quick: {dtype: float32}
-  full: {frame: [8, 64, 100, 128, 256]}
+  extra:
+    - {sequences: 3, steps: 5, ragged: true, dtype: float16}
+    - {sequences: 64, steps: 100, ragged: false, device: cpu}
+  full: {sequences: [3, 64], steps: [5, 100], ragged: [true, false]}
 
 scale_chain: &chain
-  axes: {steps: 4000, dtype: float32}
+  axes: {steps: 100, dtype: float32}
   sweep: steps
-  quick: {steps: 100}
+  extra: [{steps: 4000, device: cpu}]
+  full: {steps: 4000}
 matmul_chain: *chain
 
 mlp:
-  axes: {layers: 1000, rows: 4, width: 16, dtype: float32}
+  axes: {layers: 100, rows: 4, width: 16, dtype: float32}
   sweep: layers
-  quick: {layers: 30}
+  extra: [{layers: 1000, device: cpu}]
+  full: {layers: 1000}

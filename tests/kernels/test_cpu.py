@@ -57,9 +57,13 @@ def test_outputs_larger_than_the_cache(misalignment):
     assert np.array_equal(memory, np.pad(x - y, (misalignment, 16 - misalignment)))
 
 
-def test_big_endian_arrays_are_not_read_as_native(tuned):
-    x = np.arange(3, dtype=">f4")
-    assert tuned("vsquare")(x).tolist() == [0, 1, 4]
+@pytest.mark.parametrize("name", ["vsquare", "gru"])
+@pytest.mark.parametrize("order", "<>")
+def test_an_explicit_byte_order(tuned, name, order):
+    args, params = host_call(name, 8, variant=3)
+    ordered = [array.astype(array.dtype.newbyteorder(order)) for array in args]
+    (expected,) = expected_outputs(name, args, params)
+    np.testing.assert_allclose(tuned(name)(*ordered, **params), expected, atol=1e-6)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")

@@ -12,7 +12,7 @@ from kernbench.kernels.support.cpu.compiler import FLOAT, INTEGER, compiled, inl
 from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
 from kernbench.kernels.support.cpu.sums import multiply
 from kernbench.kernels.support.cpu.view import VIEW, View
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cpu
 
 
 @compiled(VIEW, FLOAT, FLOAT, INTEGER, VIEW, VIEW)
@@ -85,18 +85,18 @@ def _run_layers(
     return states[-1]
 
 
-@guarded(shapes.scale_chain, peers.scale_chain)
+@on_cpu(shapes.scale_chain, peers.scale_chain)
 def scale_chain(x: Array, *, scale: float, bias: float, steps: int, into: Any) -> None:
     _scale_chain.sized(x.size * int(steps))(x, scale, bias, steps, *into, 0, 1)
 
 
-@guarded(shapes.matmul_chain, peers.matmul_chain)
+@on_cpu(shapes.matmul_chain, peers.matmul_chain)
 def matmul_chain(x: Array, y: Array, *, steps: int, into: Any) -> None:
     out, dx, dy = into
     out[...] = _run_layers(x, y, None, steps, dx, dy, None)
 
 
-@guarded(shapes.mlp, peers.mlp)
+@on_cpu(shapes.mlp, peers.mlp)
 def mlp(x: Array, weights: Array, biases: Array, *, into: Any) -> None:
     out, dx, dw, db = into
     db.fill(0)

@@ -7,7 +7,7 @@ import numpy as np
 from kernbench.kernels.elementwise import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
-from kernbench.kernels.support.guard import Function, guarded
+from kernbench.kernels.support.guard import Function, on_cuda
 
 _THREADS = 256
 _FORMULAS = (
@@ -26,7 +26,7 @@ def _map(formula: str, x: Array, y: Array, a: float, out: Array) -> None:
 
 
 def _binary(formula: str, general: Function) -> Function:
-    @guarded(shapes.binary, general, in_place=True)
+    @on_cuda(shapes.binary, general, in_place=True)
     def binary(x: Array, y: Array, *, into: Array) -> None:
         _map(formula, x, y, 0, into)
 
@@ -34,7 +34,7 @@ def _binary(formula: str, general: Function) -> Function:
 
 
 def _with_scalar(formula: str, general: Function) -> Function:
-    @guarded(shapes.with_scalar, general, in_place=True)
+    @on_cuda(shapes.with_scalar, general, in_place=True)
     def with_scalar(x: Array, *, a: float, into: Array) -> None:
         _map(formula, x, x, a, into)
 
@@ -42,7 +42,7 @@ def _with_scalar(formula: str, general: Function) -> Function:
 
 
 def _unary(formula: str, general: Function) -> Function:
-    @guarded(shapes.unary, general, in_place=True)
+    @on_cuda(shapes.unary, general, in_place=True)
     def unary(x: Array, *, into: Array) -> None:
         _map(formula, x, x, 0, into)
 
@@ -63,6 +63,6 @@ vsigmoid = _unary("Sigmoid", peers.vsigmoid)
 vtanh = _unary("Tanh", peers.vtanh)
 
 
-@guarded(shapes.relu_grad, peers.relu_grad, in_place=True)
+@on_cuda(shapes.relu_grad, peers.relu_grad, in_place=True)
 def relu_grad(out: Array, dout: Array, *, into: Array) -> None:
     _map("ReluGrad", out, dout, 0, into)

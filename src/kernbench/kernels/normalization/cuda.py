@@ -7,7 +7,7 @@ import numpy as np
 from kernbench.kernels.normalization import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width, power_of_two
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.libraries import cupy
 
 _WARP = 32
@@ -23,7 +23,7 @@ SOURCE = Source(
 )
 
 
-@guarded(shapes.softmax, peers.softmax, in_place=True)
+@on_cuda(shapes.softmax, peers.softmax, in_place=True)
 def softmax(x: Array, *, into: Array) -> None:
     if not x.size:
         return

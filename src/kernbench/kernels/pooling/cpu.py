@@ -12,7 +12,7 @@ from kernbench.kernels.support.cpu.compiler import FLOAT, INDICES, compiled, sha
 from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
 from kernbench.kernels.support.cpu.sums import accumulate, rows_per_pass, total
 from kernbench.kernels.support.cpu.view import VIEW, View
-from kernbench.kernels.support.guard import declined, guarded
+from kernbench.kernels.support.guard import declined, on_cpu
 from kernbench.kernels.support.offsets import Offsets, on_host
 
 
@@ -59,7 +59,7 @@ def _each(x: View, offsets: Array, power: float, out: View, part: int, parts: in
     return True
 
 
-@guarded(shapes.seqpool, peers.seqpool)
+@on_cpu(shapes.seqpool, peers.seqpool)
 def _ragged(x: Array, *, pool_type: str, offsets: Offsets, into: Array) -> None:
     _each.sized(x.size)(x, on_host(offsets), POWERS[pool_type], into, 0, 1)
 

@@ -10,7 +10,7 @@ from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.offsets import on_device
 from kernbench.kernels.support.cuda.source import Source, ceil_div
 from kernbench.kernels.support.cuda.strips import LAYOUTS, THREADS, choose_strips
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.libraries import cupy
 from kernbench.kernels.support.offsets import Offsets
 
@@ -19,7 +19,7 @@ _ONE_BLOCK = 1 << 15
 SOURCE = Source(__file__, "seqpool.cu", (f"pool<{width}, {across}>" for width, across in LAYOUTS))
 
 
-@guarded(shapes.seqpool, peers.seqpool)
+@on_cuda(shapes.seqpool, peers.seqpool)
 def seqpool(x: Array, *, pool_type: str = "sum", offsets: Offsets = None, into: Array) -> None:
     power, (rows, columns) = POWERS[pool_type], x.shape
     if offsets is not None:

@@ -6,7 +6,7 @@ from kernbench.kernels.products import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.source import Source, ceil_div, power_of_two
 from kernbench.kernels.support.cuda.strips import LAYOUTS, THREADS, choose_strips
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cuda
 
 _GROUPS = (1, 2, 4)
 SOURCE = Source(
@@ -16,7 +16,7 @@ SOURCE = Source(
 )
 
 
-@guarded(shapes.matmul, peers.matmul)
+@on_cuda(shapes.matmul, peers.matmul)
 def matmul(a: Array, b: Array, *, into: Array) -> None:
     (m, k), n = a.shape, b.shape[1]
     rows = min(power_of_two(m), _GROUPS[-1])

@@ -12,7 +12,7 @@ from kernbench.kernels.support.cpu.functions import sigmoid, sigmoid_and_rest, t
 from kernbench.kernels.support.cpu.lanes import LANES, Lanes, Pointer, advance, load, store
 from kernbench.kernels.support.cpu.sums import ROW_GROUP, multiply
 from kernbench.kernels.support.cpu.view import VIEW, View
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cpu
 from kernbench.kernels.support.offsets import Offsets, on_host
 
 _SCRATCH_FRAMES = 4
@@ -74,7 +74,7 @@ def _gru(
     return True
 
 
-@guarded(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
+@on_cpu(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
 def gru(
     x: Array,
     weight: Array,

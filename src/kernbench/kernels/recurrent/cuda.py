@@ -6,7 +6,7 @@ from kernbench.kernels.recurrent import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.offsets import on_device
 from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.offsets import Offsets
 
 WIDEST_FRAME = 4096
@@ -22,7 +22,7 @@ SOURCE = Source(
 )
 
 
-@guarded(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
+@on_cuda(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
 def gru(
     x: Array,
     weight: Array,
@@ -42,7 +42,8 @@ def gru(
     if frame in _HELD_FRAMES and pack_width(weight) == 4:
         SOURCE.launch(f"weights_in_registers<{name}, {frame}>", sequences, 2 * frame, *arguments)
     else:
-        threads = min(32 * ceil_div(frame, 32), 1024)
+        padded = 32 * ceil_div(frame, 32)
+        threads = min(padded, 1024)
         SOURCE.launch(
-            f"any_frame<{name}>", sequences, threads, *arguments, frame, shared=12 * frame
+            f"any_frame<{name}>", sequences, threads, *arguments, frame, shared=12 * padded
         )

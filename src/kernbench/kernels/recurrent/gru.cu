@@ -118,9 +118,10 @@ __global__ void __launch_bounds__(1024)
     any_frame(const T* __restrict__ x, const T* __restrict__ weight, const T* __restrict__ bias,
               const T* __restrict__ h0, const Index* __restrict__ offsets, T* __restrict__ hidden,
               Index rows, bool is_reverse, bool origin_mode, Index units) {
-  extern __shared__ float frames[];
-  const int frame = units;
-  float *state = frames, *reset_state = frames + frame, *update = frames + 2 * frame;
+  extern __shared__ __align__(16) float frames[];
+  // Padded to whole warps, because the compiler reads a frame's last values as a wider pack.
+  const int frame = units, padded = (frame + WARP - 1) / WARP * WARP;
+  float *state = frames, *reset_state = frames + padded, *update = frames + 2 * padded;
   Walk walk(offsets, rows, is_reverse);
 
   const auto gate_input = [&](Gate gate, int unit, const float* from) {

@@ -9,7 +9,7 @@ import numpy as np
 from kernbench.kernels.reductions import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
-from kernbench.kernels.support.guard import guarded
+from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.libraries import cupy
 
 _THREADS = 512
@@ -39,11 +39,11 @@ def reduce(op: str, x: Array, out: Array) -> None:
     SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", 1, _THREADS, x, out, x.size)
 
 
-@guarded(shapes.hsum, peers.hsum)
+@on_cuda(shapes.hsum, peers.hsum)
 def hsum(x: Array, *, into: Array) -> None:
     reduce("Sum", x, into)
 
 
-@guarded(shapes.hmax, peers.hmax)
+@on_cuda(shapes.hmax, peers.hmax)
 def hmax(x: Array, *, into: Array) -> None:
     reduce("Max", x, into)

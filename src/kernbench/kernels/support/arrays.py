@@ -28,9 +28,13 @@ def dtype_name(dtype: object) -> str:
 
 
 def operands(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Array]:
-    """The arrays of values in a call, which leaves out offsets and NumPy scalars."""
-    given = (*args, *(value for name, value in kwargs.items() if name != "offsets"))
-    return [value for value in given if is_array(value) and not isinstance(value, np.generic)]
+    """The arrays of values in a call: not its offsets, nor NumPy scalars among its parameters."""
+    named = (
+        value
+        for name, value in kwargs.items()
+        if name != "offsets" and not isinstance(value, np.generic)
+    )
+    return [value for value in (*args, *named) if is_array(value)]
 
 
 def buffers(into: Any) -> tuple[Array, ...]:

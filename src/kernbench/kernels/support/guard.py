@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ Function = Callable[..., Any]
 
 
 def declined(rule: ShapeRule, general: Function, /, *args: Any, into: Any, **kwargs: Any) -> Any:
-    """Finish a call that compiled code turned down: say what is wrong, or use `general`."""
+    """Finish a call that tuned code turned down: say what is wrong, or use `general`."""
     check_call(rule, args, kwargs, into)
-    return general(*args, into=into, **kwargs)
+    return arrays.deliver(general(*args, **kwargs), into)  # `into` may overlap anything.
 
 
-def guarded(
+def _guarded(
+    xp: Any,
     rule: ShapeRule,
     general: Function,
     *,
@@ -31,8 +33,8 @@ def guarded(
 ) -> Callable[[Function], Function]:
     """Make an implementation of a function that fills `into` and checks nothing.
 
-    It sees only dense arrays of the right shapes, and outputs that overlap no other argument
-    (`in_place` lets one coincide with an input). Other valid calls go to `general`.
+    It sees only dense arrays of `xp` on one device, of the right shapes, and outputs that overlap
+    no other argument (`in_place` lets one coincide with an input). The rest go to `general`.
     """
 
     def decorate(fill: Function) -> Function:
@@ -40,29 +42,27 @@ def guarded(
         def run(*args: Any, into: Any = None, **kwargs: Any) -> Any:
             shapes = check_call(rule, args, kwargs, into)
             inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
+            every = [*inputs, *outputs]
             if not (
-                arrays.are_dense([*inputs, *outputs], dtypes)
-                and not any(isinstance(arg, np.generic) for arg in args)
+                all(isinstance(a, xp.ndarray) and a.device == every[0].device for a in every)
+                and arrays.are_dense(every, dtypes)
                 and _are_apart(inputs, outputs, in_place)
             ):
-                return general(*args, into=into, **kwargs)
-            if isinstance(inputs[0], np.ndarray):
-                return allocate_and_fill(np, inputs[0].dtype, shapes, args, kwargs, into)
-            with inputs[0].device:
-                return allocate_and_fill(cupy, inputs[0].dtype, shapes, args, kwargs, into)
-
-        def allocate_and_fill(
-            xp: Any, dtype: Any, shapes: list[arrays.Shape], args: Any, kwargs: Any, into: Any
-        ) -> Any:
-            if into is None:
-                fresh = tuple(xp.empty(shape, dtype) for shape in shapes)
-                into = fresh[0] if len(fresh) == 1 else fresh
-            fill(*args, into=into, **kwargs)
+                return declined(rule, general, *args, into=into, **kwargs)
+            with nullcontext() if xp is np else inputs[0].device:
+                if into is None:
+                    fresh = tuple(xp.empty(shape, inputs[0].dtype) for shape in shapes)
+                    into = fresh[0] if len(fresh) == 1 else fresh
+                fill(*args, into=into, **kwargs)
             return into
 
         return run
 
     return decorate
+
+
+on_cpu = functools.partial(_guarded, np)
+on_cuda = functools.partial(_guarded, cupy)
 
 
 def _are_apart(inputs: list[Array], outputs: tuple[Array, ...], in_place: bool) -> bool:

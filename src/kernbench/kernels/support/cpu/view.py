@@ -25,6 +25,7 @@ _MEMBERS = [
     ("writable", types.boolean),
 ]
 _DENSE, _WRITABLE = 0x0001 | 0x0100, 0x0400  # NPY_ARRAY_C_CONTIGUOUS, _ALIGNED and _WRITEABLE
+_SWAPPED = np.dtype(np.float32).newbyteorder().byteorder
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 _OBJECT_HEAD = ir.ArrayType(_BYTE, object.__basicsize__)
 _TYPE_OFFSET = object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)
@@ -87,9 +88,9 @@ def _has_flags(builder: Any, array: Any, flags: int) -> Any:
 def _is_dense_float32(builder: Any, array: Any) -> Any:
     dtype = _read(builder, array, _ARRAY_FIELDS, "descr")
     fits = _has_flags(builder, array, _DENSE)
-    for name, code in (("type", "f"), ("byteorder", "=")):
+    for name, relation, code in (("type", "==", "f"), ("byteorder", "!=", _SWAPPED)):
         found = _read(builder, dtype, _DTYPE_FIELDS, name)
-        fits = builder.and_(fits, builder.icmp_unsigned("==", found, _BYTE(ord(code))))
+        fits = builder.and_(fits, builder.icmp_unsigned(relation, found, _BYTE(ord(code))))
     return fits
 
 
