@@ -1,0 +1,75 @@
+"""Interval arithmetic, on made-up traces and on traces recorded from a GPU."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernbench.timing import activity
+from kernbench.timing.activity import MARK, Activity
+from kernbench.timing.timer import TimerUnfit
+
+RECORDED = json.loads((Path(__file__).parent / "h200_traces.json").read_text())
+
+
+def enclosed(*work):
+    return [Activity(1, 2, MARK), *work, Activity(1_000_001, 1_000_002, MARK)]
+
+
+def replay(name):
+    trace = RECORDED[name]
+    return activity.calls(map(Activity._make, trace["records"]), trace["calls"], trace["apart_ns"])
+
+
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 40))))
+def test_busy_time_is_the_size_of_the_union(intervals):
+    covered = {tick for start, length in intervals for tick in range(start, start + length)}
+    trace = [Activity(start, start + length, "k") for start, length in intervals]
+    assert activity.busy_ticks(trace) == len(covered)
+
+
+def test_busy_time_span_and_parts():
+    work = Activity(100, 300, "a"), Activity(200, 400, "b"), Activity(900, 1000, "a")
+    (call,) = activity.calls(reversed(enclosed(*work)), 1, 1_000_000)
+    assert (call.busy, call.span, call.launches) == pytest.approx((400e-9, 900e-9, 3))
+    assert activity.breakdown([call]) == [
+        ("a", 2, pytest.approx(3e-7)),
+        ("b", 1, pytest.approx(2e-7)),
+    ]
+
+
+def test_a_call_without_activity_is_zero_launches():
+    (call,) = activity.calls(enclosed(), 1, 1_000_000)
+    assert (call.busy, call.launches) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("trace", "apart"),
+    [(enclosed()[:1], 10**6), (enclosed(Activity(0, 0, "unfinished")), 10**6), (enclosed(), 0)],
+)
+def test_a_damaged_trace_is_refused(trace, apart):
+    with pytest.raises(TimerUnfit):
+        activity.calls(trace, 1, apart)
+
+
+@pytest.mark.parametrize(
+    ("name", "launches"),
+    [("side stream", 1), ("two streams", 2), ("cold and in place", 1), ("after torch.profiler", 1)],
+)
+def test_recorded_spins_of_100_microseconds(name, launches):
+    for call in replay(name):
+        assert call.launches == launches
+        assert 100e-6 < call.busy < (102e-6 if launches == 1 else 160e-6)
+
+
+def test_the_recording_after_torch_profiler_really_has_another_clock():
+    spins = (r for r in RECORDED["after torch.profiler"]["records"] if "spin" in r[2])
+    assert all(end - start > 150_000 for start, end, _ in spins)
+
+
+def test_a_recorded_softmax_is_busy_for_a_small_part_of_its_span():
+    for call in replay("five-launch softmax"):
+        assert call.launches == 5
+        assert call.busy < call.span / 3
