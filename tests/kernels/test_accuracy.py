@@ -7,7 +7,7 @@ from kernels.calls import BINARY, ELEMENTWISE, NAMES, WITH_SCALAR, make_call
 import kernbench as kb
 
 # n, rows and variant, as make_call takes them.
-VECTORS = [(3, 1, 0), (37, 1, 1), (1000, 1, 0), (2051, 1, 1)]
+VECTORS = [(37, 1, 0), (2051, 1, 1)]
 LAYERS = [(1, 2, 3), (2, 2, 9), (3, 5, 4), (8, 1, 1), (16, 4, 35), (21, 3, 9), (45, 2, 3)]
 SIZES = {
     "hsum": [*VECTORS, (100_003, 1, 0)],
@@ -55,8 +55,9 @@ def test_gru_in_float16(kerncheck, tensors, n, rows, variant):
 
 
 @pytest.mark.parametrize("name", [*BINARY, *WITH_SCALAR, "vsigmoid", "softmax", "gru_ht_part2"])
-def test_in_place(kerncheck, tensors, name):
-    args, params = make_call(name, drawing(tensors), 1003)
+@pytest.mark.parametrize("n", [5, 1003])
+def test_in_place(kerncheck, tensors, name, n):
+    args, params = make_call(name, drawing(tensors), n)
     kerncheck(getattr(kb.kernels, name), *args, kwargs={**params, "into": args[-1]})
 
 

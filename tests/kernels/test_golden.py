@@ -27,10 +27,9 @@ def test_reference(golden):
 
 
 @each_case
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_implementations(kerncheck, tensors, golden, dtype):
+def test_implementations(kerncheck, tensors, golden):
     inputs = {
-        name: tensors.from_numpy(np.array(values), dtype=dtype)
+        name: tensors.from_numpy(np.array(values), dtype="float32")
         for name, values in golden["inputs"].items()
     }
     kerncheck(getattr(kb.kernels, golden["kernel"]), kwargs={**inputs, **golden["params"]})

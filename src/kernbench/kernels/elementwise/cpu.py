@@ -55,8 +55,9 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
                 i += LANES
             end_streaming()
         while i + LANES <= stop:
-            prefetch(x.data, i + _AHEAD)
-            prefetch(out.data, i + _AHEAD)
+            if not in_place:  # There the hints only get in the hardware's way.
+                prefetch(x.data, i + _AHEAD)
+                prefetch(out.data, i + _AHEAD)
             store(out.data, i, LANES, result(i, LANES))
             i += LANES
         if i < stop:

@@ -14,6 +14,7 @@ from kernbench.kernels.support.cpu.functions import exp_below_overflow
 from kernbench.kernels.support.cpu.lanes import (
     LANES,
     Pointer,
+    address,
     advance,
     lane_max,
     lane_sum,
@@ -42,10 +43,11 @@ def _normalise(x: Pointer, out: Pointer, n: int) -> None:
 
 
 @inline
-def _normalise_in_registers(x: Pointer, out: Pointer, n: int) -> None:
+def _normalise_in_registers(x: Pointer, out: Pointer, n: int, room: int) -> None:
+    """May spoil `out` up to `room`, since a whole vector is quicker to write than part of one."""
     row = load(x, 0, n, -math.inf)
     e = exp_below_overflow(row - lane_max(row))  # A NaN reaches every output through the sum.
-    store(out, 0, n, e / lane_sum(e))
+    store(out, 0, room, e / lane_sum(e))
 
 
 @compiled(VIEW, VIEW)
@@ -60,8 +62,10 @@ def _softmax(x: View, out: View, part: int, parts: int) -> bool:
             e = exp_below_overflow(rows - rows)
             store(out.data, i, last - i, e / e)
     elif n <= LANES:
+        in_place = address(x.data) == address(out.data)
         for row in range(first, last):
-            _normalise_in_registers(advance(x.data, row * n), advance(out.data, row * n), n)
+            room = n if in_place else (last - row) * n
+            _normalise_in_registers(advance(x.data, row * n), advance(out.data, row * n), n, room)
     else:
         for row in range(first, last):
             _normalise(advance(x.data, row * n), advance(out.data, row * n), n)
