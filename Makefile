@@ -14,7 +14,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m pytest --benchmark-only $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest tests examples $(ARGS)
+	$(BIN)/python -m pytest tests examples -n 2 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

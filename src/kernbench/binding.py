@@ -21,13 +21,18 @@ class Binding:
     """Holds the arrays that the implementation really receives, in its own framework."""
 
     def __init__(
-        self, name: str, implementation: Implementation, arguments: Arguments, device: Device
+        self,
+        name: str,
+        implementation: Implementation,
+        arguments: Arguments,
+        device: Device,
+        array_of: Callable[[Slot], Any] = lambda slot: slot.array,
     ) -> None:
         self.name = name
         self.implementation = implementation
         self.arguments = arguments
         self.device = device
-        self.arrays = {slot: self._convert(slot) for slot in arguments.slots}
+        self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
         self._draw: int | None = None
         self._fn: Callable[..., Any] | None = None
@@ -93,10 +98,10 @@ class Binding:
     def writer(self, slot: Slot) -> MutableFramework:
         return _mutable_owner(self.arrays[slot])
 
-    def _convert(self, slot: Slot) -> Any:
+    def _convert(self, slot: Slot, array: Any) -> Any:
         name = self.implementation.framework
         if name is None:
-            return slot.array
+            return array
         target: Framework = frameworks.named(name)
         if not target.reaches(self.device.kind):
             raise UsageError(
@@ -108,7 +113,7 @@ class Binding:
                 f"{self.name!r} would have to write {slot.label}, but {name} arrays are "
                 "immutable; time it in a call whose result is returned"
             )
-        return frameworks.convert(slot.array, target, self.device.location)
+        return frameworks.convert(array, target, self.device.location)
 
     def _is_copy(self, slot: Slot) -> bool:
         """Whether loading a draw into the test's own array leaves this one behind."""

@@ -4,32 +4,93 @@ from __future__ import annotations
 
 import argparse
 import sys
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 import kernbench
-from kernbench.errors import KernbenchError
+from kernbench.errors import KernbenchError, UsageError
+from kernbench.report import verdict_views
+from kernbench.results import judge, saved_run, storage
+from kernbench.results.verdicts import CANNOT_JUDGE, PASSED, Conclusion, Policy
 
-OK, BAD_INPUT = 0, 2
+_INTERRUPTED = 130
+_STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    cut = words.index("--") if "--" in words and words[0] == "ab" else len(words)
+    options = _parser().parse_args(words[:cut])
+    options.pytest_arguments = words[cut + 1 :]
     try:
         return int(options.run(options))
     except KernbenchError as error:
         print(f"kernbench: {error}", file=sys.stderr)
-        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("kernbench: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except Exception:  # noqa: BLE001 - Python's own status for a crash, 1, would mean a regression
+        traceback.print_exc()
+    return CANNOT_JUDGE
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernbench", description=kernbench.__doc__)
     parser.add_argument("--version", action="version", version=kernbench.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    compare = commands.add_parser(
+        "compare", help="judge one saved run by another", epilog=_STATUSES
+    )
+    compare.add_argument("old", metavar="OLD", help="a file, or a saved run's number or name")
+    compare.add_argument("new", metavar="NEW", help="likewise")
+    compare.add_argument("--storage", type=Path, default=Path(".benchmarks"), metavar="DIR")
+    _add_gate_options(compare)
+    compare.set_defaults(run=_compare)
+
+    ab = commands.add_parser(
+        "ab",
+        help="time two revisions in turns",
+        usage="kernbench ab [options] BASE [HEAD] [-- pytest arguments]",
+        epilog=_STATUSES,
+    )
+    ab.add_argument("base", metavar="BASE", help="a git revision, or the first of two folders")
+    ab.add_argument("head", metavar="HEAD", nargs="?", help="a folder. Default: the working tree")
+    ab.add_argument(
+        "--build", metavar="COMMAND", help="a shell command that builds a side in place"
+    )
+    ab.add_argument(
+        "--import-path",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder of the project to import from, besides its root, src, python and lib",
+    )
+    _add_gate_options(ab)
+    ab.set_defaults(run=_ab)
+
     doctor = commands.add_parser("doctor", help="show what this machine can measure, and how well")
     doctor.add_argument("--threads", type=_positive, default=1, help="for the CPU's ceilings")
     doctor.add_argument("--refresh", action="store_true", help="measure the ceilings again")
     doctor.set_defaults(run=_doctor)
     return parser
+
+
+def _add_gate_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threshold", help="for rows that set none. Default: 3%%")
+    parser.add_argument(
+        "--allow", action="append", help="let pass: gone rows, a mismatch of hardware or method"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="also write the verdicts to a .md, .json or .csv file. Repeatable",
+    )
 
 
 def _positive(text: str) -> int:
@@ -38,9 +99,38 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _policy(options: argparse.Namespace) -> Policy:
+    verdict_views.check_destinations(options.output)
+    return Policy.parse(options.threshold, options.allow, "--")
+
+
+def _compare(options: argparse.Namespace) -> int:
+    policy = _policy(options)
+    folders = [options.storage, *(path for path in options.storage.glob("*") if path.is_dir())]
+    old, new = (storage.find(wanted, folders) for wanted in (options.old, options.new))
+    if old.is_file() and old.samefile(new):
+        raise UsageError(f"OLD and NEW are both {old}, and would always agree; give two runs")
+    baseline = storage.named_baseline(old)
+    return _show(judge.run(saved_run.read(new).rows, baseline, policy, baseline.rows), options)
+
+
+def _ab(options: argparse.Namespace) -> int:
+    from kernbench.ab import command
+
+    sides = options.base, options.head, options.pytest_arguments
+    return _show(command.run(*sides, options.build, options.import_path, _policy(options)), options)
+
+
+def _show(conclusion: Conclusion, options: argparse.Namespace) -> int:
+    printed = "\n".join(line for line, _ in verdict_views.terminal(conclusion))
+    print(printed.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    verdict_views.publish(conclusion, options.output)
+    return conclusion.status
+
+
 def _doctor(options: argparse.Namespace) -> int:
     from kernbench import doctor
 
     for line in doctor.report(options.threads, options.refresh):
         print(line, flush=True)
-    return OK
+    return PASSED

@@ -12,6 +12,7 @@ from kernbench.errors import UsageError
 from kernbench.implementation import Implementation
 from kernbench.kernel import TARGET, Kernel
 from kernbench.options import CallOptions
+from kernbench.settings import Settings
 from kernbench.tensors import dtypes
 from kernbench.tensors.arguments import Arguments, without_unwanted_into
 from kernbench.tensors.ledger import Ledger
@@ -25,6 +26,13 @@ class Contest:
     arguments: Arguments
     options: CallOptions
     device: Device
+
+    def cache(self, settings: Settings) -> str:
+        return self.options.cache or settings.cache
+
+    def budget(self, racer: str) -> float | None:
+        """A kernel's budget binds what dispatch picks, not the slower peers it is raced with."""
+        return self.options.budget if self.kernel_name is None or racer == TARGET else None
 
     @classmethod
     def parse(

@@ -14,9 +14,9 @@ import kernbench
 from kernbench import runner, units
 from kernbench.contest import Contest
 from kernbench.devices.base import Device
-from kernbench.devices.cpu import usable_cores
 from kernbench.devices.cuda import driver_cuda_major
 from kernbench.devices.registry import Registry
+from kernbench.devices.sharing import allowed_cores
 from kernbench.results.record import spread
 from kernbench.settings import Settings
 from kernbench.tensors.ledger import Ledger
@@ -57,7 +57,7 @@ def _examine(device: Device, threads: int, refresh: bool) -> Iterator[str]:
     facts = device.describe()
     yield f"{device}: {facts.pop('hardware')}"
     if device.kind == "cpu":
-        facts["cores"] = usable_cores()
+        facts["cores"] = len(allowed_cores())
     for name, size in (("cache", device.cache_bytes()), ("free memory", device.free_bytes())):
         facts[name] = size and units.format_bytes(size)
     yield "  " + ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in facts.items() if v)

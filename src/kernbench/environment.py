@@ -12,7 +12,8 @@ from typing import Any
 
 import kernbench
 from kernbench.devices.base import Device
-from kernbench.devices.cpu import processor_name, usable_cores
+from kernbench.devices.cpu import processor_name
+from kernbench.devices.sharing import allowed_cores
 
 _LIBRARIES = ("numpy", "numba", "cupy", "torch", "triton", "jax")
 
@@ -22,7 +23,7 @@ def describe(device: Device, threads: int) -> dict[str, Any]:
     return {
         **_device_facts(device),
         "host": processor_name(),
-        "cores": usable_cores(),
+        "cores": len(allowed_cores()),
         "threads": threads,
         "tf32": _tf32() if device.kind == "cuda" else None,
         "versions": {

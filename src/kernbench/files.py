@@ -36,10 +36,29 @@ def _encoding(data: bytes) -> str:
     return {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8-sig")
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def opening(path: Path) -> str:
+    """The first few lines, to tell what kind of file this is."""
+    with path.open("rb") as file:
+        data = file.read(4096)
+    return data.decode(_encoding(data), errors="replace")
+
+
+def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
+    """Without `replace`, a file that is already there raises FileExistsError."""
+    if path.exists() and not path.is_file():
+        # A pipe or a terminal, which must not be replaced by a file.
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if not replace and path.exists():
+            raise FileExistsError(path)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

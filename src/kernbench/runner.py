@@ -35,11 +35,16 @@ class Lane:
     output: Any = None
 
 
+StandIn = Callable[[list[Lane], Contest, Settings, Sequence[str]], None]
+"""Another way to do the warm-up and performance phases."""
+
+
 def run(
     contest: Contest,
     settings: Settings,
     judge_of: Callable[[int], Judge] | None = None,
     labels: Sequence[str] = (),
+    stand_in: StandIn | None = None,
 ) -> list[Lane]:
     """Check, warm up, time, check again. Raises before any time is known if a kernel is wrong.
 
@@ -60,7 +65,7 @@ def run(
         # Once more, for the thread pools that first calls have loaded.
         with threads.fixed(settings.threads):
             if settings.timed:
-                _time(lanes, contest, settings, labels)
+                (stand_in or _time)(lanes, contest, settings, labels)
             for lane in lanes:
                 if settings.timed:
                     lane.checker.after_timing(_REPEATS_AROUND_TIMING)
@@ -77,8 +82,7 @@ def run(
 
 
 def _time(lanes: list[Lane], contest: Contest, settings: Settings, labels: Sequence[str]) -> None:
-    cold = (contest.options.cache or settings.cache) == "cold"
-    flush = cache_flush.flusher(contest.device) if cold else None
+    flush = cache_flush.flusher(contest.device) if contest.cache(settings) == "cold" else None
     workloads = [Workload(lane.binding, flush) for lane in lanes]
     estimates = [lane.checker.call_seconds for lane in lanes]
     measurements = performance.measure(workloads, estimates, contest.device, settings)

@@ -118,7 +118,7 @@ def test_compare_fail_exits_1_without_a_traceback(bench):
     assert bench(None, *options).ret == 0
     result = bench(SLEEPER.format(0.025), *options)
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["*Performance has regressed*", "test_it[[]cpu]*'min' has failed*"])
+    result.stdout.fnmatch_lines(["Performance has regressed: test_it[[]cpu]*'min' has failed*"])
     assert "Traceback" not in result.stdout.str() + result.stderr.str()
 
 

@@ -56,7 +56,7 @@ def noisy(seconds, share):
 
 def test_a_steady_kernel_stops_at_the_least_time():
     series, elapsed = run(lambda _: 1e-6)
-    assert series.timer.calls == 100
+    assert series.timer.calls == 300
     assert HOST_PACE.least < elapsed < HOST_PACE.warm_up + HOST_PACE.least + 0.006
     assert series.steady
 
@@ -103,7 +103,7 @@ def test_a_kernel_of_seconds_gets_no_warm_up_and_the_fewest_rounds():
 
 def test_a_wrong_estimate_does_not_size_the_samples():
     series, _ = run(lambda _: 1e-7, estimate=0.04)
-    assert series.timer.calls == 1000
+    assert series.timer.calls == 3000
 
 
 @given(st.integers(0, 50), st.integers(1, 5000), st.sampled_from([1e-8, 1e-6, 1e-3, 2.0]))

@@ -17,11 +17,10 @@ from kernbench.errors import DeviceError, first_line
 class CudaDevice(Device):
     framework = "cupy"
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, seat: int = 0) -> None:
+        """Plain 'cuda' is the first GPU, or for the workers of one host each GPU in turn."""
         self.name = name
-        self.index = int(name.partition(":")[2] or 0)
-        if problem := _why_unusable(self.index):
-            raise DeviceError(problem)
+        self.index = _usable_index(name.partition(":")[2], seat)
         self._device = self.xp.cuda.Device(self.index)
 
     @property
@@ -98,23 +97,25 @@ def driver_cuda_major() -> int | None:
     return version.value // 1000 if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
 
 
-def _why_unusable(index: int) -> str | None:
+def _usable_index(named: str, seat: int) -> int:
     major = driver_cuda_major()
     if major is None:
-        return "no NVIDIA driver was found"
+        raise DeviceError("no NVIDIA driver was found")
     if major < 12:
-        return f"the driver supports only CUDA {major}; update it to CUDA 12 or later"
+        raise DeviceError(f"the driver supports only CUDA {major}; update it to CUDA 12 or later")
     install = f"install kernbench's cuda{min(major, 13)} extra"
     if find_spec("cupy") is None:
-        return f"CuPy is not installed; {install}"
+        raise DeviceError(f"CuPy is not installed; {install}")
     try:
         import cupy
 
-        count = cupy.cuda.runtime.getDeviceCount()
-        if index >= count:
-            return f"there is no GPU {index}: CUDA sees {count}, numbered from 0"
-        with cupy.cuda.Device(index):
-            cupy.arange(1).get()
+        count: int = cupy.cuda.runtime.getDeviceCount()
+        index = int(named) if named else seat % count
+        if index < count:
+            with cupy.cuda.Device(index):
+                cupy.arange(1).get()
+            return index
     except Exception as error:  # noqa: BLE001 - a broken install fails in any way it likes
-        return f"CuPy cannot run a kernel ({first_line(error)}); check the GPU, or {install}"
-    return None
+        cause = f"CuPy cannot run a kernel ({first_line(error)})"
+        raise DeviceError(f"{cause}; check the GPU, or {install}") from None
+    raise DeviceError(f"there is no GPU {index}: CUDA sees {count}, numbered from 0")

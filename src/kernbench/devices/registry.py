@@ -14,7 +14,8 @@ _CUDA_NAME = re.compile(r"cuda(:\d+)?")
 
 
 class Registry:
-    def __init__(self, added: Iterable[Device] = ()) -> None:
+    def __init__(self, added: Iterable[Device] = (), seat: int = 0) -> None:
+        self._seat = seat
         self._opened: dict[str, Device] = {"cpu": HOST}
         for device in added:
             if not isinstance(device, Device):
@@ -38,7 +39,7 @@ class Registry:
         """Why the device cannot be used, if it cannot."""
         if name not in self._opened and name not in self._problems:
             try:
-                self._opened[name] = CudaDevice(name)
+                self._opened[name] = CudaDevice(name, self._seat)
             except DeviceError as error:
                 self._problems[name] = str(error)
         return self._problems.get(name)

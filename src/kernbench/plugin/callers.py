@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import kernbench
-from kernbench import environment, recording, runner, units
+from kernbench import environment, recording, runner
 from kernbench.accuracy.gradient import Differentiation, Gradients
 from kernbench.accuracy.verdict import Judge
 from kernbench.contest import Contest
@@ -16,12 +17,16 @@ from kernbench.kernel import TARGET
 from kernbench.plugin.bridge import Row
 from kernbench.plugin.session import Session
 from kernbench.plugin.trial import Trial
+from kernbench.results import judge
 from kernbench.results.record import Record
 from kernbench.results.result import Result
 from kernbench.runner import Lane
 from kernbench.settings import Settings
 from kernbench.suite import case as cases
 from kernbench.suite.case import Case
+
+# A slow spell of a shared machine seldom outlasts these seconds; a regression does.
+_PAUSES_BEFORE_MEASURING_AGAIN = (0.1, 0.4, 1.0)
 
 
 class _Caller:
@@ -86,14 +91,39 @@ class KernBench(_Caller):
         racers: list[str | None] = [*contest.implementations] if contest.is_race else [None]
         suffixes = trial.claim_suffixes(contest.options.name, racers)
         settings = session.bridge.settings_for(self._benchmark, session.settings)
-        lanes = self._run(contest, settings, labels=[trial.item.nodeid + s for s in suffixes])
-        if not settings.timed:
+        labels = [trial.item.nodeid + suffix for suffix in suffixes]
+        lanes = self._run(contest, settings, labels=labels, stand_in=session.stand_in)
+        if not settings.timed or session.stand_in:
             return _result(contest, lanes, [])
-        records = [self._record(lane, contest, settings) for lane in lanes]
-        rows = list(map(self._row, lanes, records, suffixes))
+        rows = self._rows(lanes, contest, settings, suffixes)
+        for pause in _PAUSES_BEFORE_MEASURING_AGAIN:
+            suspects = [index for index, row in enumerate(rows) if self._is_suspect(row)]
+            if not suspects:
+                break
+            time.sleep(pause)
+            lanes = self._run(contest, settings, labels=labels)
+            again = self._rows(lanes, contest, settings, suffixes)
+            for index in suspects:
+                if (
+                    not self._is_suspect(again[index])
+                    or again[index].record.time < rows[index].record.time
+                ):
+                    rows[index] = again[index]
         session.bridge.add_rows(trial.item, self._benchmark, rows)
-        trial.gate_failures += filter(None, map(_over_budget, records))
-        return _result(contest, lanes, records)
+        return _result(contest, lanes, [row.record for row in rows])
+
+    def _is_suspect(self, row: Row) -> bool:
+        gate, bridge = self._session.gate, self._session.bridge
+        if gate is None and row.record.budget is None:
+            return False
+        candidate = bridge.comparable(self._benchmark, row)
+        return bool(gate.slower(candidate) if gate else judge.over_budget(candidate))
+
+    def _rows(
+        self, lanes: list[Lane], contest: Contest, settings: Settings, suffixes: list[str]
+    ) -> list[Row]:
+        records = [self._record(lane, contest, settings) for lane in lanes]
+        return list(map(self._row, lanes, records, suffixes))
 
     def _record(self, lane: Lane, contest: Contest, settings: Settings) -> Record:
         trial = self._trial
@@ -103,10 +133,7 @@ class KernBench(_Caller):
         function = trial.item.originalname.removeprefix("test_")
         kernel = trial.marker.kernel or contest.kernel_name or function
         record = recording.make(lane, contest, settings, kernel, key)
-        record.case = trial.title
-        # A kernel's budget binds what dispatch picks, not the slower peers that it is raced with.
-        if contest.kernel_name is not None and record.implementation != TARGET:
-            record.budget = None
+        record.test, record.case = trial.item.nodeid, trial.title
         return record
 
     def _row(self, lane: Lane, record: Record, suffix: str) -> Row:
@@ -118,18 +145,11 @@ class KernBench(_Caller):
         return Row(
             suffix,
             defaults | dict(trial.case or {}) | params,
-            record.as_json(),
+            record,
             measurement.device if on_device else measurement.wall,
             1 if on_device else measurement.calls_per_sample,
             lane.python_profile,
         )
-
-
-def _over_budget(record: Record) -> str | None:
-    if record.budget is None or record.time <= record.budget:
-        return None
-    took, budget = map(units.format_seconds, (record.time, record.budget))
-    return f"{record.implementation} takes {took}, over its budget of {budget}"
 
 
 def _result(contest: Contest, lanes: list[Lane], records: list[Record]) -> Result:

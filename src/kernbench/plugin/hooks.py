@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from kernbench.plugin.session import Session
 
 ARGUMENTS = pytest.StashKey[list[str]]()
+WITHHELD = pytest.StashKey[dict[str, Any]]()
+"""Options that were hidden from pytest-benchmark, because we act on them in its place."""
+_REFUSAL = "kernbench-refusal"
 _SESSION = pytest.StashKey["Session"]()
 _COMMON_NAMES = ("device", "tensors", "case")
 
@@ -36,18 +39,42 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     early_config.stash[ARGUMENTS] = list(args)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "kernbench(kernel=None, devices=None): the suite file's entry that `case` runs over, "
         "and the devices that the test can run on.",
     )
+    withheld = []
+    if config.getoption(options.PREFIX + "gate"):
+        # It would pass over a damaged baseline, and take a regressed run for the latest.
+        withheld += ["benchmark_compare", "benchmark_compare_fail"]
+    if _is_distributed(config) or hasattr(config, "workerinput"):
+        from kernbench.plugin import xdist_controller, xdist_worker
+
+        if hasattr(config, "workerinput"):
+            config.pluginmanager.register(xdist_worker.Worker(config))
+        else:
+            config.pluginmanager.register(xdist_controller.Controller(config))
+        # It refuses this option under xdist, before anyone knows whose benchmarks these are.
+        if not config.getoption("benchmark_disable", False) or config.option.benchmark_enable:
+            withheld.append("benchmark_only")
+    config.stash[WITHHELD] = {name: config.getoption(name, None) for name in withheld}
+    for name in withheld:
+        setattr(config.option, name, None)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_sessionstart(session: pytest.Session) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
     from kernbench.plugin import fixtures
 
+    if options.any_given(session.config) and _is_distributed(session.config):
+        from kernbench.plugin.reporting import Reporting
+
+        # Before the workers start, so that they can be given the baseline.
+        Reporting.of(session.config)
+    yield
     # Among plugins the last one loaded wins a fixture's name, so ours take only the free names.
     free = ModuleType("kernbench.plugin.common_names")
     for name in _COMMON_NAMES:
@@ -55,8 +82,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         if all(other.func.__module__.endswith("conftest") for other in others):
             setattr(free, name, getattr(fixtures, name))
     session.config.pluginmanager.register(free)
-    if options.any_given(session.config):
-        session_of(session.config)
+    if options.any_given(session.config) and not _is_distributed(session.config):
+        start = _try_starting if hasattr(session.config, "workerinput") else session_of
+        start(session.config)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -68,7 +96,33 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
     if ours or marked or {"kernbench", "kerncheck"} & set(metafunc.fixturenames):
         taken = metafunc._calls[0].params if metafunc._calls else ()
         free = [name for name in ours if name not in taken]
-        session_of(metafunc.config).selection.parametrize(metafunc, free)
+        if started := _try_starting(metafunc.config):
+            started.selection.parametrize(metafunc, free)
+
+
+def _try_starting(config: pytest.Config) -> Session | None:
+    """An error raised during collection would be a traceback, so it waits for the end of that."""
+    if config.pluginmanager.has_plugin(_REFUSAL):
+        return None
+    try:
+        return session_of(config)
+    except pytest.UsageError as error:
+        config.pluginmanager.register(_Refusal(error), _REFUSAL)
+        return None
+
+
+class _Refusal:
+    def __init__(self, error: pytest.UsageError) -> None:
+        self._error = error
+
+    def pytest_collection_modifyitems(self) -> None:
+        raise self._error
+
+
+def _is_distributed(config: pytest.Config) -> bool:
+    """Whether this process is xdist's controller."""
+    spread = config.getoption("dist", "no") != "no" and config.getoption("tx", None)
+    return bool(spread) and not config.option.collectonly
 
 
 def _is_ours(definition: Any) -> bool:

@@ -17,8 +17,12 @@ VALUED = {
     "level": ("NAME", "The suite file's quick, default or full sizes."),
     "max-size": ("N", "Run each kernel's swept axis over every size from 1 to N."),
     "filter": ("NAMES", "Run only the tests of these kernels, named exactly."),
+    "threshold": ("PERCENT", "The gate's limit for rows that set none. Default: 3%%."),
+    "allow": ("NAMES", "What the gate lets pass: gone rows, a mismatch of hardware or method."),
+    "verdicts": ("FILES", "Write the gate's verdicts to a .md, .json or .csv file. Repeatable."),
 }
 FLAGS = {
+    "gate": "With --benchmark-compare: fail the tests that have become slower.",
     "profile": "Run each CUDA kernel inside the profiler's range; write a profile per CPU row.",
 }
 
@@ -26,7 +30,7 @@ FLAGS = {
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernbench", "checking and timing tensor kernels")
     for name, (metavar, description) in VALUED.items():
-        action = "append" if metavar == "NAMES" else "store"
+        action = "append" if metavar in ("NAMES", "FILES") else "store"
         group.addoption(PREFIX + name, action=action, metavar=metavar, help=description)
     for name, description in FLAGS.items():
         group.addoption(PREFIX + name, action="store_true", default=None, help=description)

@@ -7,7 +7,6 @@ import shlex
 import sys
 from collections.abc import Generator
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,25 @@ import pytest
 import kernbench
 from kernbench.devices.base import Device
 from kernbench.devices.registry import Registry
+from kernbench.devices.sharing import Seat
 from kernbench.errors import AccuracyError, DeviceError, KernbenchError, UsageError
 from kernbench.plugin import choices
 from kernbench.plugin import marker as markers
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.faults import Faults
+from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
+from kernbench.plugin.reporting import Reporting
 from kernbench.plugin.selection import Selection
-from kernbench.plugin.summary import Summary
 from kernbench.plugin.trial import TRIAL, Trial
+from kernbench.report import verdict_views
+from kernbench.results import judge
+from kernbench.runner import StandIn
 from kernbench.suite import case as cases
 from kernbench.tensors.ledger import Ledger
 
 _PACKAGE = Path(kernbench.__file__).parent
+_FAILED_BY_GATE = pytest.StashKey[bool]()
 _SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache")
 
 
@@ -37,9 +42,13 @@ class Session:
         self.config = config
         self.settings = choices.settings(config)
         added = config.hook.pytest_kernbench_devices(config=config)
-        self.registry = Registry(device for devices in added for device in devices)
+        self.seat = _seat(config)
+        listed = (device for devices in added for device in devices)
+        self.registry = Registry(listed, self.seat.number if self.seat else 0)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults()
+        self.stand_in: StandIn | None = None
+        """Takes the place of the performance phase, in a worker of `kernbench ab`."""
         self._require_timer()
 
     @classmethod
@@ -48,16 +57,21 @@ class Session:
             session = cls(config)
         except KernbenchError as error:
             raise pytest.UsageError(str(error)) from None
-        plugins = [session, session.selection, session.faults]
         if Bridge.is_available(config):
-            plugins += [session.bridge, Summary(session.bridge)]
-        for plugin in plugins:
+            Reporting.of(config)
+        elif config.getoption(PREFIX + "gate"):
+            raise pytest.UsageError(f"{PREFIX}gate needs the pytest-benchmark plugin; enable it")
+        for plugin in (session, session.selection, session.faults):
             config.pluginmanager.register(plugin)
         return session
 
-    @cached_property
+    @property
     def bridge(self) -> Bridge:
-        return Bridge(self.config)
+        return Reporting.of(self.config).bridge
+
+    @property
+    def gate(self) -> Gate | None:
+        return Reporting.of(self.config).gate
 
     def trial(self, request: pytest.FixtureRequest, wanted: Any) -> Trial:
         """The running test's trial. `wanted` is its `device`, which may be the suite's own."""
@@ -74,6 +88,9 @@ class Session:
             item.stash[TRIAL] = trial
             cleanup.callback(item.stash.__delitem__, TRIAL)
             cleanup.callback(trial.ledger.clear)
+            if self.seat and trial.device.kind != "cpu":
+                timed = "benchmark" in item.fixturenames
+                cleanup.enter_context(self.seat.holding(trial.device.location, alone=timed))
             cleanup.enter_context(trial.device.selected())
         found: Trial = item.stash[TRIAL]
         return found
@@ -92,10 +109,16 @@ class Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
-        trial = item.stash.get(TRIAL, None)
-        if trial and trial.gate_failures:
-            trial.failed_by_gate = True
-            pytest.fail("\n".join(trial.gate_failures), pytrace=False)
+        if "benchmark" not in getattr(item, "fixturenames", ()):
+            return
+        failures = [
+            verdict_views.describe(verdict)
+            for row in self.bridge.comparable_rows(item, plain_too=self.gate is not None)
+            for verdict in (self.gate.slower(row) if self.gate else judge.over_budget(row))
+        ]
+        if failures:
+            item.stash[_FAILED_BY_GATE] = True
+            pytest.fail("\n".join(failures), pytrace=False)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -108,7 +131,9 @@ class Session:
         trial = item.stash.get(TRIAL, None)
         if trial and excinfo:
             trial.raised = True
-        spoilt = (excinfo or report.failed) and not (trial and trial.failed_by_gate)
+        by_gate = item.stash.get(_FAILED_BY_GATE, False)
+        item.stash[_FAILED_BY_GATE] = False
+        spoilt = (excinfo or report.failed) and not by_gate
         if spoilt and call.when != "setup" and Bridge.is_available(self.config):
             self.bridge.drop_rows(item)
         return report
@@ -131,6 +156,14 @@ class Session:
 
         if timer == "trace" and (reason := why_unavailable()):
             raise DeviceError(f"{PREFIX}timer=trace cannot be used: {reason}; try events")
+
+
+def _seat(config: pytest.Config) -> Seat | None:
+    if not hasattr(config, "workerinput") or os.name != "posix":
+        return None
+    seat = Seat(config.workerinput["testrunuid"])
+    config.add_cleanup(seat.leave)
+    return seat
 
 
 def _hide_our_frames(excinfo: pytest.ExceptionInfo[BaseException]) -> None:

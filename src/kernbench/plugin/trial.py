@@ -25,8 +25,6 @@ class Trial:
     marker: Marker
     ledger: Ledger
     row_names: set[str] = field(default_factory=set)
-    gate_failures: list[str] = field(default_factory=list)
-    failed_by_gate: bool = False
     raised: bool = False
 
     @property

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kernbench import units
 from kernbench.report import speedup
 from kernbench.report.speedup import Record
-
-WIDTH = 100
-Line = tuple[str, tuple[str, ...]]
-"""Text, and the names of pytest's styles for it."""
+from kernbench.report.text import WIDTH, Line, printable, wrapped
 
 _LABEL = "implementation"
 _SAME_METHOD = ("timer", "clock", "cache", "threads")
@@ -48,24 +44,19 @@ def table(
     yield _title(rows), ("bold",)
     yield from ((line, ("bold",)) for line in _lay_out({c: c for c in widths}, widths))
     for (_, case), members in groups.items():
-        yield from ((line, ("cyan",)) for line in _wrap(case, ""))
+        yield from ((line, ("cyan",)) for line in wrapped(case, ""))
         peers = [record for _, record in members]
         for name, record in members:
             yield from ((line, ()) for line in _lay_out(cells[name], widths))
             for remark in _remarks(record, peers, verbose):
-                yield from ((line, ()) for line in _wrap(remark, "       "))
+                yield from ((line, ()) for line in wrapped(remark, "       "))
         for warning in _warnings(peers):
-            yield from ((line, ("yellow",)) for line in _wrap(warning, "  ! "))
+            yield from ((line, ("yellow",)) for line in wrapped(warning, "  ! "))
     yield "-" * WIDTH, ("bold",)
     legend = [text for column, text in _LEGEND.items() if column in widths]
     if any(record["host_bound"] for _, record in rows):
         legend.append("*: host-bound, the GPU idles for most of a call.")
-    yield from ((line, ()) for line in _wrap(" ".join(legend), ""))
-
-
-def printable(text: str) -> str:
-    """Names come from users, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    yield from ((line, ()) for line in wrapped(" ".join(legend), ""))
 
 
 def _title(rows: Sequence[tuple[str, Record]]) -> str:
@@ -175,17 +166,6 @@ def _lay_out(cells: Mapping[str, str], widths: Mapping[str, int]) -> Iterator[st
     device, label = cells[""].ljust(widths[""]), cells[_LABEL]
     figures = "".join(f" {cells[c]:>{w}}" for c, w in widths.items() if c not in ("", _LABEL))
     if len(label) > widths[_LABEL]:
-        yield from _wrap(label, f" {device} ")
+        yield from wrapped(label, f" {device} ")
         device, label = " " * len(device), ""
     yield f" {device} {label:<{widths[_LABEL]}}{figures}".rstrip()
-
-
-def _wrap(text: str, indent: str) -> list[str]:
-    following = " " * len(indent)
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=following,
-        break_on_hyphens=False,
-    )

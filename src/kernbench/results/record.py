@@ -37,6 +37,7 @@ class Record:
     first_call: float
     warmup_calls: int
     bytes: float
+    test: str = ""
     case: str = ""
     name: str | None = None
     target: str | None = None

@@ -47,6 +47,13 @@ class Slot:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether it fills the memory from its first element on, so that a clone is alike."""
+        return (
+            self.layout is not None and self.layout.extent[1] - self.layout.address == self.nbytes
+        )
+
 
 def find(
     args: tuple[Any, ...], kwargs: dict[str, Any], book: Ledger, named_by: object

@@ -67,6 +67,5 @@ def _measure(device: Device, threads: int, path: Path) -> Ceilings | None:
         return None
     # A read-only home costs only the measuring next time.
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
         files.write_whole(path, json.dumps(asdict(ceilings)).encode())
     return ceilings

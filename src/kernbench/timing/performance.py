@@ -25,10 +25,10 @@ def measure(
     """`call_seconds` are rough times of calls that came after each kernel's first."""
     pace = sampling.HOST_PACE if device.kind == "cpu" else sampling.ACCELERATOR_PACE
     racers = [
-        Series(_host_timer(workload, device, settings), seconds)
+        Series(host_timer(workload, device, settings), seconds)
         for workload, seconds in zip(workloads, call_seconds, strict=True)
     ]
-    with _undisturbed():
+    with undisturbed():
         for series in racers:
             sampling.warm_up(series, settings, pace, perf_counter)
         watch = conditions.Watch(device)
@@ -46,7 +46,7 @@ def measure(
     return measurements
 
 
-def _host_timer(workload: Workload, device: Device, settings: Settings) -> Timer:
+def host_timer(workload: Workload, device: Device, settings: Settings) -> Timer:
     implementation = workload.binding.implementation
     compiled = isinstance(implementation, Native) and implementation.prepare is None
     if compiled and device.kind == "cpu" and settings.timer != "wall":
@@ -68,7 +68,7 @@ def _measurement(workload: Workload, series: Series) -> Measurement:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def undisturbed() -> Iterator[None]:
     """No garbage collection, and no coverage tracer or Python profiler."""
     collecting, tracer, profiler = gc.isenabled(), sys.gettrace(), sys.getprofile()
     gc.disable()

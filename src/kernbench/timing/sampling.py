@@ -12,7 +12,7 @@ from kernbench.timing.timer import Timer, TimerUnfit
 
 Clock = Callable[[], float]
 
-_SAMPLE_SECONDS = 1e-4
+_SAMPLE_SECONDS = 3e-4
 _TURN_SECONDS = 4e-3
 _LONG_CALL = 0.05
 _WARM_UP_LIMIT = 0.5

@@ -69,7 +69,7 @@ class Workload:
             and binding.implementation.prepare is None
             and 0 < 2 * sum(slot.nbytes for slot in arguments.in_place) <= _ROTATION_BYTES
             and all(
-                _is_dense(s) and not slots.overlapping(s, arguments.slots) for s in self._pristine
+                s.is_dense and not slots.overlapping(s, arguments.slots) for s in self._pristine
             )
         )
 
@@ -88,8 +88,3 @@ class Workload:
             for slot, pristine in self._pristine.items()
         )
         return rotation if follows_its_arguments else [binding.arrays]
-
-
-def _is_dense(slot: Slot) -> bool:
-    """Whether a clone has the same strides."""
-    return slot.layout is not None and slot.layout.extent[1] - slot.layout.address == slot.nbytes

@@ -1,0 +1,134 @@
+"""What kernbench itself costs: at pytest's start, in checking, in sweeps and in comparing.
+
+python benchmarks/costs.py start | check | sweep | compare
+"""
+
+import argparse
+import copy
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+
+from kernbench.accuracy.compare import Comparison, Tolerance
+
+CHECK = """
+import numpy as np, os, time
+def test_it(kerncheck, tensors):
+    size = int(os.environ["SIZE"])
+    x, y, start = tensors.normal(size), tensors.empty(size), time.perf_counter()
+    def kernel(x, y):
+        np.multiply(x, 2, y)
+        y += 3
+    kerncheck(kernel, x, y, reference=lambda x: 2 * x + 3)
+    print("\\nSECONDS", time.perf_counter() - start)
+"""
+SWEEP = """
+import numpy as np, pytest
+@pytest.mark.kernbench(kernel="negative")
+def test_it(kernbench, tensors, case):
+    kernbench(np.negative, tensors.normal(case.n % 100 + 1), reference=np.negative)
+"""
+
+
+def measure(*words, **env):
+    """Seconds, peak megabytes and output of a Python module's run."""
+    start = perf_counter()
+    command = [sys.executable, "-m", *words]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | env, text=True
+    ) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, output
+    return perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output
+
+
+def start():
+    Path("test_it.py").write_text("def test_it(): pass")
+    # Other plugins would only make the share look smaller.
+    bare = "pytest", "-q", "-p", "no:hypothesispytest", "-p", "no:xdist"
+    pairs = [(measure(*bare)[0], measure(*bare, "-p", "no:kernbench")[0]) for _ in range(60)]
+    added, without = median(a / b - 1 for a, b in pairs), median(b for _, b in pairs)
+    print(f"pytest takes {1e3 * without:.0f} ms without kernbench, and {added:+.1%} with it")
+
+
+def check():
+    Path("test_it.py").write_text(CHECK)
+    print(
+        "| elements | check | peak memory | of it x, y and one reference run | comparison alone |"
+    )
+    print("|--:|--:|--:|--:|--:|")
+    for size in (6_400_000, 64_000_000):
+        _, peak, output = measure("pytest", "-qs", "--kernbench-device=cpu", SIZE=str(size))
+        seconds = float(output.partition("SECONDS")[2].split()[0])
+        needed = size * (4 + 4 + 8 + 8) / 1e6
+        row = (
+            f"{seconds:.1f} s | {peak:.0f} MB | {needed:.0f} MB | {comparison_memory(size):.0f} MB"
+        )
+        print(f"| {size:,} | {row} |")
+
+
+def comparison_memory(size):
+    """The peak beyond the two arrays, on the dearer path: every element is wrong."""
+    comparison = Comparison(np.ones(size, np.float32), np.full(size, 2.0))
+    tracemalloc.start()
+    assert not comparison.passes(Tolerance(1e-6))
+    comparison.mismatch(Tolerance(1e-6))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def run_sweep(cases, *options):
+    Path("test_it.py").write_text(SWEEP)
+    Path("suite.yaml").write_text("negative: {axes: {n: 1}, sweep: n}")
+    return measure(
+        "pytest", "-q", "--kernbench-device=cpu", f"--kernbench-max-size={cases}", *options
+    )
+
+
+def sweep():
+    for cases in (1000, 10_000):
+        seconds, peak, _ = run_sweep(cases, "--kernbench-repeat=100", "--kernbench-warmup=10")
+        print(f"{cases:,} cases: {seconds:.0f} s, {peak:.0f} MB")
+
+
+def compare():
+    run_sweep(20, "--benchmark-json=few.json")
+    run = json.loads(Path("few.json").read_text())
+    rows = [copy.deepcopy(run["benchmarks"][i % 20]) for i in range(10_000)]
+    for index, row in enumerate(rows):
+        row["fullname"] += f"[{index}]"
+    for kind in ("with raw samples", "without"):
+        for name in ("old.json", "new.json"):
+            Path(name).write_text(json.dumps(run | {"benchmarks": rows}, indent=4))
+        # A process of its own, as a child's peak counts from its parent's size.
+        words = "kernbench", "compare", "old.json", "new.json"
+        command = f"import costs; print(*costs.measure{words}[:2])"
+        env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+        printed = subprocess.check_output([sys.executable, "-c", command], env=env)
+        seconds, peak = map(float, printed.split())
+        size = Path("old.json").stat().st_size / 1e6
+        print(
+            f"two runs of 10,000 rows {kind} ({size:.0f} MB each): {seconds:.1f} s, {peak:.0f} MB"
+        )
+        for row in rows:
+            row["stats"].pop("data", None)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, check, sweep, compare)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=parts)
+    chosen = parts[parser.parse_args().part]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        chosen()

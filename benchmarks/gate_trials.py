@@ -1,0 +1,175 @@
+"""How often each gate raises a false alarm, and how many planted slowdowns it catches.
+
+    python benchmarks/gate_trials.py ab --unchanged 100 --planted 30
+    python benchmarks/gate_trials.py saved --unchanged 40 --planted 10
+    python benchmarks/gate_trials.py saved --device cuda --unchanged 20 --planted 5
+
+pytest-benchmark's gate (`--benchmark-compare-fail=median:5%`) gets the same suite and the same
+plants, in turns with ours. Its suite takes ten seconds, so it runs on every `--theirs-every` trial.
+"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+from gate.planted_suite import KERNELS, STEPS, repeated
+from threadpoolctl import threadpool_limits
+
+from kernbench.devices.registry import Registry
+
+SUITE = Path(__file__).parent / "gate" / "planted_suite.py"
+PLANTS = {"5%": [21], "10%": [22], "2x": [40], "2x on one call in ten": [40, True]}
+# Each is the kinds of plant in a planted suite, which leaves its other kernels alone.
+MIXES = {
+    ("ab", "cpu"): ["5%"] * 4 + ["10%"] * 4 + ["2x on one call in ten"] * 2,
+    ("saved", "cpu"): ["2x"] * 8,
+    ("ab", "cuda"): ["5%"] * 8,
+    ("saved", "cuda"): ["5%"] * 8,
+}
+
+
+class Project:
+    def __init__(self, folder, device):
+        self.folder, self.options = folder, [f"--kernbench-device={device}", "-q"]
+        folder.mkdir()
+        shutil.copy(SUITE, folder / "test_suite.py")
+        (folder / "pytest.ini").touch()
+
+    def plant(self, plants):
+        steps = {name: PLANTS[kind] for name, kind in plants.items()}
+        (self.folder / "planted.json").write_text(json.dumps(steps))
+
+    def run(self, *words):
+        command = [sys.executable, "-m", *map(str, words), *self.options]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+
+    def pytest(self, whose, *options):
+        return self.run("pytest", "-k", whose, f"--benchmark-storage=.benchmarks/{whose}", *options)
+
+    def verdicts(self, done):
+        assert done.returncode in (0, 1), done.stdout + done.stderr
+        return json.loads((self.folder.parent / "verdicts.json").read_text())["verdicts"]
+
+
+def kernel_of(row):
+    return re.search(r"\[(\w+)", row)[1]
+
+
+def our_gate(mode, base, head):
+    written = head.folder.parent / "verdicts.json"
+    if mode == "ab":
+        done = head.run("kernbench", "ab", base.folder, ".", "-o", written, "--", "-k", "ours")
+    else:
+        gate = "--kernbench-gate", "--benchmark-compare", f"--kernbench-verdicts={written}"
+        done = head.pytest("ours", *gate)
+    verdicts = head.verdicts(done)
+    slower = {kernel_of(v["name"]) for v in verdicts if v["verdict"] == "slower"}
+    clock = "device" if any(v["clock"] == "device" for v in verdicts) else "wall"
+    return slower, {kernel_of(v["name"]): v["change"] for v in verdicts if v["clock"] == clock}
+
+
+def their_gate(head):
+    done = head.pytest("theirs", "--benchmark-compare", "--benchmark-compare-fail=median:5%")
+    return set(re.findall(r"\ttest_theirs\[(\w+).*has failed", done.stdout + done.stderr))
+
+
+def save_baseline(head, whose):
+    """Afresh, and alone: the gate gets no history of this machine to learn from."""
+    head.plant({})
+    shutil.rmtree(head.folder / ".benchmarks" / whose, ignore_errors=True)
+    assert head.pytest(whose, "--benchmark-save=base").returncode == 0
+
+
+def true_size(name, kind):
+    """By 150 alternations with the plain kernel in one process, on the same arrays."""
+    step, shapes = KERNELS[name]
+    arrays = [np.random.default_rng(0).normal(size=shape).astype("float32") for shape in shapes]
+    kernels = repeated(step, STEPS), repeated(step, *PLANTS[kind])
+
+    def ten_calls(kernel):
+        start = perf_counter()
+        for _ in range(10):
+            kernel(*arrays)
+        return perf_counter() - start
+
+    with threadpool_limits(1):
+        return median(ten_calls(kernels[1]) / ten_calls(kernels[0]) for _ in range(150)) - 1
+
+
+def run_trials(options, folder):
+    base, head = (Project(folder / side, options.device) for side in ("base", "head"))
+    rng, tally = random.Random(), defaultdict(list)
+    mix = MIXES[options.mode, options.device]
+    order = [[]] * options.unchanged + [mix] * options.planted
+    rng.shuffle(order)
+    for trial, kinds in enumerate(order):
+        with_theirs = sum(k == kinds for k in order[:trial]) % options.theirs_every == 0
+        if options.mode == "saved" and trial % options.baseline_every == 0:
+            save_baseline(head, "ours")
+        if trial % (options.baseline_every * options.theirs_every) == 0:
+            save_baseline(head, "theirs")
+        plants = dict(zip(rng.sample(list(KERNELS), len(kinds)), kinds, strict=True))
+        head.plant(plants)
+        start = perf_counter()
+        slower, changes = our_gate(options.mode, base, head)
+        tally["seconds", bool(plants)].append((perf_counter() - start) / len(KERNELS))
+        flagged = {"kernbench": slower} | ({"theirs": their_gate(head)} if with_theirs else {})
+        for gate, names in flagged.items():
+            if not plants:
+                tally[gate, "false alarms"].append(bool(names))
+            for name, kind in plants.items():
+                tally[gate, kind].append(name in names)
+        for name, kind in plants.items():
+            tally["read", kind].append(changes[name])
+        errors = {name: round(changes[name], 3) for name in slower.symmetric_difference(plants)}
+        print(f"trial {trial + 1} of {len(order)}: misjudged {errors}", file=sys.stderr, flush=True)
+    return tally
+
+
+def print_table(options, tally):
+    def share(outcomes):
+        return f"{sum(outcomes)} of {len(outcomes)}"
+
+    print("| | true size | kernbench | pytest-benchmark |\n|---|--:|--:|--:|")
+    for kind in ("false alarms", *dict.fromkeys(MIXES[options.mode, options.device])):
+        size = ""
+        if kind in PLANTS and tally["read", kind]:
+            on_cpu = options.device == "cpu"
+            sizes = [true_size(name, kind) for name in KERNELS] if on_cpu else tally["read", kind]
+            size = f"{min(sizes):.1%} to {max(sizes):.1%}"
+        title = f"{kind} caught" if kind in PLANTS else "unchanged suites that failed"
+        cells = (share(tally[gate, kind]) for gate in ("kernbench", "theirs"))
+        print(f"| {title} | {size} | {' | '.join(cells)} |")
+    for planted, what in ((False, "unchanged"), (True, "planted")):
+        if seconds := tally["seconds", planted]:
+            print(
+                f"seconds a case, {what} suites: {np.mean(seconds):.2f} (most {max(seconds):.2f})"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("mode", choices=["ab", "saved"])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--unchanged", type=int, default=100, help="suites with no plant")
+    parser.add_argument("--planted", type=int, default=30, help="suites with plants")
+    parser.add_argument("--theirs-every", type=int, default=10)
+    parser.add_argument("--baseline-every", type=int, default=4, help="trials a saved baseline")
+    options = parser.parse_args()
+    print(Registry().get(options.device).describe()["hardware"])
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(options, run_trials(options, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""The course of `kernbench ab`: one pair of processes for every row, more for the suspects."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from tqdm import tqdm
+
+from kernbench.ab import duel, estimates
+from kernbench.ab.evidence import Evidence
+from kernbench.ab.side import Side, Worker
+from kernbench.results.verdicts import Conclusion, Policy
+from kernbench.timing.timer import TimerUnfit
+
+
+class Comparison:
+    def __init__(self, sides: Sequence[Side], policy: Policy) -> None:
+        self._sides, self._policy = sides, policy
+        self._rng = random.Random()
+        self._rows: dict[str, Evidence] = {}
+        self._problems: dict[str, str] = {}
+        self.plain_benchmarks = 0
+
+    def conclude(self, baseline: str) -> Conclusion:
+        self._run_pair(None, "comparing")
+        for pair in range(1, estimates.MOST_PAIRS):
+            plan: dict[str, list[str]] = {}
+            for row in self._rows.values():
+                if row.open_clocks():
+                    plan.setdefault(row.test, []).append(row.name)
+            if not plan:
+                break
+            self._run_pair(plan, f"fresh processes {pair}")
+        found = [verdict for row in self._rows.values() for verdict in row.verdicts()]
+        return Conclusion(baseline, found, self._policy, tuple(self._problems.values()))
+
+    def _run_pair(self, plan: dict[str, list[str]] | None, title: str) -> None:
+        """`plan` has the rows to time, by test. None is every row of either side."""
+        hash_seed = self._rng.getrandbits(31)
+        with ExitStack() as stack:
+            workers = [stack.enter_context(side.worker(hash_seed)) for side in self._sides]
+            collected = [worker.listen() for worker in workers]
+            self.plain_benchmarks = collected[1]["plain"]
+            tests = list(plan or dict.fromkeys([*collected[1]["tests"], *collected[0]["tests"]]))
+            queues = [
+                [test for test in tests if test in set_]
+                for set_ in (set(c["tests"]) for c in collected)
+            ]
+            following = [dict(zip(q, [*q[1:], None], strict=False)) for q in queues]
+            for test in tqdm(tests, title, unit="test", leave=False, disable=None):
+                present = [
+                    (w, n[test]) for w, n in zip(workers, following, strict=True) if test in n
+                ]
+                for worker, next_test in present:
+                    worker.tell(do="run", test=test, next=next_test, rows=self._wanted(plan, test))
+                self._run_test(test, [worker for worker, _ in present])
+            for worker in workers:
+                worker.tell(do="stop")
+            for worker in workers:
+                worker.finish()
+
+    def _wanted(self, plan: dict[str, list[str]] | None, test: str) -> list[str] | None:
+        if plan is None:
+            return None
+        # Calls that came in another order on each side are met one at a time.
+        unmet = [name for name in plan[test] if not self._rows[name].duels]
+        return unmet[:1] or plan[test]
+
+    def _run_test(self, test: str, workers: list[Worker]) -> None:
+        for worker in workers:
+            worker.listen()
+        while calling := [worker for worker in workers if worker.state["event"] == "call"]:
+            for worker in calling:
+                for name, description in worker.state["rows"].items():
+                    row = self._rows.setdefault(name, Evidence(name, test, self._policy))
+                    row.described[worker.side.name] = description
+            if len(calling) == 2:
+                with suppress(duel.Interrupted):
+                    self._time_shared_rows(calling)
+            for worker in calling:
+                if worker.state["event"] == "call":
+                    worker.ask(do="go on")
+        for worker in workers:
+            if failure := worker.state["failure"]:
+                # A time of a kernel that is wrong, even afterwards, means nothing.
+                self._rows = {n: row for n, row in self._rows.items() if row.test != test}
+                cause = failure.strip().partition("\n")[0]
+                self._problems[test] = f"{test} fails on the {worker.side.name}: {cause}"
+
+    def _time_shared_rows(self, workers: list[Worker]) -> None:
+        base, head = (worker.state["rows"] for worker in workers)
+        for row in (self._rows[name] for name in head if name in base):
+            for clock in row.open_clocks():
+                with suppress(TimerUnfit):
+                    fought = duel.fight(workers, row.name, clock, row.limit, self._rng)
+                    row.duels.setdefault(clock, []).append(fought)

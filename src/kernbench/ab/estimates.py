@@ -1,0 +1,81 @@
+"""From paired blocks to a change and its interval. Changes are log ratios, head over base."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, stdev
+
+Block = Sequence[float]
+Placement = Sequence[tuple[Block, Block]]
+"""The rounds on one set of buffers, each with the base's samples and the head's."""
+
+FEWEST_PAIRS, MOST_PAIRS = 3, 7
+# Two processes with the same code differ by about this, however long they are timed.
+_BETWEEN_PROCESSES = 0.005
+# Student's t at 97.5%, by degrees of freedom.
+_T = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    change: float
+    error: float
+    """One standard error."""
+
+    def is_clear_of(self, limit: float) -> bool:
+        return abs(abs(self.change) - limit) > 2.5 * self.error
+
+
+def typical(placements: Sequence[Placement]) -> Estimate:
+    """By each block's fastest sample, which interruptions do not touch."""
+    return _across(
+        [median(math.log(min(head) / min(base)) for base, head in rounds) for rounds in placements]
+    )
+
+
+def average(placements: Sequence[Placement]) -> Estimate:
+    """By total time, which sees a slowdown that only some calls have."""
+    totals = (
+        [fmean(s for block in side for s in block) for side in zip(*rounds, strict=True)]
+        for rounds in placements
+    )
+    return _across([math.log(head / base) for base, head in totals])
+
+
+def is_suspect(first: Estimate, limit: float) -> bool:
+    """Whether one pair of processes leaves room for a change beyond the limit."""
+    return first.change + first.error > limit / 2 or first.change < -limit
+
+
+def is_settled(pairs: Sequence[Estimate], limit: float) -> bool:
+    if len(pairs) == 1:
+        return not is_suspect(pairs[0], limit)
+    change, noise = combined(pairs)
+    if len(pairs) < FEWEST_PAIRS:
+        return -limit < change < limit / 3
+    decided = Estimate(change, _error_of_mean(pairs)).is_clear_of(limit)
+    return len(pairs) >= MOST_PAIRS or (decided and not limit < abs(change) <= noise)
+
+
+def combined(pairs: Sequence[Estimate]) -> tuple[float, float]:
+    """The change over all pairs of processes, and half its 95% interval."""
+    change = median(pair.change for pair in pairs)
+    if len(pairs) < FEWEST_PAIRS:
+        # Too few to call anything a change: the interval reaches zero.
+        return change, max(2 * _error_of_mean(pairs), abs(change))
+    return change, _T[len(pairs) - 1] * _error_of_mean(pairs)
+
+
+def _error_of_mean(pairs: Sequence[Estimate]) -> float:
+    expected = math.hypot(median(pair.error for pair in pairs), _BETWEEN_PROCESSES)
+    seen = stdev(pair.change for pair in pairs) if len(pairs) > 1 else 0
+    return max(expected, seen) / math.sqrt(len(pairs))
+
+
+def _across(changes: Sequence[float]) -> Estimate:
+    """The median, with its error from the median absolute deviation."""
+    middle = median(changes)
+    deviation = 1.4826 * median(abs(change - middle) for change in changes)
+    return Estimate(middle, 1.2533 * deviation / math.sqrt(len(changes)))

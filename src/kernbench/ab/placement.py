@@ -1,0 +1,58 @@
+"""Moving a call's arrays to fresh memory.
+
+Where arrays happen to lie can change a time by more than the threshold. Timing many placements
+turns that from a bias into noise.
+"""
+
+from __future__ import annotations
+
+import random
+from typing import Any
+
+import numpy as np
+
+from kernbench.binding import Binding
+from kernbench.tensors import slots
+from kernbench.tensors.frameworks.base import MutableFramework
+from kernbench.tensors.slots import Slot
+
+_PAGE = 4096
+_BALLAST_BLOCKS = 32
+
+
+def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
+    """The same implementation on copies, at offsets that the seed makes equal on both sides.
+
+    While the list is kept, what the kernel allocates for itself lands somewhere new as well.
+    """
+    rng, arguments = random.Random(seed), binding.arguments
+    # CUDA's allocator promises 256 bytes, and libraries pick their kernels by that.
+    alignment = 64 if binding.device.kind == "cpu" else 256
+
+    def moved(slot: Slot) -> Any:
+        framework, layout = slot.framework, slot.layout
+        offset = rng.randrange(0, _PAGE, alignment)
+        movable = slot.is_dense and slot.size and not slots.overlapping(slot, arguments.slots)
+        if not (movable and layout and isinstance(framework, MutableFramework)):
+            return slot.array
+        raw = framework.allocate(slot.nbytes + _PAGE, layout.location)
+        # An array that the test has misaligned on purpose stays so.
+        offset += layout.address % alignment
+        skip = (offset - framework.layout(raw).address) % _PAGE
+        copy = framework.view(raw[skip : skip + slot.nbytes], slot.dtype).reshape(slot.shape)
+        if framework.layout(copy).strides != layout.strides or _tracks_gradients(slot.array):
+            return slot.array
+        framework.assign(copy, slot.array)
+        return copy
+
+    arguments.load(0)
+    placed = Binding(binding.name, binding.implementation, arguments, binding.device, moved)
+    placed.prepare()
+    ballast = [placed.call()]
+    sizes = (int(2 ** rng.uniform(6, 16)) for _ in range(_BALLAST_BLOCKS))
+    ballast += [np.empty(size, np.uint8) for size in sizes]
+    return placed, ballast
+
+
+def _tracks_gradients(array: Any) -> bool:
+    return bool(getattr(array, "requires_grad", False))

@@ -1,0 +1,83 @@
+"""Making each side import its own code, and proving that it did.
+
+With the project installed, both sides would import the installed code, and always agree.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_USUAL_FOLDERS = ("src", "python", "lib", ".")
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def import_folders(root: Path, origins: Sequence[Path], extra: Sequence[str]) -> list[Path]:
+    """The folders of a checkout to import from: named ones, installed ones, then usual ones."""
+    installed = [
+        entry.relative_to(origin)
+        for entry in (Path(entry).resolve() for entry in sys.path if entry)
+        for origin in origins
+        if _is_users(entry, origin)
+    ]
+    folders = (
+        (root / inner).resolve() for inner in (*extra, *map(str, installed), *_USUAL_FOLDERS)
+    )
+    return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+
+class Inspector:
+    """Looks at everything that this process has loaded."""
+
+    def __init__(self, root: Path, foreign: Sequence[Path]) -> None:
+        self._root, self._foreign = root, foreign
+        self._own_names = set(_importable_names(root))
+        self._cleared: set[str] = set()
+
+    def intruder(self) -> str | None:
+        """Something of the project that came from outside this side's checkout."""
+        for name, file in _loaded():
+            if file in self._cleared:
+                continue
+            path = Path(file).resolve()
+            if not path.is_relative_to(self._root) and (
+                any(_is_users(path, folder) for folder in self._foreign)
+                or (name in self._own_names and name not in sys.stdlib_module_names)
+            ):
+                return f"{name or path.name} from {path}"
+            self._cleared.add(file)
+        return None
+
+
+def _is_users(path: Path, origin: Path) -> bool:
+    """A virtual environment inside the project is not the project."""
+    environments = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
+    return (
+        path.is_relative_to(origin)
+        and _INSTALLED.isdisjoint(path.relative_to(origin).parts)
+        and not any(path.is_relative_to(e) and e.is_relative_to(origin) for e in environments)
+    )
+
+
+def _importable_names(root: Path) -> Iterator[str]:
+    for pattern in ("*.py", "*/__init__.py", "src/*.py", "*/*/__init__.py"):
+        for path in root.glob(pattern):
+            package = path.parent if path.name == "__init__.py" else path.with_suffix("")
+            inner = package.parent != root and (package.parent / "__init__.py").exists()
+            if not inner and package.parent.name not in ("third_party", "vendor", "external"):
+                yield package.name
+
+
+def _loaded() -> Iterator[tuple[str, str]]:
+    """Modules by name, and shared libraries without one."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name != "__main__" and Path(file).is_absolute():
+            yield name, file
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_text().splitlines():
+            fields = line.split(maxsplit=5)
+            if len(fields) == 6 and "x" in fields[1] and fields[5].startswith("/"):
+                yield "", fields[5]

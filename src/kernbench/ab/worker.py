@@ -1,0 +1,102 @@
+"""One side's pytest process. It runs the tests that the controller names, one at a time."""
+
+from __future__ import annotations
+
+import json
+import socket
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from kernbench.ab.channel import PROTOCOL, Channel
+from kernbench.ab.provenance import Inspector
+
+if TYPE_CHECKING:
+    from kernbench.contest import Contest
+    from kernbench.runner import Lane
+    from kernbench.settings import Settings
+
+# The project's addopts may save or gate; here there are no rows for that.
+_SWITCHED_OFF = (
+    *("kernbench_gate", "kernbench_verdicts", "kernbench_profile", "benchmark_json"),
+    *("benchmark_compare", "benchmark_compare_fail", "benchmark_save", "benchmark_autosave"),
+)
+
+
+class Worker:
+    def __init__(self, channel: Channel, inspector: Inspector) -> None:
+        self._channel, self._inspector = channel, inspector
+        self._wanted: list[str] | None = None
+        self._failures: list[str] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        for name in _SWITCHED_OFF:
+            setattr(config.option, name, None)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            self._failures.append(crash.message if crash else report.longreprtext)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        from kernbench.devices.sharing import allowed_cores, pin
+        from kernbench.plugin.hooks import session_of
+
+        if session.testsfailed:
+            raise session.Interrupted("its tests could not be collected")
+        ours = session_of(session.config)
+        ours.stand_in = self._stand_in
+        items = {item.nodeid: item for item in session.items if _uses(item, "kernbench")}
+        plain = sum(_uses(item, "benchmark") for item in session.items) - len(items)
+        self._prove()
+        self._channel.send(event="collected", protocol=PROTOCOL, tests=list(items), plain=plain)
+        # Both sides pick the same cores, so whatever slows those slows both.
+        pin(allowed_cores()[-ours.settings.threads :])
+        while (order := self._channel.receive())["do"] == "run":
+            self._wanted, self._failures = order["rows"], []
+            item, following = items[order["test"]], items.get(order["next"])
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+            self._prove()
+            self._channel.send(event="finished", failure=next(iter(self._failures), None))
+        return True
+
+    def _stand_in(
+        self, lanes: list[Lane], contest: Contest, settings: Settings, labels: Sequence[str]
+    ) -> None:
+        from kernbench.ab.serving import Server
+
+        named = zip(labels, lanes, strict=True)
+        wanted = {row: lane for row, lane in named if self._wanted is None or row in self._wanted}
+        if wanted:
+            try:
+                Server(wanted, contest, settings).serve(self._channel)
+            except ConnectionError:
+                pytest.exit("the controller is gone")
+
+    def _prove(self) -> None:
+        if intruder := self._inspector.intruder():
+            self._channel.send(event="foreign", what=intruder)
+            pytest.exit("imported the other side's code")
+
+
+def _uses(item: pytest.Item, fixture: str) -> bool:
+    return fixture in getattr(item, "fixturenames", ())
+
+
+def main(descriptor: str, folders: str, *arguments: str) -> int:
+    root, *foreign = map(Path, json.loads(folders))
+    end = socket.socket(fileno=int(descriptor))
+    end.set_inheritable(False)
+    worker = Worker(Channel(end), Inspector(root, foreign))
+    forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
+    return int(pytest.main([*arguments, *forced], plugins=[worker]))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,76 @@
+"""Dividing one host's cores and GPUs among the processes of a run."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+
+class Seat:
+    """A process's number on its host. Locks keep apart those whose hardware coincides."""
+
+    def __init__(self, run: str) -> None:
+        self._folder = Path(tempfile.gettempdir(), f"kernbench-{run}")
+        self._cores = allowed_cores()
+        self._held = ExitStack()
+        self.number = next(filter(self._take, itertools.count()))
+
+    def _take(self, number: int) -> bool:
+        try:
+            self._held.enter_context(self.holding(f"seat-{number}", alone=True, wait=False))
+        except BlockingIOError:
+            return False
+        return True
+
+    def leave(self) -> None:
+        """The last process to leave clears up."""
+        self._held.close()
+        with suppress(OSError):
+            if all(self._take(int(p.name[5:])) for p in self._folder.glob("seat-*")):
+                shutil.rmtree(self._folder)
+        self._held.close()
+
+    @contextmanager
+    def on_cores(self, count: int, alone: bool) -> Iterator[None]:
+        first = self.number * count
+        cores = sorted({self._cores[(first + i) % len(self._cores)] for i in range(count)})
+        with ExitStack() as stack:
+            # In order, so that two processes cannot each hold what the other waits for.
+            for core in cores:
+                stack.enter_context(self.holding(f"core-{core}", alone))
+            pin(cores)
+            stack.callback(pin, self._cores)
+            yield
+
+    @contextmanager
+    def holding(self, resource: str, alone: bool, wait: bool = True) -> Iterator[None]:
+        import fcntl
+
+        mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with (self._folder / resource.replace("/", "_")).open("a") as lock:
+            fcntl.flock(lock, mode if wait else mode | fcntl.LOCK_NB)
+            try:
+                yield
+            finally:
+                # Closing alone would leave it held by a child that a test has forked.
+                fcntl.flock(lock, fcntl.LOCK_UN)
+
+
+def allowed_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def pin(cores: Iterable[int]) -> None:
+    """Every thread of this process, where the system allows it."""
+    cores = set(cores)
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):
+            os.sched_setaffinity(int(thread.name), cores)

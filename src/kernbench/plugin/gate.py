@@ -1,0 +1,132 @@
+"""`--kernbench-gate`: a row that is slower than its baseline fails its test."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kernbench.errors import UsageError
+from kernbench.plugin import expected_rows
+from kernbench.plugin.bridge import Bridge
+from kernbench.plugin.hooks import WITHHELD
+from kernbench.plugin.options import PREFIX
+from kernbench.report import verdict_views
+from kernbench.results import judge, storage
+from kernbench.results.saved_run import Reading, SavedRow
+from kernbench.results.storage import Baseline
+from kernbench.results.verdicts import PASSED, SLOWER, Conclusion, Policy, Verdict
+
+_BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
+
+
+class Gate:
+    def __init__(self, config: pytest.Config, bridge: Bridge, policy: Policy) -> None:
+        self._config, self._bridge, self._policy = config, bridge, policy
+        given = config.getoption(PREFIX + "verdicts") or ()
+        self.destinations = [config.invocation_params.dir / Path(p).expanduser() for p in given]
+        if hasattr(config, "workerinput"):
+            self._baseline = _unpack(config.workerinput[_BASELINE])
+        else:
+            verdict_views.check_destinations(self.destinations)
+            self._baseline = _load(config, bridge)
+        self._expected = list(self._baseline.rows)
+        self._deselected: set[str] = set()
+        self._failed: set[str] = set()
+        self._started = False
+        self._conclusion: Conclusion | None = None
+
+    @classmethod
+    def from_options(cls, config: pytest.Config, bridge: Bridge) -> Gate | None:
+        threshold, allow, files = (
+            config.getoption(PREFIX + name) for name in ("threshold", "allow", "verdicts")
+        )
+        policy = Policy.parse(threshold, allow, PREFIX)
+        if config.getoption(PREFIX + "gate"):
+            return cls(config, bridge, policy)
+        if files:
+            raise UsageError(f"{PREFIX}verdicts has nothing to write; add {PREFIX}gate")
+        return None
+
+    def slower(self, row: SavedRow) -> list[Verdict]:
+        return [v for v in judge.row(row, self._baseline, self._policy) if v.verdict == SLOWER]
+
+    def conclusion(self) -> Conclusion | None:
+        """None if the run ended before its tests."""
+        if self._conclusion is None and self._started:
+            rows = {row.name: row for row in self._bridge.comparable_rows()}
+            baseline = self._baseline
+            # A test that failed has said why; its rows need not be called gone as well.
+            expected = [n for n in self._expected if baseline.rows[n].test not in self._failed]
+            self._conclusion = judge.run(rows, baseline, self._policy, expected)
+            if broken := self._failed - {row.test for row in rows.values()}:
+                problem = f"{len(broken)} test(s) failed without a time"
+                self._conclusion = replace(self._conclusion, problems=(problem,))
+        return self._conclusion
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._deselected.update(item.nodeid for item in items)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._expected = expected_rows.among(self._baseline.rows, session, self._deselected)
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput[_EXPECTED] = self._expected
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        self._started = not self._config.option.collectonly
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._failed.add(report.nodeid)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> Generator[None, None, None]:
+        if exitstatus == pytest.ExitCode.USAGE_ERROR:
+            self._started = False
+        yield
+
+    @pytest.hookimpl(optionalhook=True, trylast=True)
+    def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
+        """Mark the run, so that a retry does not take it for its baseline."""
+        conclusion = self.conclusion()
+        slower = {v.name for v in conclusion.verdicts if v.verdict == SLOWER} if conclusion else ()
+        passed = conclusion is not None and conclusion.status == PASSED
+        self._bridge.mark_run(output_json, "passed" if passed else "failed", slower)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_BASELINE] = json.dumps(asdict(self._baseline))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._expected = getattr(node, "workeroutput", {}).get(_EXPECTED, self._expected)
+
+
+def _load(config: pytest.Config, bridge: Bridge) -> Baseline:
+    wanted = config.stash[WITHHELD].get("benchmark_compare")
+    if not wanted:
+        raise UsageError(f"{PREFIX}gate needs a baseline; add --benchmark-compare[=RUN]")
+    if reason := bridge.why_not_timing:
+        raise UsageError(f"{PREFIX}gate has nothing to judge under {reason}; leave one of them out")
+    if config.stash[WITHHELD].get("benchmark_compare_fail"):
+        raise UsageError(
+            f"{PREFIX}gate replaces --benchmark-compare-fail; use {PREFIX}threshold for the limit"
+        )
+    if wanted is True:
+        return storage.latest_baseline(bridge.storage_folders)
+    return storage.named_baseline(storage.find(wanted, bridge.storage_folders))
+
+
+def _unpack(packed: str) -> Baseline:
+    fields = json.loads(packed)
+    for key in ("rows", "older_rows"):
+        for name, row in fields[key].items():
+            row["readings"] = {clock: Reading(**r) for clock, r in row["readings"].items()}
+            fields[key][name] = SavedRow(**row)
+    return Baseline(**fields)

@@ -1,0 +1,73 @@
+"""The part of a run that collects rows and concludes. Under xdist it is the controller's."""
+
+from __future__ import annotations
+
+import pytest
+from _pytest.terminal import TerminalReporter
+
+from kernbench.errors import KernbenchError
+from kernbench.plugin.bridge import Bridge
+from kernbench.plugin.gate import Gate
+from kernbench.report import terminal, verdict_views
+from kernbench.report.text import Line
+from kernbench.results.verdicts import CANNOT_JUDGE
+
+_REPORTING = pytest.StashKey["Reporting"]()
+
+
+class Reporting:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.bridge = Bridge(config)
+        self.gate = Gate.from_options(config, self.bridge)
+        self._is_worker = hasattr(config, "workerinput")
+        self._complaints: list[str] = []
+        if self.bridge.lacks_run_to_compare and not self._is_worker:
+            raise pytest.UsageError(
+                "--benchmark-compare-fail has no run to compare with; "
+                "save one with --benchmark-save=NAME, then add --benchmark-compare"
+            )
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Reporting:
+        if _REPORTING not in config.stash:
+            try:
+                reporting = config.stash[_REPORTING] = cls(config)
+            except KernbenchError as error:
+                raise pytest.UsageError(str(error)) from None
+            for plugin in filter(None, (reporting, reporting.bridge, reporting.gate)):
+                config.pluginmanager.register(plugin)
+        return config.stash[_REPORTING]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._is_worker:
+            return
+        status = 0
+        for name, cause in self.bridge.take_regressions():
+            self._complaints.append(f"Performance has regressed: {name} - {cause}")
+            status = pytest.ExitCode.TESTS_FAILED
+        if self.gate and (conclusion := self.gate.conclusion()):
+            status = conclusion.status
+            try:
+                verdict_views.publish(conclusion, self.gate.destinations)
+            except KernbenchError as error:
+                self._complaints.append(str(error))
+                status = status or CANNOT_JUDGE
+        session.exitstatus = session.exitstatus or status
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
+        bridge, rows = self.bridge, self.bridge.finished_rows()
+        lines: list[Line] = []
+        if rows and not bridge.wants_own_table and not bridge.is_quiet:
+            unit = self._config.getoption("benchmark_time_unit")
+            lines += terminal.table(
+                rows, bridge.saved_rows(), unit, self._config.get_verbosity() > 0
+            )
+        if self.gate and (conclusion := self.gate.conclusion()):
+            lines += verdict_views.terminal(conclusion)
+        lines += [(complaint, ("red", "bold")) for complaint in self._complaints]
+        for text, style in lines:
+            terminalreporter.write_line(text, **dict.fromkeys(style, True))
+        if rows and not bridge.wants_own_table:
+            bridge.withdraw_from_table(terminalreporter)

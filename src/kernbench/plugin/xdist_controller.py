@@ -1,0 +1,38 @@
+"""Under pytest-xdist: gathering the workers' rows into one run.
+
+It is loaded for every xdist run, and does nothing until a worker reports that kernbench is in use.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from kernbench.plugin.hooks import WITHHELD
+
+ROWS, PROBLEM, TIMING = "kernbench_rows", "kernbench_problem", "kernbench_timing"
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if packed := vars(report).pop(ROWS, None):
+            from kernbench.plugin.reporting import Reporting
+
+            Reporting.of(self._config).bridge.unpack_rows(packed)
+
+    @pytest.hookimpl(optionalhook=True, trylast=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        output = getattr(node, "workeroutput", None)
+        if output is None or error:
+            return
+        if PROBLEM in output:
+            raise pytest.UsageError(output[PROBLEM])
+        if self._config.stash[WITHHELD].get("benchmark_only") and not output.get(TIMING):
+            raise pytest.UsageError(
+                "Can't have both --benchmark-only and --benchmark-disable options. Note that "
+                "--benchmark-disable is automatically activated if xdist is on."
+            )

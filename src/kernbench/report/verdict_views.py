@@ -1,0 +1,165 @@
+"""A conclusion for the terminal, and as Markdown, JSON and CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
+from pathlib import Path
+from statistics import median
+
+from kernbench import files, units
+from kernbench.errors import UsageError, unknown
+from kernbench.report import text
+from kernbench.report.text import WIDTH, Line
+from kernbench.results import verdicts
+from kernbench.results.verdicts import Conclusion, Verdict
+
+_LISTED_IN_FULL = 60
+# GitHub drops a step's summary beyond 1 MB.
+_MOST_IN_STEP_SUMMARY = 500
+_STATUS = ("passed", "regressed", "cannot judge")
+_COLOURS = {"slower": "red", "not comparable": "red", "gone": "yellow", "unsure": "yellow"}
+_COLUMNS = ("verdict", "row", "clock", "old", "new", "change", "interval")
+
+
+def terminal(conclusion: Conclusion) -> Iterator[Line]:
+    title = text.printable(f" kernbench: against {conclusion.baseline} ")
+    yield title[:WIDTH].center(WIDTH, "-"), ("bold",)
+    shown = _worth_listing(conclusion)
+    if shown:
+        yield from ((line, ("bold",)) for line in _lay_out(_COLUMNS))
+    for verdict in shown:
+        colour = "green" if verdict.verdict == verdicts.FASTER else _COLOURS.get(verdict.verdict)
+        lines = [*_lay_out(_cells(verdict)), *text.wrapped(verdict.note, " " * 8)]
+        yield from ((line, (colour,) if colour else ()) for line in lines)
+    style = ("bold", "red" if conclusion.status else "green")
+    for index, sentence in enumerate(_summary(conclusion)):
+        yield from ((line, () if index else style) for line in text.wrapped(sentence))
+
+
+def markdown(conclusion: Conclusion, most: int | None = None) -> str:
+    listed = conclusion.by_severity if most is None else _worth_listing(conclusion)[:most]
+    lines = [f"### kernbench: against {text.for_markdown(conclusion.baseline)}", ""]
+    lines += [f"{text.for_markdown(sentence)}\n" for sentence in _summary(conclusion)]
+    if listed:
+        lines += [f"| {' | '.join(_COLUMNS)} | note |", "|---|---|---|--:|--:|--:|--:|---|"]
+    for verdict in listed:
+        cells = list(_cells(verdict))
+        cells[1] = text.for_markdown(verdict.name)
+        lines.append(f"| {' | '.join(cells)} | {text.for_markdown(verdict.note)} |")
+    if omitted := len(conclusion.verdicts) - len(listed):
+        lines.append(f"\n{omitted:,} more are not listed.")
+    return "\n".join(lines) + "\n"
+
+
+def as_json(conclusion: Conclusion) -> str:
+    content = {
+        "format": 1,
+        "baseline": conclusion.baseline,
+        "status": _STATUS[conclusion.status],
+        "obstacles": conclusion.obstacles,
+        "counts": conclusion.counts,
+        "verdicts": [vars(verdict) for verdict in conclusion.by_severity],
+    }
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def as_csv(conclusion: Conclusion) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(field.name for field in fields(Verdict))
+    for verdict in conclusion.by_severity:
+        cells = vars(verdict).values()
+        writer.writerow(text.for_spreadsheet(c) if isinstance(c, str) else c for c in cells)
+    return buffer.getvalue()
+
+
+FORMATS: dict[str, Callable[[Conclusion], str]] = {
+    ".md": markdown,
+    ".json": as_json,
+    ".csv": as_csv,
+}
+
+
+def check_destinations(paths: Iterable[Path]) -> None:
+    """To be called before measuring, so that a slip costs nothing."""
+    for path in paths:
+        if path.suffix.lower() not in FORMATS:
+            raise UsageError(f"{path}: {unknown('extension', path.suffix, FORMATS)}")
+        # Verdicts and saved runs both end in .json.
+        if path.is_file() and '"machine_info"' in files.opening(path):
+            raise UsageError(f"{path} is a saved run; write the verdicts to another file")
+
+
+def publish(conclusion: Conclusion, paths: Iterable[Path]) -> None:
+    """Write each file in the format of its extension, and add to GitHub's step summary."""
+    try:
+        for path in paths:
+            files.write_whole(path, FORMATS[path.suffix.lower()](conclusion).encode())
+        if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with Path(step_summary).open("a", encoding="utf-8") as summary:
+                summary.write("\n" + markdown(conclusion, _MOST_IN_STEP_SUMMARY))
+    except OSError as error:
+        raise UsageError(f"cannot write the verdicts: {error}; choose another path") from None
+
+
+def describe(verdict: Verdict) -> str:
+    """One slower row, in a sentence."""
+    _, name, clock, old, new, change, interval = _cells(verdict)
+    if verdict.change is None:
+        return f"{name} takes {new}, {verdict.note}"
+    return (
+        f"{name} is slower: {clock} time went from {old} to {new}, {change} ({interval}); "
+        f"the threshold is {100 * (verdict.threshold or 0):g}%{verdict.note and '; '}{verdict.note}"
+    )
+
+
+def _worth_listing(conclusion: Conclusion) -> list[Verdict]:
+    listed = conclusion.by_severity
+    if len(listed) <= _LISTED_IN_FULL:
+        return listed
+    return [verdict for verdict in listed if verdict.verdict != verdicts.SAME or verdict.note]
+
+
+def _summary(conclusion: Conclusion) -> Iterator[str]:
+    counts = conclusion.counts
+    counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+    yield f"{_STATUS[conclusion.status].capitalize()}: {counted or 'no rows'}."
+    yield from (f"Cannot judge: {obstacle}." for obstacle in conclusion.obstacles)
+    for clock in ("device", "wall"):
+        seen = [v.resolution for v in conclusion.verdicts if v.resolution and v.clock == clock]
+        if seen:
+            yield f"These data resolve changes in {clock} time of about {median(seen):.1%} or more."
+    if verdicts.UNSURE in counts:
+        yield "Warning: unsure rows moved by more than their threshold, but within the noise."
+    if verdicts.FASTER in counts and not conclusion.status:
+        yield "Some rows are faster: save a new baseline to hold on to that."
+
+
+def _cells(verdict: Verdict) -> tuple[str, ...]:
+    old, new = ("" if s is None else units.format_seconds(s) for s in (verdict.old, verdict.new))
+    change, low, high = map(_percent, (verdict.change, verdict.low, verdict.high))
+    interval = f"{low} to {high}" if low else ""
+    return verdict.verdict, text.printable(verdict.name), verdict.clock, old, new, change, interval
+
+
+def _percent(fraction: float | None) -> str:
+    if fraction is None:
+        return ""
+    if fraction >= 10:
+        return f"{fraction + 1:.3g}x"
+    return f"{fraction:+.1%}" if abs(fraction) < 0.1 else f"{fraction:+.0%}"
+
+
+def _lay_out(cells: tuple[str, ...]) -> Iterator[str]:
+    verdict, name, clock, old, new, change, interval = cells
+    figures = f"{clock:>7}{old:>9}{new:>9}{change:>8}{interval:>16}"
+    label, room = f"{verdict:<7} {name}", WIDTH - len(figures)
+    if len(label) > room:
+        yield from text.wrapped(name, f"{verdict:<7} ")
+        label = ""
+    yield f"{label:<{room}}{figures}".rstrip()

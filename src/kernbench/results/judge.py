@@ -1,0 +1,57 @@
+"""Judging rows against a saved baseline."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+from kernbench.results import noise, verdicts
+from kernbench.results.saved_run import SavedRow
+from kernbench.results.storage import Baseline
+from kernbench.results.verdicts import Conclusion, Policy, Verdict
+
+
+def row(new: SavedRow, baseline: Baseline, policy: Policy) -> list[Verdict]:
+    """One verdict for each clock that both runs read."""
+    old = baseline.row(new.name)
+    if old is None:
+        return [_alone(new)]
+    found = [
+        _on(clock, old, new, baseline, policy) for clock in new.readings if clock in old.readings
+    ]
+    own = next((i for i, verdict in enumerate(found) if verdict.clock == new.clock), 0)
+    found[own] = found[own].with_errors(old.error, new.error).within(new.budget)
+    return found
+
+
+def run(
+    rows: Mapping[str, SavedRow], baseline: Baseline, policy: Policy, expected: Iterable[str]
+) -> Conclusion:
+    """`expected` are the baseline's rows that this run should have too."""
+    found = [verdict for new in rows.values() for verdict in row(new, baseline, policy)]
+    for old in (baseline.rows[name] for name in expected if name not in rows):
+        found.append(Verdict(old.name, verdicts.GONE, old.clock, old.readings[old.clock].seconds))
+    return Conclusion(baseline.label, found, policy)
+
+
+def over_budget(new: SavedRow) -> list[Verdict]:
+    """A budget needs no baseline."""
+    verdict = _alone(new)
+    return [verdict] if verdict.verdict == verdicts.SLOWER else []
+
+
+def _alone(new: SavedRow) -> Verdict:
+    seconds = new.readings[new.clock].seconds
+    return Verdict(new.name, verdicts.NEW, new.clock, new=seconds).within(new.budget)
+
+
+def _on(clock: str, old: SavedRow, new: SavedRow, baseline: Baseline, policy: Policy) -> Verdict:
+    before, now = old.readings[clock], new.readings[clock]
+    verdict = Verdict(new.name, verdicts.NOT_COMPARABLE, clock, before.seconds, now.seconds)
+    if before.method != now.method:
+        verdict = verdict.noting(verdicts.differences(before.method, now.method))
+        if "mismatch" not in policy.allowed:
+            return verdict
+    doubt = math.hypot(noise.between_runs(old, clock, baseline.drift), before.margin, now.margin)
+    log_ratio = math.log(now.seconds) - math.log(before.seconds)
+    return verdict.measured(log_ratio, doubt, new.threshold or policy.threshold)

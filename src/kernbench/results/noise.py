@@ -1,0 +1,65 @@
+"""How much a time differs between two runs of the same code. All figures are log ratios.
+
+Samples within a run cannot tell: on a shared machine a median precise to 0.03% drifts 7% between
+runs. So the noise is a cautious default for the timer, which earlier runs then correct.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from kernbench.results.saved_run import SavedRow
+
+Drift = dict[str, list[float]]
+"""For each kind of reading: a bound on the steps seen between runs, and how many were seen."""
+
+_HOST = math.log(1.4)
+# A fraction of the time, and seconds.
+_DEVICE = {"trace": (0.02, 0.1e-6), "events": (0.03, 0.3e-6)}
+# A step this large is a change of the code, and no history may make the gate blind to one.
+_NEVER_NOISE = math.log(1.6)
+_WEIGHT_OF_DEFAULT = 4
+_SAFETY = 2
+
+
+def drift(runs: Sequence[Mapping[str, SavedRow]]) -> Drift:
+    steps: dict[str, list[float]] = {}
+    for later, earlier in pairwise(runs):
+        for name in later.keys() & earlier.keys():
+            for clock, reading in later[name].readings.items():
+                before = earlier[name].readings.get(clock)
+                if before is not None and before.method == reading.method:
+                    step = abs(math.log(reading.seconds / before.seconds))
+                    if step < _NEVER_NOISE:
+                        relative = step / _default(later[name], clock)
+                        steps.setdefault(_kind(later[name], clock), []).append(relative)
+    return {
+        kind: [_SAFETY * sorted(seen)[int(0.95 * len(seen))], len(seen)]
+        for kind, seen in steps.items()
+    }
+
+
+def between_runs(row: SavedRow, clock: str, history: Drift) -> float:
+    """The step that unchanged code stays within."""
+    share, count = history.get(_kind(row, clock), (0, 0))
+    share = math.sqrt((_WEIGHT_OF_DEFAULT + count * share**2) / (_WEIGHT_OF_DEFAULT + count))
+    return min(_NEVER_NOISE, share * _default(row, clock))
+
+
+def _default(row: SavedRow, clock: str) -> float:
+    device = row.readings.get("device")
+    if device is None:
+        return _HOST
+    fraction, seconds = _DEVICE.get(device.method["timer"], _DEVICE["events"])
+    on_device = math.log1p(max(fraction, seconds / device.seconds))
+    if clock == "device":
+        return on_device
+    busy = min(1.0, device.seconds / row.readings["wall"].seconds)
+    return busy * on_device + (1 - busy) * _HOST
+
+
+def _kind(row: SavedRow, clock: str) -> str:
+    method = row.readings[clock].method
+    return f"{method['hardware']} {method['timer']} {clock}"

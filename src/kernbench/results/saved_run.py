@@ -1,0 +1,172 @@
+"""Reading a saved run: ours, or any of pytest-benchmark's from 2.5 on."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernbench import files, units
+from kernbench.errors import UsageError
+from kernbench.results.record import FORMAT
+
+LARGEST_FILE = 256 * 10**6
+PROCESSOR_KEY = "kernbench_processor"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One clock's median in seconds, with half its 95% interval within the run as a fraction."""
+
+    seconds: float
+    margin: float
+    method: dict[str, Any]
+    """What must be equal before two readings can be compared."""
+
+
+@dataclass(frozen=True)
+class SavedRow:
+    name: str
+    test: str
+    readings: dict[str, Reading]
+    clock: str = "wall"
+    device: str | None = None
+    error: float | None = None
+    threshold: float | None = None
+    budget: float | None = None
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    rows: dict[str, SavedRow] = field(repr=False)
+    failed_gate: bool
+
+
+def read(path: Path) -> SavedRun:
+    if path.is_file() and (size := path.stat().st_size) > LARGEST_FILE:
+        raise UsageError(
+            f"{path} has {units.format_bytes(size)}, and at most "
+            f"{units.format_bytes(LARGEST_FILE)} can be read; "
+            "save with --benchmark-save, which leaves out the raw samples"
+        )
+    content = _parse(path)
+    try:
+        ours = content.get("kernbench") or {}
+        _require_known_format(ours, path)
+        processor, rows = processor_of(content.get("machine_info") or {}), {}
+        for entry in content["benchmarks"]:
+            _require_known_format((entry.get("extra_info") or {}).get("kernbench") or {}, path)
+            row = parse_row(entry, ours.get("environments") or {}, processor)
+            if row.name in rows:
+                raise ValueError(f"it has two rows named {row.name!r}")
+            rows[row.name] = row
+    except UsageError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise UsageError(f"{path} is damaged: {cause}; save that run again") from None
+    return SavedRun(path, rows, failed_gate=ours.get("gate") == "failed")
+
+
+def parse_row(
+    entry: Mapping[str, Any], environments: Mapping[str, Any], processor: str | None
+) -> SavedRow:
+    """From pytest-benchmark's JSON for a row. `processor` is for rows that are not ours."""
+    name, stats = entry.get("fullname") or entry["name"], entry["stats"]
+    if not isinstance(name, str):
+        raise ValueError(f"a row is named {name!r}")
+    seconds = _positive(stats["median"], name, "median")
+    # The usual notch of a box plot.
+    margin = 1.57 * float(stats.get("iqr") or 0) / math.sqrt(stats.get("rounds") or 1) / seconds
+    if not 0 <= margin < math.inf:
+        raise ValueError(f"the spread of {name!r} is {stats['iqr']}")
+    extra_info = entry.get("extra_info") or {}
+    record = extra_info.get("kernbench")
+    if record is None:
+        timer = str((entry.get("options") or {}).get("timer", "perf_counter"))
+        method = {
+            "hardware": extra_info.get(PROCESSOR_KEY, processor),
+            "timer": f"pytest-benchmark's {timer}",
+        }
+        return SavedRow(name, name, {"wall": Reading(seconds, margin, method)})
+    environment = environments[record["environment"]]
+    method = {
+        "hardware": environment["hardware"],
+        **{key: record[key] for key in ("timer", "cache", "threads", "shapes", "dtypes")},
+    }
+    readings = {}
+    for clock, key in (("device", "device_time"), ("wall", "wall")):
+        if clock == record["clock"]:
+            readings[clock] = Reading(seconds, margin, method)
+        elif record[key] is not None:
+            readings[clock] = Reading(_positive(record[key], name, key), 0.0, method)
+    if record["device"] != "cpu":
+        wall = readings["wall"]
+        readings["wall"] = Reading(
+            wall.seconds, wall.margin, {**method, "host": environment["host"]}
+        )
+    limits = (record[key] and _positive(record[key], name, key) for key in ("threshold", "budget"))
+    error = record["error"] and _positive(record["error"], name, "error")
+    return SavedRow(
+        name, record["test"], readings, record["clock"], record["device"], error, *limits
+    )
+
+
+def processor_of(machine_info: Mapping[str, Any]) -> str | None:
+    """The model alone: the host's name and the frequency it reads at the moment say nothing."""
+    cpu = machine_info.get("cpu") or {}
+    model = (cpu.get("brand_raw") or cpu.get("brand")) if isinstance(cpu, dict) else None
+    return " ".join(str(part) for part in (model, machine_info.get("machine")) if part) or None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = files.read_text(path, "saved run")
+    if not text.strip():
+        raise UsageError(f"{path} is empty; save that run again")
+    try:
+        content = json.loads(text, object_hook=_without_samples)
+    except json.JSONDecodeError as error:
+        cut = text.lstrip()[:1] == "{" and (
+            error.msg.startswith("Unterminated") or "\n" not in text[error.pos :].strip()
+        )
+        cause = "is cut short" if cut and error.msg != "Extra data" else "is not valid JSON"
+        raise UsageError(
+            f"{path} {cause} (line {error.lineno}: {error.msg}); save that run again"
+        ) from None
+    except (RecursionError, ValueError):
+        content = None
+    if isinstance(content, dict) and "context" in content and "machine_info" not in content:
+        raise UsageError(
+            f"{path} is Google Benchmark's output, not pytest-benchmark's; "
+            "compare such files with its compare.py"
+        )
+    if not isinstance(content, dict) or not isinstance(content.get("benchmarks"), list):
+        raise UsageError(
+            f"{path} is not a saved run: it has no list of benchmarks; "
+            "make one with --benchmark-save or --benchmark-json"
+        )
+    return content
+
+
+def _without_samples(mapping: dict[str, Any]) -> dict[str, Any]:
+    """They are most of a file, and the verdicts do not need them."""
+    if "median" in mapping:
+        mapping.pop("data", None)
+    elif "timer" in mapping:
+        mapping.pop("samples", None)
+    return mapping
+
+
+def _require_known_format(ours: Mapping[str, Any], path: Path) -> None:
+    if ours.get("format", FORMAT) > FORMAT:
+        raise UsageError(f"{path} has format {ours['format']}, from a later kernbench; upgrade")
+
+
+def _positive(value: Any, row: str, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ValueError(f"the {what} of {row!r} is {value!r}")
+    return float(value)

@@ -1,0 +1,127 @@
+"""Verdicts on rows, and the conclusion that they add up to."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kernbench import units
+from kernbench.errors import UsageError, unknown
+
+SLOWER, NOT_COMPARABLE, GONE, UNSURE = "slower", "not comparable", "gone", "unsure"
+FASTER, NEW, SAME = "faster", "new", "same"
+BY_SEVERITY = (SLOWER, NOT_COMPARABLE, GONE, UNSURE, FASTER, NEW, SAME)
+PASSED, REGRESSED, CANNOT_JUDGE = 0, 1, 2
+ALLOWANCES = ("gone", "mismatch")
+_ERROR_GROWTH = 4
+
+
+@dataclass(frozen=True)
+class Policy:
+    threshold: float = 0.03
+    """For rows that have none of their own."""
+    allowed: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, threshold: str | None, allow: Iterable[str] | None, prefix: str) -> Policy:
+        allowed = frozenset(word for text in allow or () for word in text.replace(",", " ").split())
+        for word in allowed.difference(ALLOWANCES):
+            raise UsageError(unknown(f"{prefix}allow", word, ALLOWANCES))
+        if threshold is None:
+            return cls(allowed=allowed)
+        return cls(units.parse_fraction(threshold, f"{prefix}threshold"), allowed)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """On one clock of one row. Times are seconds; `change` and its interval are fractions."""
+
+    name: str
+    verdict: str
+    clock: str = "wall"
+    old: float | None = None
+    new: float | None = None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    threshold: float | None = None
+    resolution: float | None = None
+    """The smallest slowdown that would have been called one."""
+    old_error: float | None = None
+    new_error: float | None = None
+    note: str = ""
+
+    def measured(self, log_ratio: float, noise: float, threshold: float) -> Verdict:
+        """Slower or faster needs both the threshold and a gap beyond the noise."""
+        limit, verdict = math.log1p(threshold), SAME
+        if abs(log_ratio) > limit:
+            verdict = UNSURE if abs(log_ratio) <= noise else SLOWER if log_ratio > 0 else FASTER
+        change, low, high, resolution = (
+            math.expm1(min(x, 700))
+            for x in (log_ratio, log_ratio - noise, log_ratio + noise, max(limit, noise))
+        )
+        figures = {"change": change, "low": low, "high": high, "resolution": resolution}
+        return replace(self, verdict=verdict, threshold=threshold, **figures)  # type: ignore[arg-type]
+
+    def noting(self, note: str | None) -> Verdict:
+        return replace(self, note="; ".join(filter(None, (self.note, note))))
+
+    def with_errors(self, old: float | None, new: float | None) -> Verdict:
+        note = None
+        if old is not None and new is None:
+            note = "no longer checked"
+        elif old is not None and new is not None and new > _ERROR_GROWTH * old:
+            note = f"error grew from {old:.1g} to {new:.1g}"
+        return replace(self, old_error=old, new_error=new).noting(note)
+
+    def within(self, budget: float | None) -> Verdict:
+        if budget is None or self.new is None or self.new <= budget:
+            return self
+        over = f"over its budget of {units.format_seconds(budget)}"
+        return replace(self, verdict=SLOWER).noting(over)
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """How two ways of measuring differ, in words."""
+    keys = (key for key in old if key in new and old[key] != new[key])
+    return "; ".join(f"{key} was {old[key]}, is {new[key]}" for key in keys)
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    baseline: str
+    verdicts: list[Verdict]
+    policy: Policy
+    problems: tuple[str, ...] = ()
+    """Further reasons why no judgement is possible."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Rows by their worst verdict."""
+        worst = {v.name: v.verdict for v in reversed(self.by_severity)}
+        counted = Counter(worst.values())
+        return {verdict: counted[verdict] for verdict in BY_SEVERITY if counted[verdict]}
+
+    @property
+    def by_severity(self) -> list[Verdict]:
+        return sorted(self.verdicts, key=lambda verdict: BY_SEVERITY.index(verdict.verdict))
+
+    @property
+    def obstacles(self) -> list[str]:
+        counts, found = self.counts, list(self.problems)
+        if NOT_COMPARABLE in counts:
+            found.append("some rows are not comparable (save a new baseline, or allow 'mismatch')")
+        elif all(verdict.change is None for verdict in self.verdicts) and not found:
+            found.append("nothing was compared")
+        if GONE in counts and "gone" not in self.policy.allowed:
+            found.append("some rows are gone (save a new baseline, or allow 'gone')")
+        return found
+
+    @property
+    def status(self) -> int:
+        if SLOWER in self.counts:
+            return REGRESSED
+        return CANNOT_JUDGE if self.obstacles else PASSED

@@ -1,0 +1,199 @@
+"""`kernbench ab`, end to end, on scripted times."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+BENCHMARKS = """
+import itertools, pytest, mylib
+from scripted_times import taking
+
+def double(x):
+    return 2 * x
+
+@pytest.mark.parametrize("name", mylib.SECONDS)
+def test_it(kernbench, tensors, name):
+    kernbench(taking(mylib.SECONDS[name]), tensors.normal(3), reference=double)
+"""
+CONFIG = "[pytest]\naddopts = -p scripted_times -p no:hypothesispytest --kernbench-device=cpu\n"
+
+
+def write(folder, seconds, package="src/mylib", extra=""):
+    (folder / package).mkdir(parents=True, exist_ok=True)
+    (folder / package / "__init__.py").write_text(f"import itertools, os\nSECONDS = {seconds}\n")
+    (folder / "test_it.py").write_text(BENCHMARKS + extra)
+    (folder / "pytest.ini").write_text(CONFIG)
+    return folder
+
+
+def git(folder, *words):
+    identity = "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"
+    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+
+
+def commit(folder):
+    for words in (["init"], ["add", "."], ["commit", "-m", "base"]):
+        git(folder, *words)
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return tmp_path / "my project"
+
+
+@pytest.fixture
+def start(tmp_path, project):
+    (tmp_path / "scratch").mkdir()
+
+    def start(*words, installed=None):
+        env = {**os.environ, "TMPDIR": str(tmp_path / "scratch"), "GITHUB_STEP_SUMMARY": ""}
+        if installed:
+            env["PYTHONPATH"] += f":{installed}"
+        command = [sys.executable, "-m", "kernbench", "ab", "-o", tmp_path / "v.json", *words]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=project, env=env, text=True, **pipes)
+
+    yield start
+    assert not list((tmp_path / "scratch").glob("kernbench-ab-*"))
+
+
+@pytest.fixture
+def ab(start, tmp_path, project):
+    def ab(*words, **how):
+        before, written = snapshot(project), tmp_path / "v.json"
+        written.unlink(missing_ok=True)
+        process = start(*words, **how)
+        printed, _ = process.communicate(timeout=200)
+        assert snapshot(project) == before
+        verdicts = json.loads(written.read_text())["verdicts"] if written.exists() else []
+        return process.returncode, printed, {v["name"].partition("::")[2]: v for v in verdicts}
+
+    return ab
+
+
+def test_a_revision_against_the_working_tree_with_an_editable_install(ab, project):
+    commit(write(project, dict.fromkeys(["slower", "faster", "same", "rarely", "gone"], 1e-4)))
+    rarely = "itertools.cycle([1e-4] * 9 + [3e-4]).__next__"
+    write(project, f"dict(slower=1.05e-4, faster=9e-5, same=1.01e-4, new=1, rarely={rarely})")
+    status, printed, verdicts = ab("HEAD", installed=project / "src")
+    assert status == 1
+    assert {name[8:-5]: v["verdict"] for name, v in verdicts.items()} == {
+        **{name: name for name in ("slower", "faster", "same", "new", "gone")},
+        "rarely": "slower",
+    }
+    assert verdicts["test_it[slower-cpu]"]["change"] == pytest.approx(0.05)
+    assert "some calls are slow" in printed
+
+
+def test_two_folders_with_a_build_and_calls_in_another_order(ab, project):
+    calls = """
+def test_two(kernbench, tensors):
+    for name in {}:
+        kernbench(taking(1e-4), tensors.normal(3), reference=double, name=name)
+"""
+    write(project / "a", "__import__('built').SECONDS", extra=calls.format("'xy'"))
+    write(project / "b", "__import__('built').SECONDS", extra=calls.format("'yx'"))
+    status, _, verdicts = ab("a", "b", "--build", "echo \"SECONDS = {'k': 1e-4}\" > built.py")
+    assert (status, [v["verdict"] for v in verdicts.values()]) == (0, ["same"] * 3)
+    status, printed, _ = ab("a", "b", "--build", "echo no compiler; exit 3")
+    assert status == 2
+    assert (
+        "base: the build command failed with status 3; its output ended:\n  no compiler" in printed
+    )
+
+
+def test_a_side_that_would_import_an_installed_copy_is_refused(ab, project, tmp_path):
+    commit(write(project, {"k": 1e-4}, "odd/mylib"))
+    installed = write(tmp_path / "site-packages", {"k": 1e-4}, "mylib")
+    status, printed, _ = ab("HEAD", installed=installed)
+    assert status == 2
+    assert f"base loaded mylib from {installed}" in printed
+    assert ab("HEAD", "--import-path", "odd", installed=installed)[0] == 0
+
+
+def test_a_side_that_reaches_into_the_users_tree_is_refused(ab, project):
+    commit(write(project, {"k": 1e-4}, "a/b/c/mylib"))
+    (project / "conftest.py").write_text(f"import sys; sys.path.append({str(project / 'a/b/c')!r})")
+    commit(project)
+    status, printed, _ = ab("HEAD")
+    assert (status, "which is not its own copy" in printed) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        (
+            "def test_crash(kernbench): __import__('os').abort()",
+            "head: pytest ended with status -6",
+        ),
+        ("def broken(:", "SyntaxError"),
+        (
+            "def test_wrong(kernbench): kernbench(abs, 9, reference=double)",
+            "test_wrong[cpu] fails on the head",
+        ),
+    ],
+    ids=["crash", "syntax", "wrong"],
+)
+def test_a_head_that_fails_cannot_be_judged(ab, project, extra, message):
+    commit(write(project, {"k": 1e-4}))
+    write(project, {"k": 1e-4}, extra=extra)
+    status, printed, _ = ab("HEAD")
+    assert (status, message in printed) == (2, True)
+
+
+def test_bad_arguments(ab, project):
+    write(project, {"k": 1e-4})
+    assert "is not a folder" in ab(".", "absent")[1]
+    assert "would always agree" in ab(".", ".")[1]
+    commit(project)
+    assert "git knows no revision 'mian'" in ab("mian")[1]
+    status, printed, _ = ab("HEAD", "--", "-k", "nothing")
+    assert (status, "nothing was compared" in printed) == (2, True)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_nothing_behind(start, project, tmp_path, stop):
+    hang = f"""
+def test_hang(kernbench):
+    import os, time
+    open({str(tmp_path)!r} + f"/{{os.getpid()}}.pid", "w").close()
+    time.sleep(100)
+"""
+    commit(write(project, {}, extra=hang))
+    before, process, deadline = snapshot(project), start("HEAD"), time.monotonic() + 100
+    while len(list(tmp_path.glob("*.pid"))) < 2 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    process.send_signal(stop)
+    process.communicate(timeout=60)
+    assert (process.returncode, snapshot(project)) == (130, before)
+    for path in tmp_path.glob("*.pid"):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(path.stem), 0)
+
+
+def test_real_kernels_on_each_device(ab, project, device):
+    body = """
+import numpy as np
+def test_it(kernbench, tensors):
+    def kernel(x):
+        for _ in range({}):
+            np.negative(x, x)
+    x = tensors.normal(100_000)
+    kernbench(kernel, x, reference=np.negative, outputs=[x])
+"""
+    for side, passes in (("a", 1), ("b", 41)):
+        (project / side).mkdir(parents=True)
+        (project / side / "test_it.py").write_text(body.format(passes))
+    status, _, _ = ab("a", "b", "--", f"--kernbench-device={device}")
+    verdicts = json.loads((project.parent / "v.json").read_text())["verdicts"]
+    assert status == 1
+    assert {v["clock"] for v in verdicts} == {"wall", "wall" if device.kind == "cpu" else "device"}

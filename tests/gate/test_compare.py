@@ -1,0 +1,165 @@
+"""`kernbench compare`, on made-up files."""
+
+import csv
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from records import record
+
+from kernbench import cli
+from kernbench.report import verdict_views
+from kernbench.results import saved_run
+from kernbench.results.verdicts import Conclusion, Policy, Verdict
+
+
+def plain_run(seconds, **machine):
+    """As pytest-benchmark 2.5 wrote it: no extra_info, no cpu, no ops and no samples."""
+    row = {
+        "name": "t",
+        "fullname": "m.py::größe",
+        "stats": {"median": seconds, "iqr": 0, "rounds": 9},
+    }
+    return {"machine_info": {"machine": "x86_64", **machine}, "benchmarks": [row]}
+
+
+def gpu_run(device_time, wall, host="a host", **fields):
+    ours = record(
+        device_time, device="cuda", timer="trace", clock="device", device_time=device_time
+    )
+    run = plain_run(device_time)
+    run["benchmarks"][0]["extra_info"] = {"kernbench": ours | {"wall": wall, **fields}}
+    environments = {"here": {"hardware": "a GPU", "host": host}}
+    return run | {"kernbench": {"format": 1, "environments": environments}}
+
+
+@pytest.fixture
+def compare(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+    def compare(old, new, *options):
+        for name, run in (("old.json", old), ("new.json", new)):
+            (tmp_path / name).write_bytes(
+                run if isinstance(run, bytes) else json.dumps(run).encode()
+            )
+        status = cli.main(["compare", "old.json", "new.json", *options])
+        return status, "".join(capsys.readouterr())
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("seconds", "verdict", "status"),
+    [(1.02, "same", 0), (1.2, "unsure", 0), (2, "slower", 1), (0.5, "faster", 0)],
+)
+def test_verdicts_on_the_host_clock(compare, seconds, verdict, status):
+    got, printed = compare(plain_run(1.0), plain_run(seconds))
+    assert (got, f": 1 {verdict}." in printed) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("device_time", "wall", "slower"),
+    [(101, 125, []), (105, 115, ["device"]), (100, 220, ["wall"]), (300, 310, ["device", "wall"])],
+)
+def test_on_a_gpu_both_clocks_are_judged(compare, device_time, wall, slower):
+    _, printed = compare(gpu_run(100e-6, 120e-6), gpu_run(device_time * 1e-6, wall * 1e-6))
+    assert re.findall(r"^slower .* (device|wall) ", printed, re.MULTILINE) == slower
+
+
+def test_budgets_errors_and_other_hosts(compare):
+    old = gpu_run(1e-4, 2e-4, error=1e-7)
+    status, printed = compare(old, gpu_run(1e-4, 2e-4, error=1e-5))
+    assert (status, "error grew from 1e-07 to 1e-05" in printed) == (0, True)
+    status, printed = compare(old, gpu_run(1e-4, 2e-4, budget=9e-5))
+    assert (status, "over its budget of 90.0 us" in printed) == (1, True)
+    status, printed = compare(old, gpu_run(1e-4, 2e-4, host="another"))
+    assert (status, "host was a host, is another" in printed) == (2, True)
+    assert compare(old, gpu_run(1e-4, 2e-4, timer="events"))[0] == 2
+
+
+def test_the_processor_matters_but_not_its_frequency_or_the_hosts_name(compare):
+    old = plain_run(1.0, node="a", cpu={"brand": "Z80", "hz_actual": 1})
+    assert compare(old, plain_run(1.0, node="b", cpu={"brand_raw": "Z80", "hz_actual": 2}))[0] == 0
+    assert compare(old, plain_run(1.0, cpu={"brand_raw": "6502"}))[0] == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_files_as_they_are_saved(compare, encoding):
+    text = json.dumps(plain_run(1.0), indent=4, ensure_ascii=False).replace("\n", "\r\n")
+    assert compare(text.encode(encoding), plain_run(3.0)) == compare(plain_run(1.0), plain_run(3.0))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"name,min\nx,1", "is not valid JSON"),
+        (b"[" * 100_000, "is not a saved run"),
+        ([1], "is not a saved run"),
+        ({"context": {}, "benchmarks": [{"name": "BM", "real_time": 1}]}, "is Google Benchmark's"),
+        ({"benchmarks": [{"name": "x"}]}, "is damaged: 'stats' is missing"),
+        ({"benchmarks": [None]}, "is damaged"),
+        (plain_run(0), "is damaged: the median of 'm.py::größe' is 0"),
+        (plain_run("1"), "is damaged: the median"),
+        ({"benchmarks": plain_run(1)["benchmarks"] * 2}, "is damaged: it has two rows named"),
+        (plain_run(1) | {"kernbench": {"format": 2}}, "has format 2, from a later kernbench"),
+    ],
+    ids=range(11),
+)
+def test_a_file_that_cannot_be_used_is_named_with_the_cause(compare, content, cause):
+    status, printed = compare(plain_run(1.0), content)
+    assert (status, printed.count("\n")) == (2, 1)
+    assert printed.startswith(f"kernbench: new.json {cause}")
+
+
+def test_a_file_cut_anywhere_is_called_cut_short(compare):
+    whole = json.dumps(gpu_run(1e-4, 2e-4), indent=4).encode()
+    for length in range(1, len(whole), 37):
+        assert "new.json is cut short" in compare(whole, whole[:length])[1]
+
+
+def test_a_huge_file_is_refused_unread(compare, tmp_path, capsys):
+    compare(plain_run(1.0), b"")
+    with (tmp_path / "new.json").open("wb") as sparse:
+        sparse.truncate(saved_run.LARGEST_FILE + 10**6)
+    assert cli.main(["compare", "old.json", "new.json"]) == 2
+    assert "has 257 MB, and at most 256 MB" in capsys.readouterr().err
+
+
+def test_runs_by_number_and_name(compare, tmp_path):
+    folder = tmp_path / ".benchmarks/Linux"
+    folder.mkdir(parents=True)
+    for name, seconds in (("0001_main", 1.0), ("0002_mine", 3.0), ("0003_mine", 3.0)):
+        (folder / f"{name}.json").write_text(json.dumps(plain_run(seconds)))
+    asked = [
+        ("1", "0002"),
+        ("main", "Linux/0003"),
+        ("2", "3"),
+        ("1", "mine"),
+        ("1", "9"),
+        ("1", "1"),
+    ]
+    assert [cli.main(["compare", *runs]) for runs in asked] == [1, 1, 0, 2, 2, 2]
+
+
+def test_verdicts_never_overwrite_a_run(compare, tmp_path):
+    assert compare(plain_run(1.0), plain_run(1.0), "-o", "old.json")[0] == 2
+    assert json.loads((tmp_path / "old.json").read_text()) == plain_run(1.0)
+
+
+@given(
+    st.text() | st.sampled_from(["=1+1", " @x", "a|b", "<img src=x>", "[a](b)", "`c`\n# d", "\\|"])
+)
+def test_names_stay_text(name):
+    verdict = Verdict(name, "same", old=1.0, new=3.0, note=name).measured(1.1, 0.1, 0.03)
+    conclusion = Conclusion(name, [verdict], Policy())
+    unescaped = re.sub(r"\\.", "", verdict_views.markdown(conclusion))
+    assert unescaped.splitlines()[-1].count("|") == 9
+    assert not set(unescaped) & set("<>`[]*_&@")
+    (row,) = csv.DictReader(verdict_views.as_csv(conclusion).splitlines())
+    assert not row["name"].lstrip().startswith(("=", "+", "-", "@"))
+    assert json.loads(verdict_views.as_json(conclusion))["verdicts"][0]["name"] == name
+    assert all(len(s) <= 100 and s.isprintable() for s, _ in verdict_views.terminal(conclusion))

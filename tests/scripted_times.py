@@ -1,0 +1,33 @@
+"""A plugin for inner runs: kernels take the times that a test dictates, so verdicts are certain.
+
+A kernel's time is its `seconds` attribute, or the next of them if that is an iterator.
+"""
+
+import pytest
+
+from kernbench.timing.blocks import BlockTimer
+
+
+def scripted(timer, count):
+    kernel = timer.workload.binding.fn
+    if not hasattr(timer, "scripted"):
+        seconds = kernel.seconds
+        timer.scripted = next(seconds) if hasattr(seconds, "__next__") else seconds
+    if callable(timer.scripted):
+        return [timer.scripted() for _ in range(count)]
+    return [timer.scripted] * count
+
+
+def taking(seconds):
+    def kernel(x):
+        return 2 * x
+
+    kernel.seconds = seconds
+    return kernel
+
+
+def pytest_configure(config):
+    patch = pytest.MonkeyPatch()
+    patch.setattr(BlockTimer, "take", scripted)
+    patch.setattr("kernbench.plugin.callers._PAUSES_BEFORE_MEASURING_AGAIN", (0, 0, 0))
+    config.add_cleanup(patch.undo)
