@@ -15,6 +15,7 @@ from kernbench.results.record import FORMAT
 
 LARGEST_FILE = 256 * 10**6
 PROCESSOR_KEY = "kernbench_processor"
+_CHECKED_STATS = ("min", "max", "mean", "iqr", "rounds")
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,11 @@ def parse_row(
     if not isinstance(name, str):
         raise ValueError(f"a row is named {name!r}")
     seconds = _positive(stats["median"], name, "median")
+    # Interpolated quartiles of equal samples can differ by a rounding error either way.
+    given = {key: stats[key] for key in _CHECKED_STATS if stats.get(key)}
+    figures = {k: _positive(abs(v) if type(v) is float else v, name, k) for k, v in given.items()}
     # The usual notch of a box plot.
-    margin = 1.57 * float(stats.get("iqr") or 0) / math.sqrt(stats.get("rounds") or 1) / seconds
-    if not 0 <= margin < math.inf:
-        raise ValueError(f"the spread of {name!r} is {stats['iqr']}")
+    margin = 1.57 * figures.get("iqr", 0) / math.sqrt(figures.get("rounds", 1)) / seconds
     extra_info = entry.get("extra_info") or {}
     record = extra_info.get("kernbench")
     if record is None:
@@ -130,10 +132,10 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(text, object_hook=_without_samples)
     except json.JSONDecodeError as error:
-        cut = text.lstrip()[:1] == "{" and (
-            error.msg.startswith("Unterminated") or "\n" not in text[error.pos :].strip()
+        cut = (
+            text.lstrip()[:1] == "{" and "}" not in text[error.pos :] and error.msg != "Extra data"
         )
-        cause = "is cut short" if cut and error.msg != "Extra data" else "is not valid JSON"
+        cause = "is cut short" if cut else "is not valid JSON"
         raise UsageError(
             f"{path} {cause} (line {error.lineno}: {error.msg}); save that run again"
         ) from None

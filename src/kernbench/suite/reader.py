@@ -137,4 +137,5 @@ def _quantity(
     if key not in entry:
         return None
     with at(entry[key]):
-        return parse(yaml_nodes.value(entry[key]), key)
+        given = yaml_nodes.value(entry[key])
+        return parse("" if given is None else given, key)

@@ -19,6 +19,7 @@ _INTEGER = re.compile(r"[-+]?\d+(_\d+)*")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("", "~", "null")
+_FIXES = {"'\\t'": "use spaces, not tabs", "'`'": "remove the Markdown fence"}
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -39,7 +40,8 @@ def load(path: Path) -> yaml.Node | None:
         begun = (
             f", {error.context} on line {error.context_mark.line + 1}" if error.context_mark else ""
         )
-        fix = "use spaces, not tabs" if "\\t" in str(error.problem) else "correct the YAML there"
+        hints = (fix for sign, fix in _FIXES.items() if sign in str(error.problem))
+        fix = next(hints, "correct the YAML there")
         raise Located(f"{path}:{line}: {error.problem}{begun}; {fix}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
