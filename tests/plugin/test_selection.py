@@ -13,7 +13,7 @@ softmax:
   sweep: n
   threshold: 0.5%
   quick: {rows: 1}
-  full: {n: {from: 1, to: 3}}
+  full: {n: {from: 1, to: 3}, extra: {rows: 7}}
 softmax_grad:
   axes: {n: 4}
 """
@@ -52,7 +52,10 @@ def suite(pytester):
     [
         ([], [(1, 8), (2, 8), (9, 99)]),
         (["--kernbench-level=quick"], [(1, 8)]),
-        (["--kernbench-level=full"], [(r, n) for r in (1, 2) for n in (1, 2, 3)] + [(9, 99)]),
+        (
+            ["--kernbench-level=full"],
+            [(r, n) for r in (1, 2) for n in (1, 2, 3)] + [(9, 99), (7, 8)],
+        ),
         (["--kernbench-max-size=2"], [(1, 1), (1, 2), (2, 1), (2, 2)]),
     ],
 )

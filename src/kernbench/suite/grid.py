@@ -20,6 +20,7 @@ class KernelSuite:
     axes: Axes
     extra: list[Axes] = field(default_factory=list)
     levels: dict[str, Axes] = field(default_factory=dict)
+    full_extra: list[Axes] = field(default_factory=list)
     sweep: tuple[str, ...] = ()
     threshold: float | None = None
     budget: float | None = None
@@ -30,7 +31,8 @@ class KernelSuite:
             return [main | dict.fromkeys(self.sweep, range(1, max_size + 1))]
         if level == "quick" or max_size is not None:
             return [main]
-        return [main, *(self.axes | grid for grid in self.extra)]
+        extra = [*self.extra, *(self.full_extra if level == "full" else ())]
+        return [main, *(self.axes | grid for grid in extra)]
 
     def count(self, level: str, max_size: int | None) -> int:
         """How many cases there are at most, without making them."""

@@ -20,7 +20,8 @@ from kernbench.tensors import dtypes
 _KEYS = ("axes", "extra", "quick", "full", "sweep", "threshold", "budget")
 _RANGE_KEYS = ("from", "to", "step", "times")
 _NUMBERS_AS_TEXT = re.compile(r"\d+(\s*(,|\s|\.\.|-|:)\s*\d+)+,?")
-_RESERVED = ("get", "items", "keys", "values")
+_AXES = "axes, such as '{n: [8, 1000]}'"
+_RESERVED = ("extra", "get", "items", "keys", "values")
 _LARGEST_BOUND = 1 << 62
 
 
@@ -38,23 +39,34 @@ def _kernel(node: yaml.Node, device_name: Callable[[object], str]) -> KernelSuit
     if "axes" not in entry:
         with at(node):
             raise UsageError("this kernel has no axes; add one, as in 'axes: {n: [8, 1000]}'")
-    axes = _axes(entry["axes"], None, device_name)
+    axes = _axes(yaml_nodes.mapping(entry["axes"], _AXES), device_name)
     known = [*(name for name in axes if name != DEVICE_AXIS), DEVICE_AXIS]
-    extra = yaml_nodes.items(entry["extra"]) if "extra" in entry else []
+    levels = {
+        name: yaml_nodes.mapping(entry[name], _AXES, [*known, *keys])
+        for name, keys in (("quick", []), ("full", ["extra"]))
+        if name in entry
+    }
+
+    def grids(listed: yaml.Node | None) -> list[Axes]:
+        nodes = [] if listed is None else yaml_nodes.items(listed)
+        return [_axes(yaml_nodes.mapping(grid, _AXES, known), device_name) for grid in nodes]
+
+    full_extra = grids(levels.get("full", {}).pop("extra", None))
     sweep = yaml_nodes.items(entry["sweep"]) if "sweep" in entry else []
     return KernelSuite(
         axes,
-        extra=[_axes(grid, known, device_name) for grid in extra],
-        levels={n: _axes(entry[n], known, device_name) for n in ("quick", "full") if n in entry},
+        extra=grids(entry.get("extra")),
+        levels={name: _axes(given, device_name) for name, given in levels.items()},
+        full_extra=full_extra,
         sweep=tuple(_swept_axis(name, axes) for name in sweep),
         threshold=_quantity(entry, "threshold", units.parse_fraction),
         budget=_quantity(entry, "budget", units.parse_seconds),
     )
 
 
-def _axes(node: yaml.Node, known: list[str] | None, device_name: Callable[[object], str]) -> Axes:
+def _axes(given: dict[str, yaml.Node], device_name: Callable[[object], str]) -> Axes:
     axes: Axes = {}
-    for name, values in yaml_nodes.mapping(node, "axes, such as '{n: [8, 1000]}'", known).items():
+    for name, values in given.items():
         with at(values):
             if not name.isidentifier() or name.startswith("_") or name in _RESERVED:
                 raise UsageError(f"{name!r} cannot name an axis; use a name such as n, then ': '")
