@@ -24,10 +24,12 @@ import numpy as np, os, time
 def test_it(kerncheck, tensors):
     size = int(os.environ["SIZE"])
     x, y, start = tensors.normal(size), tensors.empty(size), time.perf_counter()
+    # tanh from exp: it cancels near zero, so a sixth of its elements need the full tolerance.
     def kernel(x, y):
-        np.multiply(x, 2, y)
-        y += 3
-    kerncheck(kernel, x, y, reference=lambda x: 2 * x + 3)
+        np.exp(np.multiply(x, -2, y), y)
+        np.divide(2, np.add(y, 1, y), y)
+        y -= 1
+    kerncheck(kernel, x, y, reference=np.tanh)
     print("\\nSECONDS", time.perf_counter() - start)
 """
 SWEEP = """
@@ -62,14 +64,12 @@ def start():
 
 def check():
     Path("test_it.py").write_text(CHECK)
-    print(
-        "| elements | check | peak memory | of it x, y and one reference run | comparison alone |"
-    )
+    print("| elements | check | peak memory | arrays, float64 copy, two references | comparing |")
     print("|--:|--:|--:|--:|--:|")
     for size in (6_400_000, 64_000_000):
         _, peak, output = measure("pytest", "-qs", "--kernbench-device=cpu", SIZE=str(size))
         seconds = float(output.partition("SECONDS")[2].split()[0])
-        needed = size * (4 + 4 + 8 + 8) / 1e6
+        needed = size * (4 + 4 + 8 + 2 * 8) / 1e6
         row = (
             f"{seconds:.1f} s | {peak:.0f} MB | {needed:.0f} MB | {comparison_memory(size):.0f} MB"
         )

@@ -259,3 +259,12 @@ def test_a_narrowing_cast(kerncheck, tensors):
     x = tensors.normal(1000)
     kerncheck(lambda x: x.astype("float16"), x, reference=lambda x: x, out_dtype="float16")
     kerncheck(rounded, x, "float16", reference=lambda x, _: x, precision="float16")
+
+
+def test_a_large_elementwise_kernel_needs_whole_runs_of_the_reference_only_for_its_draws(
+    kerncheck, tensors
+):
+    sizes = []
+    x = tensors.normal((1200, 1000))
+    kerncheck(tanh_from_exp, x, reference=lambda x: sizes.append(x.size) or np.tanh(x))
+    assert sizes.count(x.size) == 2 < len(sizes)

@@ -30,6 +30,7 @@ class Checker:
         self._judge_of = judge_of
         self._draws = _DRAWS if binding.arguments.redrawn else 1
         self._accepted: dict[int, list[Host]] = {}
+        self._fingerprints: dict[int, object] = {}
         self._seconds = 0.0
         self.error: float | None = None
         self.calls = 0
@@ -118,13 +119,15 @@ class Checker:
             structure.require_arrays(outputs)
             hosts = [frameworks.to_host(output) for output in outputs]
             structure.require_shapes(hosts, judge.shapes(), self._binding.arguments)
-            if draw in self._accepted and _same(hosts, self._accepted[draw]):
+            fingerprint = [(host.dtype, chunks.checksum(host)) for host in hosts]
+            if fingerprint == self._fingerprints.get(draw):
                 return Accepted()
             accepted = judge.judge(outputs, hosts)
         except Wrong as wrong:
             history = self._history(draw, when, hosts)
             raise AccuracyError(f"{self._binding.name}: {wrong}{history}") from None
         self.error = max(self.error or 0.0, accepted.error)
+        self._fingerprints[draw] = fingerprint
         if sum(host.nbytes for host in hosts) <= _LARGEST_REPEATED:
             self._accepted[draw] = [host.copy() for host in hosts]
         return accepted
@@ -134,7 +137,7 @@ class Checker:
             return ""
         if any(_same(hosts, earlier) for d, earlier in self._accepted.items() if d != draw):
             cause = "this is the result for earlier inputs: is it cached, or never recomputed?"
-        elif draw in self._accepted or when:
+        elif draw in self._fingerprints or when:
             cause = "it was right on these same inputs before: look for a race, or for kept state"
         else:
             names = ", ".join(slot.label for slot in self._binding.arguments.redrawn)

@@ -21,7 +21,8 @@ class Tolerance:
 
     def at(self, wanted: Host, span: slice) -> Host:
         allowed: Host = np.abs(wanted.astype(_wide(wanted), copy=False))
-        allowed[~np.isfinite(allowed)] = 0
+        if not np.isfinite(allowed.max()):
+            allowed[~np.isfinite(allowed)] = 0
         allowed *= self.relative
         allowed += self.absolute
         return allowed if self.slack is None else allowed + self.slack[span]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import explain, structure
+from kernbench.accuracy import elementwise, explain, structure
 from kernbench.accuracy import precision as precisions
 from kernbench.accuracy.compare import Comparison, Tolerance, largest_finite
 from kernbench.accuracy.precision import Precision
@@ -51,6 +51,10 @@ class Expectation:
         steps = 0
         while not comparison.passes(tolerance):
             if slack is None and precision is not None and not self._is_explicit:
+                problem = self._reference, self._expected, index, got, tolerance, precision
+                if (error := elementwise.largest_error_if_right(*problem)) is not None:
+                    comparison.largest_error = error
+                    break
                 slack = self._slack(precision)
                 tolerance = Tolerance(tolerance.relative, tolerance.absolute, slack.amounts[index])
                 continue

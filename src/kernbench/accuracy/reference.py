@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable
 from numbers import Number
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.errors import UsageError
-from kernbench.tensors import dtypes, frameworks
+from kernbench.tensors import chunks, dtypes, frameworks
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.dtypes import Host
 from kernbench.tensors.slots import Slot, parameters
@@ -24,9 +25,25 @@ class Reference:
         self.arguments = arguments
         self.draw = draw
         self.floats = [slot for slot in arguments.inputs if dtypes.is_inexact(slot.dtype)]
+        self._replaced: dict[Slot, Host] = {}
+        self._samples: dict[Slot, Host] = {}
+
+    def on(self, values: dict[Slot, Host]) -> Reference:
+        """This reference on a part of its inputs. Samples stay those of the whole."""
+        for slot in self.floats:
+            self.sample(slot)
+        part = copy.copy(self)
+        part._replaced = values
+        return part
 
     def values(self, slot: Slot) -> Host:
-        return self.arguments.values(slot, self.draw)
+        return self._replaced[slot] if self._replaced else self.arguments.values(slot, self.draw)
+
+    def sample(self, slot: Slot) -> Host:
+        """Some of a float input's real numbers, in float64."""
+        if slot not in self._samples:
+            self._samples[slot] = widened(chunks.sample(self.values(slot))).view(np.float64)
+        return self._samples[slot]
 
     def exact(self) -> list[Host]:
         """The expected outputs, from float64 copies of the inputs."""

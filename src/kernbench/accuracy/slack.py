@@ -22,7 +22,7 @@ from kernbench.tensors.slots import Slot
 # One try can leave an output almost unmoved by chance; among millions of outputs, several can.
 _TRIES = 20
 _TRIES_BEFORE_SUMMATION = 4
-_EXPONENTS = 2200
+_EXPONENTS = 2048
 
 
 class Slack:
@@ -117,7 +117,7 @@ class Slack:
             if slot.role is Role.CONSTANT:
                 return wide
             flat = wide.reshape(-1).view(np.float64)
-            typical = _typical_magnitude(flat)
+            typical = _typical_magnitude(self._reference.sample(slot))
             for span in chunks.spans(flat.size):
                 x = flat[span]
                 noise = rng.random(x.size, np.float32) * 2 - 1
@@ -133,10 +133,7 @@ class Slack:
 
     @cached_property
     def _has_whole_numbers(self) -> bool:
-        samples = (
-            widened(chunks.sample(self._reference.values(slot))).real
-            for slot in self._reference.floats
-        )
+        samples = map(self._reference.sample, self._reference.floats)
         return any(np.count_nonzero((x == np.rint(x)) & (x != 0)) > x.size / 16 for x in samples)
 
     def _scaled(self, index: int, change: Host, factor: float) -> Host:
@@ -164,13 +161,14 @@ def _finite_distance(first: Host, second: Host) -> Host:
 
 
 def _magnitude_class(values: Host) -> Host:
-    size = np.abs(values, dtype=np.float64) if values.dtype.kind != "c" else np.abs(values)
-    classes: Host = np.where(size == 0, 0, np.frexp(size)[1] + _EXPONENTS // 2)
+    """The exponent's bits."""
+    size = np.abs(values) if values.dtype.kind == "c" else values.astype(np.float64, copy=False)
+    classes: Host = (size.view(np.int64) >> 52) & (_EXPONENTS - 1)
     return classes
 
 
-def _typical_magnitude(values: Host) -> float:
+def _typical_magnitude(sample: Host) -> float:
     """The median magnitude, held down where masks of 1e9 and the like fill most of the array."""
-    sizes = np.abs(chunks.sample(values))
+    sizes = np.abs(sample)
     sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
     return float(min(sizes[sizes.size // 2], 8 * sizes[sizes.size // 10])) if sizes.size else 0.0

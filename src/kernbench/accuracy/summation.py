@@ -30,11 +30,12 @@ def count_terms(reference: Reference, expected: list[Host]) -> list[float]:
     terms = [1.0] * len(expected)
     rng = np.random.default_rng(0)
     for slot in sorted(reference.floats, key=lambda slot: -slot.size)[:_PROBED_INPUTS]:
-        for position in rng.integers(0, slot.size, _PROBES) if slot.size > 1 else ():
+        size = reference.values(slot).size
+        for position in rng.integers(0, size, _PROBES) if size > 1 else ():
             results = _with_one_element_changed(reference, expected, slot, position)
             for index, result in enumerate(results or ()):
                 reached = _count_changed(result, expected[index])
-                terms[index] = max(terms[index], reached * slot.size / max(1, result.size))
+                terms[index] = max(terms[index], reached * size / max(1, result.size))
     return terms
 
 
@@ -51,8 +52,7 @@ def add_allowance(
         return False
     magnitudes = reference.varied(lambda _, values: _absolute(values), expected)
     repetitive = all(
-        np.unique(widened(chunks.sample(reference.values(slot)))).size <= _FEW_VALUES
-        for slot in reference.floats
+        np.unique(reference.sample(slot)).size <= _FEW_VALUES for slot in reference.floats
     )
     eps = precision.accumulator_eps
     for index, (wanted, count) in enumerate(zip(expected, terms, strict=True)):

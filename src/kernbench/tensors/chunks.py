@@ -21,12 +21,17 @@ def take(array: Host, span: slice) -> Host:
     return array.reshape(-1)[span] if array.flags.c_contiguous else array.flat[span]
 
 
+def pick(array: Host, positions: Host) -> Host:
+    """The elements at those row-major positions."""
+    picked: Host = (array.reshape(-1) if array.flags.c_contiguous else array.flat)[positions]
+    return picked
+
+
 def sample(array: Host, count: int = 4096) -> Host:
     """Up to `count` elements from all over the array, the same ones every time."""
     if array.size <= count:
         return array.reshape(-1)
-    picked: Host = array.flat[np.random.default_rng(0).integers(0, array.size, count)]
-    return picked
+    return pick(array, np.random.default_rng(0).integers(0, array.size, count))
 
 
 def bytes_of(piece: Host) -> Host:

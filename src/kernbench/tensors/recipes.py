@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,10 @@ from kernbench.tensors import chunks, dtypes
 from kernbench.tensors.dtypes import DType, Host
 
 Sampler = Callable[[np.random.Generator, int], Host]
+
+# Each stretch of this many values has its own stream, so that threads can draw them in any order.
+_STREAM = 1 << 20
+_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,22 @@ class Recipe:
 
     def values(self, draw: int, into: Host | None = None) -> Host:
         """Draw 0 is what the test was given; later draws are the harness's own."""
-        rng = np.random.default_rng([self.seed, self.position, draw])
         values = np.empty(self.shape, self.dtype) if into is None else into
         flat = values.reshape(-1)
         if self.dtype.kind == "c":
             flat = flat.view(dtypes.real_part(self.dtype))
-        for span in chunks.spans(flat.size):
-            flat[span] = self.sampler(rng, span.stop - span.start)
+
+        def fill(start: int) -> None:
+            rng = np.random.default_rng([self.seed, self.position, draw, start // _STREAM])
+            for span in chunks.spans(min(start + _STREAM, flat.size), start):
+                flat[span] = self.sampler(rng, span.stop - span.start)
+
+        starts = range(0, flat.size, _STREAM)
+        if len(starts) <= 1:
+            fill(0)
+        else:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                list(pool.map(fill, starts))
         return values
 
 
