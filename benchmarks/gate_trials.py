@@ -66,6 +66,7 @@ def kernel_of(row):
 
 
 def our_gate(mode, base, head):
+    """The kernels called slower and each one's change, by device time on a GPU; and the status."""
     written = head.folder.parent / "verdicts.json"
     if mode == "ab":
         done = head.run("kernbench", "ab", base.folder, ".", "-o", written, "--", "-k", "ours")
@@ -73,9 +74,10 @@ def our_gate(mode, base, head):
         gate = "--kernbench-gate", "--benchmark-compare", f"--kernbench-verdicts={written}"
         done = head.pytest("ours", *gate)
     verdicts = head.verdicts(done)
-    slower = {kernel_of(v["name"]) for v in verdicts if v["verdict"] == "slower"}
     clock = "device" if any(v["clock"] == "device" for v in verdicts) else "wall"
-    return slower, {kernel_of(v["name"]): v["change"] for v in verdicts if v["clock"] == clock}
+    own = {kernel_of(v["name"]): v for v in verdicts if v["clock"] == clock}
+    slower = {name for name, verdict in own.items() if verdict["verdict"] == "slower"}
+    return slower, {name: verdict["change"] for name, verdict in own.items()}, done.returncode
 
 
 def their_gate(head):
@@ -121,8 +123,9 @@ def run_trials(options, folder):
         plants = dict(zip(rng.sample(list(KERNELS), len(kinds)), kinds, strict=True))
         head.plant(plants)
         start = perf_counter()
-        slower, changes = our_gate(options.mode, base, head)
+        slower, changes, status = our_gate(options.mode, base, head)
         tally["seconds", bool(plants)].append((perf_counter() - start) / len(KERNELS))
+        tally["failed", bool(plants)].append(bool(status))
         flagged = {"kernbench": slower} | ({"theirs": their_gate(head)} if with_theirs else {})
         for gate, names in flagged.items():
             if not plants:
@@ -150,6 +153,8 @@ def print_table(options, tally):
         title = f"{kind} caught" if kind in PLANTS else "unchanged suites that failed"
         cells = (share(tally[gate, kind]) for gate in ("kernbench", "theirs"))
         print(f"| {title} | {size} | {' | '.join(cells)} |")
+    if options.device == "cuda":
+        print(f"unchanged suites that failed on either clock: {share(tally['failed', False])}")
     for planted, what in ((False, "unchanged"), (True, "planted")):
         if seconds := tally["seconds", planted]:
             print(

@@ -19,7 +19,6 @@ _SAMPLES_IN_A_BLOCK = (3, 4, 5)
 _ROUNDS = 4
 _PLACEMENTS = 8
 _MOST_SECONDS = 0.25
-_PRECISE = 0.1
 # Enough for a slow call in ten to be in every placement.
 _CALLS_IN_A_PLACEMENT = 20
 _SLOW_CALL, _VERY_SLOW_CALL = 5e-3, 0.1
@@ -63,8 +62,7 @@ def _is_enough(placements: list[Placement], limit: float, spent: float, slowest:
     if len(placements) < _PLACEMENTS:
         return False
     found = estimates.typical(placements), estimates.average(placements)
-    precise = all(e.error < _PRECISE * limit or e.change - 4 * e.error > 2 * limit for e in found)
-    return precise or spent > _MOST_SECONDS
+    return spent > _MOST_SECONDS or estimates.is_measured_enough(*found, limit)
 
 
 def _calibrate(workers: Sequence[Worker]) -> tuple[list[int], float]:

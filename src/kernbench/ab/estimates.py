@@ -44,19 +44,23 @@ def average(placements: Sequence[Placement]) -> Estimate:
     return _across([math.log(head / base) for base, head in totals])
 
 
-def is_suspect(first: Estimate, limit: float) -> bool:
-    """Whether one pair of processes leaves room for a change beyond the limit."""
-    return first.change + first.error > limit / 2 or first.change < -limit
+def is_measured_enough(typical: Estimate, average: Estimate, limit: float) -> bool:
+    """Whether more placements in this pair of processes would change what happens next."""
+    sharp = typical.error < limit / 6 or typical.change - 4 * typical.error > 2 * limit
+    return sharp and average.is_clear_of(limit)
 
 
-def is_settled(pairs: Sequence[Estimate], limit: float) -> bool:
-    if len(pairs) == 1:
-        return not is_suspect(pairs[0], limit)
-    change, noise = combined(pairs)
-    if len(pairs) < FEWEST_PAIRS:
-        return -limit < change < limit / 3
-    decided = Estimate(change, _error_of_mean(pairs)).is_clear_of(limit)
-    return len(pairs) >= MOST_PAIRS or (decided and not limit < abs(change) <= noise)
+def is_settled(typicals: Sequence[Estimate], averages: Sequence[Estimate], limit: float) -> bool:
+    """Whether these pairs of processes are enough for a verdict."""
+    (change, noise), (on_average, average_noise) = combined(typicals), combined(averages)
+    if len(typicals) < FEWEST_PAIRS:
+        # A pair of processes has a bias of its own, so half the limit is reason to look again.
+        quiet = -limit < change < limit / 2 - _error_of_mean(typicals) / 2
+        return quiet and on_average < limit
+    if len(typicals) >= MOST_PAIRS or change > max(noise, limit + 2 * _error_of_mean(typicals)):
+        return True
+    decided = Estimate(change, _error_of_mean(typicals)).is_clear_of(limit)
+    return decided and not limit < abs(change) <= noise and not limit < on_average <= average_noise
 
 
 def combined(pairs: Sequence[Estimate]) -> tuple[float, float]:

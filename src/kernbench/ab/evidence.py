@@ -41,8 +41,9 @@ class Evidence:
         return [
             clock
             for clock, duels in self.duels.items()
-            if not estimates.is_settled([duel.typical for duel in duels], self.limit)
-            or not estimates.is_settled([duel.average for duel in duels], self.limit)
+            if not estimates.is_settled(
+                [d.typical for d in duels], [d.average for d in duels], self.limit
+            )
         ]
 
     def verdicts(self) -> list[Verdict]:
