@@ -34,7 +34,8 @@ class Binding:
         self.device = device
         self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
-        self._draw: int | None = None
+        self.draw = 0
+        self._loaded = False
         self._fn: Callable[..., Any] | None = None
         self.args, self.kwargs = arguments.with_arrays(self.arrays.__getitem__)
 
@@ -48,7 +49,7 @@ class Binding:
         if self._fn is None:
             self._fn = self.implementation.prepared(*self.args, **self.kwargs)
             # Preparation may have run the kernel, on inputs that it writes.
-            self.load(self._draw or 0)
+            self.load(self.draw)
 
     def call(self) -> Any:
         returned = self.fn(*self.args, **self.kwargs)
@@ -63,7 +64,7 @@ class Binding:
         self.arguments.load(draw)
         replaced = False
         for slot in self._copies:
-            if slot.in_place or (slot.recipe and draw != self._draw):
+            if slot.in_place or (slot.recipe and (draw != self.draw or not self._loaded)):
                 array, values = self.arrays[slot], self.arguments.values(slot, draw)
                 framework = frameworks.owner(array)
                 if isinstance(framework, MutableFramework):
@@ -71,7 +72,7 @@ class Binding:
                 else:
                     self.arrays[slot] = framework.from_host(values, framework.location(array))
                     replaced = True
-        self._draw = draw
+        self.draw, self._loaded = draw, True
         if replaced:
             self.args, self.kwargs = self.arguments.with_arrays(self.arrays.__getitem__)
         self.device.synchronize()

@@ -16,11 +16,13 @@ from kernbench.results.record import Record
 from kernbench.runner import Lane
 from kernbench.settings import Settings
 from kernbench.tensors import frameworks
+from kernbench.tensors.ledger import Role
 from kernbench.timing import activity, ceilings
 from kernbench.timing.measurement import Measurement
 
 _LISTED_ARRAYS = 32
 _LISTED_LAUNCHES = 32
+_NOT_REDRAWN = "no input comes straight from a random draw, so a cached result would have passed"
 
 
 def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environment: str) -> Record:
@@ -63,6 +65,9 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
         warnings=measurement.warnings,
         profile=measurement.profile,
     )
+    varying = any(slot.role is Role.INPUT and slot.size for slot in contest.arguments.inputs)
+    if made.error is not None and varying and not contest.arguments.redrawn:
+        made.warnings.append(_NOT_REDRAWN)
     made.roofline = _roofline(made, lane, contest)
     _add_launches(made, measurement)
     return made

@@ -260,3 +260,29 @@ def test_jax_refuses_to_narrow_float64_or_to_be_written(tensors):
         tensors.using("jax").normal(3, dtype="float64")
     with pytest.raises(kb.UsageError, match="return the result instead"):
         tensors.using("jax").empty(3)
+
+
+def test_dict_outputs_are_matched_by_key(kerncheck, tensors):
+    x, reference = tensors.normal(5), lambda x: {"y": -x, "h": x * x}
+    kerncheck(lambda x: {"h": x * x, "y": -x}, x, reference=reference)
+    kerncheck(lambda x: (-x, x * x), x, reference=reference)
+    with pytest.raises(kb.AccuracyError, match=r"its outputs are \['a', 'b'\]"):
+        kerncheck(lambda x: {"a": -x, "b": x * x}, x, reference=reference)
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+def test_read_only_arrays_random_keys_and_sparse_tensors(kerncheck, tensors):
+    x = tensors.normal(5)
+    x.flags.writeable = False
+    kerncheck(affine, x, reference=affine)
+    key = pytest.importorskip("jax").random.key(0)
+    kerncheck(lambda x, key: -x, x, key, reference=lambda x, key: -x)
+    sparse = pytest.importorskip("torch").eye(3).to_sparse()
+    with pytest.raises(kb.UsageError, match="pass its dense parts"):
+        kerncheck(affine, sparse, reference=affine)
+
+
+def test_a_reference_that_hides_its_rounding_is_pointed_out(kerncheck, tensors):
+    x, y = tensors.normal(1000), tensors.normal(1000)
+    with pytest.raises(kb.AccuracyError, match="own rounding error is unknown"):
+        kerncheck(lambda x, y: (x * y + 20) - 20, x, y, reference=lambda x, y: np.asarray(x * y))

@@ -268,3 +268,45 @@ def test_a_large_elementwise_kernel_needs_whole_runs_of_the_reference_only_for_i
     x = tensors.normal((1200, 1000))
     kerncheck(tanh_from_exp, x, reference=lambda x: sizes.append(x.size) or np.tanh(x))
     assert sizes.count(x.size) == 2 < len(sizes)
+
+
+@pytest.mark.parametrize("std", [0.01, 0.1, 2])
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [
+        (tanh_from_exp, np.tanh),
+        (lambda x: 0.5 + 0.5 * np.tanh(0.5 * x), lambda x: 1 / (1 + np.exp(-x))),
+        (lambda x: np.log(1 + np.exp(x)), lambda x: np.logaddexp(0, x)),
+        (lambda x: np.where(x > 0, x, np.exp(x) - 1), lambda x: np.where(x > 0, x, np.expm1(x))),
+        (
+            lambda x: 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x))),
+            lambda x: gelu(np.asarray(x, np.float64)),
+        ),
+    ],
+    ids=["tanh", "sigmoid", "softplus", "elu", "gelu"],
+)
+def test_activations_that_cancel_where_their_reference_does_not_show_it(
+    kerncheck, tensors, kernel, reference, std
+):
+    kerncheck(kernel, tensors.normal((100, 200), std=std), reference=reference)
+
+
+@pytest.mark.parametrize("floor", [0, 1.5])
+def test_a_running_sum_whose_terms_are_partly_masked(kerncheck, tensors, device, floor):
+    kernel = on_host(device, lambda x: running_sum(x * (x > floor)))
+    kerncheck(kernel, tensors.normal((32, 4096)), reference=lambda x: row_sums(x * (x > floor)))
+
+
+def test_an_argmax_between_nearly_equal_scores(kerncheck, tensors):
+    x, bias = tensors.uniform((5000, 50), 0, 1e-3), tensors.full(50, 0.9)
+    best = lambda x, bias: (x + bias).argmax(-1)  # noqa: E731
+    kerncheck(best, x, bias, reference=best)
+
+
+def test_floats_made_from_integers(kerncheck, tensors):
+    pixels = tensors.integers(1000, 0, 256, dtype="uint8")
+    normalise = lambda x: (x / 255 - 0.485) / 0.229  # noqa: E731
+    kerncheck(lambda x: normalise(x.astype("float32")), pixels, reference=normalise)
+    kerncheck(
+        lambda x: x.astype("float32") * 0.1 - 12.7, pixels, reference=lambda x: x * 0.1 - 12.7
+    )

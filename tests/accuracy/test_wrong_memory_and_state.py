@@ -1,6 +1,7 @@
 """Kernels that misuse memory or keep state. Each must be caught, on every device."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -226,3 +227,17 @@ def test_a_real_race_between_blocks(kerncheck, tensors, device):
 
     with pytest.raises(AccuracyError, match="are wrong"):
         kerncheck(kernel, tensors.normal(512), tensors.empty(()), reference=np.sum)
+
+
+def test_a_race_in_a_large_output(kerncheck, tensors, monkeypatch):
+    monkeypatch.setattr("kernbench.accuracy.checker._LARGEST_KEPT", 0)
+    calls = itertools.count(1)
+    with pytest.raises(AccuracyError, match="look for a race"):
+        kerncheck(lambda x: x + (next(calls) == 4), tensors.normal(64), reference=same)
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+def test_an_array_inside_an_object_is_not_compared_with_itself(kerncheck, tensors):
+    holder = SimpleNamespace(x=tensors.normal(9))
+    with pytest.raises(AccuracyError, match=r"are wrong|cannot fail"):
+        kerncheck(lambda h: np.multiply(h.x, 2, h.x), holder, reference=lambda h: h.x)

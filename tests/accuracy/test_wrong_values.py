@@ -50,6 +50,10 @@ def test_a_dropped_last_term(refused, tensors, shape, low):
     refused(lambda x, y: row_dots(x[..., :-1], y[..., :-1]), x, y, reference=row_dots)
 
 
+def test_an_off_by_one_divisor_in_a_long_signed_mean(refused, tensors):
+    refused(lambda x: x.sum() / (x.size - 1), tensors.normal(100_000), reference=np.mean)
+
+
 def test_a_dropped_term_among_equal_ones(refused, tensors):
     refused(lambda x: x[:-1].sum(), tensors.full(4096, 0.1), reference=np.sum)
 
@@ -222,3 +226,48 @@ def test_a_wider_or_narrower_dtype(refused, tensors):
     for dtype in ("float64", "float16"):
         saying = f"is {dtype}, but the widest float input is float32"
         refused(lambda x, d=dtype: x.astype(d), x, reference=lambda x: x, saying=saying)
+
+
+def test_an_activation_gets_a_rounding_of_one_and_no_more(refused, tensors):
+    sigmoid = lambda x: 1 / (1 + np.exp(-x))  # noqa: E731
+    x = tensors.uniform(1000, -20, 20)
+    refused(lambda x: sigmoid(np.maximum(x, -13)), x, reference=sigmoid)
+    refused(lambda x: np.exp(x) * (x > -16), tensors.uniform(1000, -20, 0), reference=np.exp)
+    refused(lambda x: x * (abs(x) > 2e-7), tensors.normal(1000, std=1e-6), reference=lambda x: x)
+
+
+def test_an_index_between_two_right_ones(refused, tensors):
+    x = tensors.from_numpy(np.tile([0.3, 0.1, 0.2, 0.3], (8, 1)), dtype="float32")
+    refused(lambda x: x.argmax(-1) + 1, x, reference=lambda x: x.argmax(-1))
+
+
+def test_the_wrong_side_of_an_exact_tie(refused, tensors):
+    halves = tensors.arange(0.5, 100)
+    refused(lambda x: np.floor(x + 0.5), halves, reference=np.rint)
+
+
+def test_quantising_half_precision_by_truncation(refused, tensors):
+    x, reference = tensors.uniform(1000, dtype="float16"), lambda x: np.rint(x * 1000).astype(int)
+    refused(lambda x: (x.astype("float32") * 1000).astype(int), x, reference=reference)
+
+
+def test_large_integers_in_a_float_output_beside_float_inputs(refused, tensors):
+    i, x = tensors.integers(100, 2**30, 2**40), tensors.normal(100)
+    kernel = lambda i, x: (i.astype("float32"), x)  # noqa: E731
+    refused(kernel, i, x, reference=lambda i, x: (i, x), saying="cannot hold every integer")
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("bfloat16", 1.05), ("float16", 1.006)])
+def test_a_half_precision_result_that_is_a_little_too_large_everywhere(
+    refused, tensors, device, dtype, scale
+):
+    kernel = on_host(device, lambda x: (scale * softmax(x.astype("float32"))).astype(x.dtype))
+    refused(kernel, tensors.normal((16, 1000), std=3, dtype=dtype), reference=softmax)
+
+
+def test_a_matmul_accumulated_in_float16(refused, tensors):
+    def kernel(a, b):
+        return sum(a[:, k, None] * b[k] for k in range(len(b)))
+
+    a, b = tensors.normal((32, 512), dtype="float16"), tensors.normal((512, 32), dtype="float16")
+    refused(kernel, a, b, reference=np.matmul)

@@ -312,3 +312,11 @@ def test_a_budget_fails_the_test_but_keeps_its_row(bench):
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*takes * ms, over its budget of 1.00 ms*"])
     assert len(result.rows) == 2
+
+
+def test_a_row_says_when_nothing_could_be_redrawn(bench):
+    body = """
+    def test_it(kernbench, tensors):
+        kernbench(double, tensors.normal(4) * 0.1, reference=double)
+    """
+    bench(body).stdout.fnmatch_lines(["*a cached result would have passed*"])

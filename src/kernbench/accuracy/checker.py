@@ -19,7 +19,7 @@ _DRAWS_WHEN_WEAK = 8
 _MOST_REPEATS = 256
 _FEWEST_REPEATS = 4
 _SLOW_CALL = 0.05
-_LARGEST_REPEATED = 32 << 20
+_LARGEST_KEPT = 32 << 20
 
 
 class Checker:
@@ -88,18 +88,18 @@ class Checker:
 
     def _repeat(self, seconds: float, when: str) -> None:
         """Cheap calls: a result with the bits of an accepted one needs no second look."""
-        if len(self._accepted) < self._draws or self._seconds > _SLOW_CALL:
+        if self._seconds > _SLOW_CALL:
             return
         deadline = perf_counter() + seconds
         for repeat in range(_MOST_REPEATS):
             if repeat >= _FEWEST_REPEATS and perf_counter() > deadline:
                 return
-            # Draws alternate, so that what the last call left behind is never right.
-            draw = repeat % self._draws
+            # Where it is cheap draws alternate, so that what a call leaves behind is never right.
+            draw = repeat % self._draws if self._accepted else self._binding.draw
             self._binding.load(draw)
             self._binding.poison_outputs(self.calls)
             self._call()
-            if not _same(split_outputs(self.output), self._accepted[draw]):
+            if not _same(split_outputs(self.output), self._accepted.get(draw, [])):
                 self._judge(draw, when, memory.Surroundings(self._binding))
 
     def _call(self) -> None:
@@ -113,9 +113,10 @@ class Checker:
 
     def _judge(self, draw: int, when: str, surroundings: memory.Surroundings) -> Accepted:
         assert self._judge_of is not None
-        judge, outputs, hosts = self._judge_of(draw), split_outputs(self.output), []
+        judge, hosts = self._judge_of(draw), []
         try:
             surroundings.require_intact(draw)
+            outputs = split_outputs(structure.in_order(self.output, judge.names()))
             structure.require_arrays(outputs)
             hosts = [frameworks.to_host(output) for output in outputs]
             structure.require_shapes(hosts, judge.shapes(), self._binding.arguments)
@@ -128,7 +129,7 @@ class Checker:
             raise AccuracyError(f"{self._binding.name}: {wrong}{history}") from None
         self.error = max(self.error or 0.0, accepted.error)
         self._fingerprints[draw] = fingerprint
-        if sum(host.nbytes for host in hosts) <= _LARGEST_REPEATED:
+        if sum(host.nbytes for host in hosts) <= _LARGEST_KEPT:
             self._accepted[draw] = [host.copy() for host in hosts]
         return accepted
 
@@ -142,8 +143,8 @@ class Checker:
         else:
             names = ", ".join(slot.label for slot in self._binding.arguments.redrawn)
             cause = (
-                f"it was right until new values were drawn into {names}; "
-                "if it may keep some of them, mark those with tensors.constant"
+                f"it was right until new values were drawn into {names}: it may fail on some "
+                "values only, or keep old ones (mark weights with tensors.constant)"
             )
         return f"\n  on checked call {self.calls}{when}: {cause}"
 

@@ -44,7 +44,7 @@ class Comparison:
     def __init__(self, got: Host, expected: Host) -> None:
         self._got, self._expected = got, expected
         self._passed = 0
-        self.largest_error = 0.0
+        self.largest_error = self.total_error = 0.0
 
     def passes(self, tolerance: Tolerance) -> bool:
         for span, wanted, error in self._errors(self._passed):
@@ -52,8 +52,14 @@ class Comparison:
             if largest > 0 and not (error <= tolerance.at(wanted, span)).all():
                 return False
             self.largest_error = max(self.largest_error, largest)
+            self.total_error += float(error.sum())
             self._passed = span.stop
         return True
+
+    def accept(self, largest_error: float, total_error: float) -> None:
+        """For a result that has been found right in another way."""
+        self.largest_error, self.total_error = largest_error, total_error
+        self._passed = self._got.size
 
     def mismatch(self, tolerance: Tolerance) -> Mismatch:
         wrong = np.empty(self._got.size, bool)

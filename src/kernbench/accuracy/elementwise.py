@@ -24,43 +24,46 @@ _BATCH = 1 << 17
 _COMPANIONS = 1 << 12
 
 
-def largest_error_if_right(
+def errors_if_right(
     reference: Reference,
     expected: list[Host],
     index: int,
     got: Host,
     plain: Tolerance,
     precision: Precision,
-) -> float | None:
-    """None where the short cut does not apply, or does not clear the result."""
+) -> tuple[float, float] | None:
+    """The largest and the total error; None where the short cut does not clear the result."""
     shapes = {output.shape for output in expected}
     shapes |= {slot.shape for slot in reference.arguments.inputs if slot.size > 1}
     if got.size < _SMALLEST or shapes != {got.shape}:
         return None
     whole = {slot: reference.values(slot) for slot in reference.arguments.inputs}
     companions = np.random.default_rng(0).integers(0, got.size, _COMPANIONS)
-    largest = 0.0
-    for doubtful, error in _doubtful(got, expected[index], plain):
+    errors = None
+    for doubtful, errors_so_far in _doubtful(got, expected[index], plain):
         at = np.concatenate([doubtful, companions])
         part = reference.on({s: chunks.pick(v, at) if v.size > 1 else v for s, v in whole.items()})
         wanted = [chunks.pick(output, at) for output in expected]
         if not _clears(part, wanted, index, chunks.pick(got, at), plain, precision):
             return None
-        largest = max(largest, error)
-    return largest
+        errors = errors_so_far
+    return errors
 
 
-def _doubtful(got: Host, expected: Host, plain: Tolerance) -> Iterator[tuple[Host, float]]:
-    """Batches of the positions that miss the plain tolerance, and the largest error so far."""
+def _doubtful(
+    got: Host, expected: Host, plain: Tolerance
+) -> Iterator[tuple[Host, tuple[float, float]]]:
+    """Batches of the positions that miss the plain tolerance, and the errors so far."""
     found: list[Host] = []
-    count, largest = 0, 0.0
+    count, largest, total = 0, 0.0, 0.0
     for span in chunks.spans(got.size):
         wanted = chunks.take(expected, span)
         error = distance(chunks.take(got, span), wanted)
         found.append(span.start + np.flatnonzero(error > plain.at(wanted, span)))
         count, largest = count + found[-1].size, max(largest, float(error.max()))
+        total += float(error.sum())
         if count >= _BATCH or span.stop == got.size:
-            yield np.concatenate(found), largest
+            yield np.concatenate(found), (largest, total)
             found, count = [], 0
 
 

@@ -15,14 +15,20 @@ from kernbench.tensors import chunks, dtypes, tree
 from kernbench.tensors.dtypes import Host
 
 # Libraries may differ in the last bits of these, which matters where the result then cancels.
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.matmul)
 _APPROXIMATED = {"exp", "exp2", "log", "log2", "sin", "cos", "cosh", "tanh", "erf", "expit"}
 
 
 def narrowed(values: Host, precision: Precision) -> Host:
-    """A copy of float `values` whose every NumPy result is rounded to `precision`."""
-    array = _carry(values, precision, copy=True)
+    """A copy of `values` whose every float result in NumPy is rounded to `precision`."""
+    array = _carry(values, precision, copy=True) if _is_float(values) else values.copy()
     _round(array, precision)
     return _wrap(array, precision)  # type: ignore[no-any-return]
+
+
+def is_narrow(value: object) -> bool:
+    """False for the result of a reference that left NumPy's operations, as by `np.asarray`."""
+    return isinstance(value, _Narrow)
 
 
 class _Narrow(np.ndarray[Any, Any]):
@@ -35,6 +41,9 @@ class _Narrow(np.ndarray[Any, Any]):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         precision, given_out = self.precision, kwargs.get("out")
         operands = [_carry(_unwrap(operand), precision) for operand in inputs]
+        mixed = ufunc in _ARITHMETIC and any(map(_is_real, operands))
+        if method == "__call__" and (mixed or ufunc is np.true_divide):
+            operands = [_carry(o.astype(float), precision) if _is_whole(o) else o for o in operands]
         if method == "at":
             operands[0] = _unwrap(inputs[0])
         result = getattr(ufunc, method)(*operands, **tree.rebuild(kwargs, _unwrap))
@@ -42,7 +51,7 @@ class _Narrow(np.ndarray[Any, Any]):
         if getattr(result, "dtype", None) == np.object_ and type(result.flat[0]) is float:
             result = _carry(result.astype(np.float64), precision)
         if not _is_float(result):
-            return result
+            return given_out[0] if given_out else _wrap(result, precision)
         result = np.asarray(result)
         if ufunc.__name__.split()[0] in _APPROXIMATED:
             result *= 1 - max(1, precision.roundings / 4) * precision.eps
@@ -58,8 +67,17 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic) and dtypes.is_inexact(value.dtype)
 
 
+def _is_real(value: Any) -> bool:
+    return isinstance(value, float) or _is_float(value)
+
+
+def _is_whole(value: Any) -> bool:
+    """An integer array. It is followed because floats may come of it, as in `pixels / 255`."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "iu"
+
+
 def _wrap(value: Any, precision: Precision) -> Any:
-    if not _is_float(value) or isinstance(value, _Narrow):
+    if not (_is_float(value) or _is_whole(value)) or isinstance(value, _Narrow):
         return value
     array = np.asarray(value).view(_Narrow)
     array.precision = precision

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import elementwise, explain, structure
+from kernbench.accuracy import bias, elementwise, explain, structure
 from kernbench.accuracy import precision as precisions
-from kernbench.accuracy.compare import Comparison, Tolerance, largest_finite
+from kernbench.accuracy.compare import Comparison, Mismatch, Tolerance, largest_finite
+from kernbench.accuracy.discrete import Alternatives
 from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference
 from kernbench.accuracy.slack import Slack
@@ -18,7 +23,7 @@ from kernbench.tensors import chunks, dtypes
 from kernbench.tensors.dtypes import DType, Host
 
 _FEW_ELEMENTS = 64
-_STEPS_BEFORE_GIVING_UP = 6
+_STEPS_BEFORE_GIVING_UP = 7
 
 
 class Expectation:
@@ -29,8 +34,12 @@ class Expectation:
         self._options = options
         self._expected = reference.exact()
         self._peaks = [largest_finite(output) for output in self._expected]
-        self._slacks: dict[Precision, Slack] = {}
+        self._slacks: dict[Precision | None, Slack] = {}
+        self._alternatives: dict[Precision, Alternatives] = {}
         self._found_finite: set[tuple[int, DType]] = set()
+
+    def names(self) -> list[Any] | None:
+        return self._reference.names
 
     def shapes(self) -> list[tuple[int, ...]]:
         return [output.shape for output in self._expected]
@@ -46,34 +55,66 @@ class Expectation:
 
     def _judge_values(self, index: int, got: Host, dtype: DType, accepted: Accepted) -> None:
         expected, precision = self._expected[index], self._precision(dtype)
-        comparison = Comparison(got, expected)
-        tolerance, slack = self._plain_tolerance(index, dtype), None
-        steps = 0
-        while not comparison.passes(tolerance):
-            if slack is None and precision is not None and not self._is_explicit:
-                problem = self._reference, self._expected, index, got, tolerance, precision
-                if (error := elementwise.largest_error_if_right(*problem)) is not None:
-                    comparison.largest_error = error
+        comparison, tolerance = Comparison(got, expected), self._plain_tolerance(index, dtype)
+        if not comparison.passes(tolerance):
+            for tolerance in self._wider_tolerances(index, got, dtype, comparison):
+                if comparison.passes(tolerance):
                     break
-                slack = self._slack(precision)
-                tolerance = Tolerance(tolerance.relative, tolerance.absolute, slack.amounts[index])
-                continue
-            steps += 1
-            hopeless = steps > _STEPS_BEFORE_GIVING_UP and _mostly_wrong(got, expected, tolerance)
-            if slack is None or hopeless or not slack.raise_once():
-                terms = slack.terms[index] if slack else 1
-                mismatch = comparison.mismatch(tolerance)
-                raise Wrong(
-                    explain.mismatch(self._label(index), got, expected, mismatch, dtype, terms)
-                )
+            if not comparison.passes(tolerance):
+                raise Wrong(self._explain(index, got, dtype, comparison.mismatch(tolerance)))
+        automatic = dtypes.is_inexact(dtype) and not self._is_explicit
+        if automatic and precision and bias.applies(precision, got.size):
+            self._require_no_bias(index, got, dtype, precision, comparison.total_error)
         if self._zeros_would_pass(index, tolerance, precision):
-            accepted.vacuous[index] = explain.vacuous(
-                self._label(index), self._peaks[index], self._is_explicit
-            )
+            label, peak = self._label(index), self._peaks[index]
+            accepted.vacuous[index] = explain.vacuous(label, peak, self._is_explicit)
+        slack = self._slacks.get(precision) if tolerance.slack is not None else None
         if slack and slack.allows_for_order and got.size < _FEW_ELEMENTS:
             accepted.weak = True
         scale = self._peaks[index] if self._peaks[index] > comparison.largest_error else 1.0
         accepted.error = max(accepted.error, comparison.largest_error / scale)
+
+    def _wider_tolerances(
+        self, index: int, got: Host, dtype: DType, comparison: Comparison
+    ) -> Iterator[Tolerance]:
+        """Each costs a run of the reference, unless another implementation has paid for it."""
+        reference, expected, precision = self._reference, self._expected, self._precision(dtype)
+        plain = self._plain_tolerance(index, dtype)
+        if precision is None or self._is_explicit:
+            return
+        if not dtypes.is_inexact(dtype):
+            if precision not in self._alternatives:
+                self._alternatives[precision] = Alternatives(reference, expected, precision)
+            yield from (Tolerance(slack=s) for s in self._alternatives[precision].slack(index, got))
+            return
+        errors = elementwise.errors_if_right(reference, expected, index, got, plain, precision)
+        if errors is not None:
+            comparison.accept(*errors)
+            return
+        slack = self._slack(precision)
+        tolerance = replace(plain, slack=slack.amounts[index])
+        for step in itertools.count():
+            yield tolerance
+            hopeless = step == _STEPS_BEFORE_GIVING_UP and _mostly_wrong(comparison, tolerance)
+            if hopeless or not slack.raise_once():
+                return
+
+    def _require_no_bias(
+        self, index: int, got: Host, dtype: DType, precision: Precision, total_error: float
+    ) -> None:
+        slack = partial(self._slack, precision)
+        allowed = bias.allowed_total(index, got, self._expected[index], dtype, total_error, slack)
+        if total_error > allowed:
+            raise Wrong(explain.bias(self._label(index), total_error, allowed, got.size, dtype))
+
+    def _explain(self, index: int, got: Host, dtype: DType, found: Mismatch) -> str:
+        message = explain.mismatch(self._label(index), got, self._expected[index], found, dtype)
+        precision = self._precision(dtype)
+        slack = self._slacks.get(precision) if dtypes.is_inexact(dtype) else None
+        if slack is None or precision is None or self._is_explicit:
+            return message
+        error_in_eps = found.passing_atol / (precision.eps * self._peaks[index] or 1)
+        return message + explain.excuses(error_in_eps, slack.terms[index], slack.knows_own_error)
 
     @property
     def _is_explicit(self) -> bool:
@@ -138,6 +179,7 @@ class Expectation:
         return structure.output_label(index, len(self._expected), self._reference.arguments)
 
 
-def _mostly_wrong(got: Host, expected: Host, tolerance: Tolerance) -> bool:
+def _mostly_wrong(comparison: Comparison, tolerance: Tolerance) -> bool:
     """Further tries help a few unlucky elements, never a quarter of many."""
-    return got.size >= 1000 and Comparison(got, expected).mismatch(tolerance).wrong.mean() > 0.25
+    wrong = comparison.mismatch(tolerance).wrong
+    return wrong.size >= 1000 and wrong.mean() > 0.25

@@ -12,9 +12,7 @@ from kernbench.tensors import dtypes
 from kernbench.tensors.dtypes import DType, Host
 
 
-def mismatch(
-    label: str, got: Host, expected: Host, found: Mismatch, dtype: DType, terms: float
-) -> str:
+def mismatch(label: str, got: Host, expected: Host, found: Mismatch, dtype: DType) -> str:
     count, index = int(found.wrong.sum()), found.worst
     where = f" at {list(index)}" if index else ""
     lines = [
@@ -26,12 +24,32 @@ def mismatch(
     if any(seen):
         lines.append("pattern: " + "; ".join(filter(None, seen)))
     lines.append(_passing_tolerance(found))
-    if terms > ANY_ORDER_TERMS and math.isfinite(found.passing_atol):
+    return "\n  ".join(lines)
+
+
+def excuses(error_in_eps: float, terms: float, knows_own_error: bool) -> str:
+    """Why an honest kernel might have been refused, where the error is small enough for that."""
+    lines = [""]
+    if terms > ANY_ORDER_TERMS and error_in_eps < terms:
         lines.append(
             f"each element depends on about {terms:,.0f} terms, and beyond {ANY_ORDER_TERMS} "
             "accumulation order may be the cause; add them as a tree, or pass rtol="
         )
+    if not knows_own_error and error_in_eps < 16:
+        lines.append(
+            "the reference's own rounding error is unknown, as it leaves the arrays that it is "
+            "given (np.asarray, Python floats, another framework); use NumPy on them directly"
+        )
     return "\n  ".join(lines)
+
+
+def bias(label: str, total_error: float, allowed: float, size: int, dtype: DType) -> str:
+    return (
+        f"the elements of {label} are wrong as a whole: their mean error is "
+        f"{total_error / size:.2g}, and rounding explains {allowed / size:.2g}\n  "
+        f"look for a wrong scale or divisor; if sums are meant to be in {dtype}, "
+        f"pass precision={dtype.name!r}"
+    )
 
 
 def vacuous(label: str, peak: float, explicit: bool) -> str:

@@ -70,6 +70,9 @@ class Gradients:
         rng = np.random.default_rng(draw)
         self._probes = [self._probe(slot, rng) for slot in plan.wrt]
 
+    def names(self) -> None:
+        return None
+
     def shapes(self) -> list[tuple[int, ...]]:
         return [slot.shape for slot in self._plan.wrt]
 

@@ -72,7 +72,7 @@ def _in_integers(seen: Host, meant: Host) -> str | None:
 def _in_arithmetic(seen: Host, meant: Host, peak: float, dtype: DType) -> str | None:
     ratio, offset = (seen / meant).real, (seen - meant).real
     scale, shift = np.median(ratio), np.median(offset)
-    if seen.size > 2 and np.median(np.abs(ratio - scale)) < 0.02 * abs(scale - 1):
+    if seen.size > 2 and scale and np.median(np.abs(ratio - scale)) < 0.02 * abs(scale - 1):
         n = 1 / abs(scale - 1)
         divisor = f", 1 part in {n:,.0f} (a divisor off by one?)" if n > 1.5 else ""
         return f"too {'large' if abs(scale) > 1 else 'small'} by a factor of {scale:.7g}{divisor}"

@@ -20,6 +20,11 @@ class Precision:
         return 2.0**-self.mantissa_bits
 
     @property
+    def is_storage(self) -> bool:
+        """Whether it is the output's own, rather than one that the test has declared."""
+        return self == _STORAGE.get(self.name)
+
+    @property
     def accumulator_eps(self) -> float:
         """Half-precision kernels are expected to add up in float32."""
         return min(self.eps, _STORAGE["float32"].eps)

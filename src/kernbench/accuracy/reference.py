@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.accuracy import emulation
 from kernbench.errors import UsageError
 from kernbench.tensors import chunks, dtypes, frameworks
 from kernbench.tensors.arguments import Arguments
@@ -18,6 +19,8 @@ from kernbench.tensors.slots import Slot, parameters
 
 Variation = Callable[[Slot, Host], Host]
 
+_LARGEST_COPIED = 16 << 20
+
 
 class Reference:
     def __init__(self, fn: Callable[..., Any], arguments: Arguments, draw: int) -> None:
@@ -25,6 +28,10 @@ class Reference:
         self.arguments = arguments
         self.draw = draw
         self.floats = [slot for slot in arguments.inputs if dtypes.is_inexact(slot.dtype)]
+        self.names: list[Any] | None = None
+        """The keys of its outputs, if it returns a dict."""
+        self.stayed_narrow = False
+        """Whether its latest run computed in an emulated precision to the end."""
         self._replaced: dict[Slot, Host] = {}
         self._samples: dict[Slot, Host] = {}
 
@@ -55,10 +62,11 @@ class Reference:
                     f"the reference returned {result.reshape(-1)[:1].tolist()!r:.60}, not numbers; "
                     "return the expected array, or a tuple of them"
                 )
-        return results
+        # A result may be memory that the kernel reaches too, through an object or a closure.
+        return [r.copy() if r.nbytes <= _LARGEST_COPIED else r for r in results]
 
     def varied(self, variation: Variation, like: list[Host]) -> list[Host] | None:
-        """The outputs for other float inputs, or None if the reference does not accept those."""
+        """The outputs for other inputs, or None if the reference does not accept those."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -71,13 +79,15 @@ class Reference:
 
     def _run(self, variation: Variation) -> list[Host]:
         def argument(slot: Slot) -> Host:
-            values = self.values(slot)
-            return variation(slot, values) if dtypes.is_inexact(slot.dtype) else values.copy()
+            return variation(slot, self.values(slot))
 
         # Whether a non-finite result matters is judged later, with a better message.
         with np.errstate(all="ignore"):
             returned = self.arguments.call_on_inputs(self._fn, argument)
-        return [frameworks.to_host(output) for output in split_outputs(returned)]
+        outputs = split_outputs(returned)
+        self.names = list(returned) if isinstance(returned, dict) else None
+        self.stayed_narrow = any(map(emulation.is_narrow, outputs))
+        return list(map(frameworks.to_host, outputs))
 
     def _require_fitting_signature(self) -> None:
         accepted = parameters(self._fn)
@@ -99,9 +109,9 @@ def widened(values: Host) -> Host:
 
 
 def split_outputs(returned: Any) -> list[Any]:
-    """One entry per output. A dict's come in the order of its keys."""
+    """One entry per output."""
     if isinstance(returned, dict):
-        returned = tuple(returned[key] for key in sorted(returned, key=str))
+        returned = tuple(returned.values())
     numbers = isinstance(returned, list) and all(isinstance(n, Number) for n in returned)
     if numbers or not isinstance(returned, list | tuple):
         return [returned]

@@ -6,18 +6,15 @@ Every step costs a run and can only raise the slack, so a caller stops as soon a
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
-from kernbench.accuracy import emulation, summation
+from kernbench.accuracy import activations, emulation, perturbation, summation
 from kernbench.accuracy.compare import distance, largest_finite
 from kernbench.accuracy.precision import Precision
-from kernbench.accuracy.reference import Reference, Variation, widened
+from kernbench.accuracy.reference import Reference, Variation
 from kernbench.tensors import chunks
 from kernbench.tensors.dtypes import Host
-from kernbench.tensors.ledger import Role
-from kernbench.tensors.slots import Slot
 
 # One try can leave an output almost unmoved by chance; among millions of outputs, several can.
 _TRIES = 20
@@ -33,9 +30,18 @@ class Slack:
         self._kind = np.float64 if precision.mantissa_bits > 23 else np.float32
         self.amounts = [np.zeros(output.size, self._kind) for output in expected]
         self.terms = [1.0] * len(expected)
+        self.total_own_error = [0.0] * len(expected)
+        self.total_movement = [0.0] * len(expected)
+        self.knows_own_error = False
         self.allows_for_order = False
+        self._has_round_numbers = perturbation.has_round_numbers(reference)
         self._jumps = [_smallest_jump(output, precision) for output in expected]
+        self._has_moved = False
         self._steps = self._take_steps()
+
+    def raise_until_movement_is_known(self) -> None:
+        while not self._has_moved and self.raise_once():
+            pass
 
     def raise_once(self) -> bool:
         """Take the next step. False when there is none left."""
@@ -45,20 +51,23 @@ class Slack:
     def _take_steps(self) -> Iterator[bool]:
         self._add_own_error()
         yield True
+        activations.add_allowance(self._reference, self._expected, self._precision, self.amounts)
+        yield True
         moved = [np.zeros_like(amount) for amount in self.amounts]
         for attempt in range(_TRIES):
             if attempt == _TRIES_BEFORE_SUMMATION:
                 self._add_summation_order(moved)
                 yield True
             self._add_movement(attempt, moved)
+            self._has_moved = True
             yield True
 
     def _add_own_error(self) -> None:
         """The reference's error in the kernel's precision, pooled among outputs of like size."""
-        precision = self._precision
-        results = self._reference.varied(
-            lambda _, values: emulation.narrowed(values, precision), self._expected
-        ) or self._reference.varied(
+        precision, vary = self._precision, self._reference.varied
+        results = vary(lambda _, values: emulation.narrowed(values, precision), self._expected)
+        self.knows_own_error = results is not None and self._reference.stayed_narrow
+        results = results or vary(
             lambda _, values: np.array(emulation.narrowed(values, precision)), self._expected
         )
         factor = max(2, precision.roundings / 2)
@@ -68,7 +77,8 @@ class Slack:
             for span in chunks.spans(expected.size):
                 wanted = chunks.take(expected, span)
                 error = _finite_distance(chunks.take(result, span), wanted)
-                amount[span] = self._scaled(index, error, factor)
+                amount[span] = factor * error
+                self.total_own_error[index] += float(error.sum())
                 error[error > self._jumps[index]] = 0
                 np.maximum.at(pooled, _magnitude_class(wanted), error)
             if expected.dtype.kind not in "fc":
@@ -80,10 +90,11 @@ class Slack:
 
     def _add_movement(self, attempt: int, moved: list[Host]) -> None:
         """How far the reference moves when its inputs move by a rounding error."""
-        # Whole numbers are held exactly, so `x >= 3` has no excuse to differ from `x > 3`.
-        hold_whole = self._has_whole_numbers and attempt % 4 >= 2
-        smooth_only = self._has_whole_numbers and not hold_whole
-        variation = self._perturbation(attempt, hold_whole)
+        # Round numbers are either held, or moved without the steps that this crosses counting.
+        hold_round = self._has_round_numbers and attempt % 4 >= 2
+        smooth_only = self._has_round_numbers and not hold_round
+        eps, factor = self._precision.eps, self._precision.roundings / 2
+        variation = perturbation.by_rounding(self._reference, eps, attempt, hold_round)
         # One run in the kernel's precision can come out exact by luck, so later tries add more.
         if attempt > _TRIES_BEFORE_SUMMATION and attempt % 2:
             variation = _narrowing(variation, self._precision)
@@ -94,8 +105,9 @@ class Slack:
                 move = _finite_distance(chunks.take(result, span), chunks.take(expected, span))
                 if smooth_only:
                     move[move > self._jumps[index]] = 0
-                allowed = self._scaled(index, move, self._precision.roundings / 2)
-                np.maximum(amount[span], allowed, out=amount[span], casting="same_kind")
+                if attempt == 0:
+                    self.total_movement[index] += float(move.sum())
+                np.maximum(amount[span], factor * move, out=amount[span], casting="same_kind")
                 if attempt < _TRIES_BEFORE_SUMMATION:
                     seen = moved[index][span]
                     np.maximum(seen, move / 2, out=seen, casting="same_kind")
@@ -106,39 +118,6 @@ class Slack:
             self._reference, self._expected, self.terms, moved, self._precision, self.amounts
         )
         moved.clear()
-
-    def _perturbation(self, attempt: int, hold_whole: bool) -> Variation:
-        # The first two tries mirror each other, so that one of them crosses any step nearby.
-        rng = np.random.default_rng(max(attempt, 1))
-        eps = self._precision.eps * (-1 if attempt == 0 else 1)
-
-        def perturb(slot: Slot, values: Host) -> Host:
-            wide = widened(values)
-            if slot.role is Role.CONSTANT:
-                return wide
-            flat = wide.reshape(-1).view(np.float64)
-            typical = _typical_magnitude(self._reference.sample(slot))
-            for span in chunks.spans(flat.size):
-                x = flat[span]
-                noise = rng.random(x.size, np.float32) * 2 - 1
-                noise += np.copysign(1, noise)
-                size = np.abs(x)
-                # Capped, so that zeros stay zeros and nothing changes sign.
-                step = np.minimum(size + typical, size / (4 * abs(eps))) * eps * noise
-                movable = np.isfinite(x) & (x != np.rint(x)) if hold_whole else np.isfinite(x)
-                np.add(x, step, out=x, where=movable)
-            return wide
-
-        return perturb
-
-    @cached_property
-    def _has_whole_numbers(self) -> bool:
-        samples = map(self._reference.sample, self._reference.floats)
-        return any(np.count_nonzero((x == np.rint(x)) & (x != 0)) > x.size / 16 for x in samples)
-
-    def _scaled(self, index: int, change: Host, factor: float) -> Host:
-        """An integer may land on the other side of a step, but no further."""
-        return change * factor if self._expected[index].dtype.kind in "fc" else change.copy()
 
 
 def _narrowing(variation: Variation, precision: Precision) -> Variation:
@@ -165,10 +144,3 @@ def _magnitude_class(values: Host) -> Host:
     size = np.abs(values) if values.dtype.kind == "c" else values.astype(np.float64, copy=False)
     classes: Host = (size.view(np.int64) >> 52) & (_EXPONENTS - 1)
     return classes
-
-
-def _typical_magnitude(sample: Host) -> float:
-    """The median magnitude, held down where masks of 1e9 and the like fill most of the array."""
-    sizes = np.abs(sample)
-    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
-    return float(min(sizes[sizes.size // 2], 8 * sizes[sizes.size // 10])) if sizes.size else 0.0

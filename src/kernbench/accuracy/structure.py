@@ -7,11 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.accuracy import precision
+from kernbench.accuracy.compare import largest_finite
 from kernbench.accuracy.verdict import Wrong
 from kernbench.options import CallOptions
 from kernbench.tensors import dtypes, frameworks
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.dtypes import DType, Host
+
+
+def in_order(output: Any, names: list[Any] | None) -> Any:
+    """Two dicts are matched by key; anything else by position."""
+    if names is None or not isinstance(output, dict):
+        return output
+    if output.keys() != set(names):
+        raise Wrong(f"its outputs are {list(output)}, but the reference's are {names}")
+    return {name: output[name] for name in names}
 
 
 def require_arrays(outputs: list[Any]) -> None:
@@ -54,9 +65,14 @@ def judged_dtype(
     options: CallOptions,
 ) -> DType:
     """The dtype whose precision this output is held to. Raises if it has another."""
+    label = output_label(index, len(outputs), arguments)
+    chosen = (options.rtol, options.atol, options.precision) != (None, None, None)
+    if dtypes.is_inexact(got.dtype) and not dtypes.is_inexact(expected.dtype) and not chosen:
+        if largest_finite(expected) > 2 / precision.of(got.dtype, None).eps:
+            raise Wrong(f"{label} is {got.dtype}, which cannot hold every integer of the reference")
+        return expected.dtype
     if arguments.outputs:
         return got.dtype
-    label = output_label(index, len(outputs), arguments)
     declared = _declared(options.out_dtype, index, len(outputs), expected)
     widest = arguments.widest_float
     if not dtypes.is_inexact(got.dtype):
@@ -64,11 +80,6 @@ def judged_dtype(
             raise Wrong(f"{label} is {got.dtype}, but out_dtype= says {declared}")
         return got.dtype
     if declared is None and widest is None:
-        if not dtypes.is_inexact(expected.dtype):
-            raise Wrong(
-                f"{label} is {got.dtype}, but the reference gives {expected.dtype}; "
-                "floats cannot hold every integer"
-            )
         return got.dtype
     wanted = widest if declared is None else declared
     assert wanted is not None

@@ -22,6 +22,7 @@ ANY_ORDER_TERMS = 4096
 
 _PROBED_INPUTS = 3
 _PROBES = 2
+_ELEMENTS_CHANGED = (1, 1, 2, 2, 4, 8, 16, 64, 256)
 _FEW_VALUES = 64
 
 
@@ -31,11 +32,19 @@ def count_terms(reference: Reference, expected: list[Host]) -> list[float]:
     rng = np.random.default_rng(0)
     for slot in sorted(reference.floats, key=lambda slot: -slot.size)[:_PROBED_INPUTS]:
         size = reference.values(slot).size
-        for position in rng.integers(0, size, _PROBES) if size > 1 else ():
-            results = _with_one_element_changed(reference, expected, slot, position)
-            for index, result in enumerate(results or ()):
-                reached = _count_changed(result, expected[index])
-                terms[index] = max(terms[index], reached * size / max(1, result.size))
+        hits = 0
+        # Where most terms are masked or zero, changing one element may change nothing.
+        for count in (n for n in _ELEMENTS_CHANGED if n < size):
+            results = _with_elements_changed(
+                reference, expected, slot, rng.integers(0, size, count)
+            )
+            reached = list(map(_count_changed, results or (), expected))
+            for index, outputs in enumerate(reached):
+                share = outputs * min(1, 2 / count)
+                terms[index] = max(terms[index], share * size / max(1, expected[index].size))
+            hits += any(reached)
+            if hits == _PROBES:
+                break
     return terms
 
 
@@ -63,7 +72,7 @@ def add_allowance(
         of_result = min(0.7 * eps * math.sqrt(n), 1 / (4 * count))
         # Equal terms round the same way each time, so their errors add up in full.
         growth = max(n / 4, 0.45 * math.sqrt(n)) if repetitive else 0.45 * math.sqrt(n)
-        of_magnitudes = min(eps * growth * n / count, 1 / (2 * count))
+        of_magnitudes = min(eps * growth * (n / count) ** 2, 1 / (2 * count))
         spread = moved[index]
         spread /= precision.eps
         total = magnitudes[index] if magnitudes else None
@@ -87,14 +96,14 @@ def _is_plain_sum(wanted: Host, total: Host, spread: Host, count: float) -> bool
     return bool(bounds and total.sum() <= 4 * math.sqrt(count) * spread.sum(dtype=np.float64))
 
 
-def _with_one_element_changed(
-    reference: Reference, expected: list[Host], probed: Slot, position: int
+def _with_elements_changed(
+    reference: Reference, expected: list[Host], probed: Slot, positions: Host
 ) -> list[Host] | None:
     def change(slot: Slot, values: Host) -> Host:
         wide = widened(values)
         if slot is probed:
-            element = wide.reshape(-1)[position : position + 1]
-            element[:] = element * 1.01 if element[0] else 0.01
+            flat = wide.reshape(-1)
+            flat[positions] = np.where(flat[positions] == 0, 0.01, 1.01 * flat[positions])
         return wide
 
     return reference.varied(change, expected)

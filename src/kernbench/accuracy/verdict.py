@@ -25,6 +25,9 @@ class Accepted:
 class Judge(Protocol):
     """Knows the right answer for one draw."""
 
+    def names(self) -> list[Any] | None:
+        """The keys of the outputs, if they come in a dict."""
+
     def shapes(self) -> list[tuple[int, ...]]: ...
 
     def judge(self, outputs: list[Any], hosts: list[Host]) -> Accepted:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kernbench.errors import UsageError
 from kernbench.tensors import chunks, dtypes, frameworks, ledger, tree
 from kernbench.tensors.dtypes import DType
@@ -116,7 +118,13 @@ def _slot(label: str, array: Any, book: Ledger) -> Slot:
     )
     slot.written = not slot.is_input
     # An array that the test changed after drawing it may have properties that the kernel needs.
-    if exact and exact.recipe and exact.checksum == chunks.checksum(framework.to_host(array)):
+    locked = isinstance(array, np.ndarray) and not array.flags.writeable
+    if (
+        exact
+        and exact.recipe
+        and not locked
+        and exact.checksum == chunks.checksum(framework.to_host(array))
+    ):
         slot.recipe = exact.recipe
     return slot
 
@@ -136,7 +144,8 @@ def _labelled_arrays(
     labels = [*names, *(f"args[{i}]" for i in range(len(names), len(args)))]
     for label, node in (*zip(labels, args, strict=False), *kwargs.items()):
         for path, leaf in tree.labelled_leaves(node, label):
-            if frameworks.of(leaf):
+            # A JAX random key is an array in name only.
+            if (framework := frameworks.of(leaf)) and isinstance(framework.dtype(leaf), np.dtype):
                 yield path, leaf
 
 

@@ -36,6 +36,8 @@ class TorchArrays(MutableFramework):
         return self._wrap(values).to(location, copy=True)
 
     def layout(self, array: Any) -> Layout:
+        if array.layout != torch.strided:
+            raise UsageError(f"a {array.layout} tensor cannot be checked; pass its dense parts")
         size = array.element_size()
         strides = tuple(step * size for step in array.stride())
         # data_ptr() of an empty view is 0, which would hide where it came from.
