@@ -65,7 +65,10 @@ def do_bench():
 def cupyx_benchmark():
     from cupyx.profiler import benchmark
 
-    time_each("cupyx warm", lambda f: median(benchmark(f, max_duration=0.5).gpu_times[0]))
+    def timer(call):
+        return median(benchmark(call, name="kernel", max_duration=0.5).gpu_times[0])
+
+    time_each("cupyx warm", timer)
 
 
 def nvbench():

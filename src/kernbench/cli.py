@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="DIR",
-        help="a folder of the project to import from, besides its root, src, python and lib",
+        help="a folder of the project to import from, besides the usual ones",
     )
     _add_gate_options(ab)
     ab.set_defaults(run=_ab)

@@ -197,3 +197,28 @@ def test_it(kernbench, tensors):
     verdicts = json.loads((project.parent / "v.json").read_text())["verdicts"]
     assert status == 1
     assert {v["clock"] for v in verdicts} == {"wall", "wall" if device.kind == "cpu" else "device"}
+
+
+def test_a_project_deep_in_a_repository_is_found(ab, project, tmp_path):
+    write(project, {"k": 1e-4}, "packages/fast/src/mylib")
+    (project / "packages/fast/pyproject.toml").touch()
+    commit(project)
+    write(project, {"k": 3e-4}, "packages/fast/src/mylib")
+    assert ab("HEAD", installed=write(tmp_path / "site-packages", {"k": 1e-4}, "mylib"))[0] == 1
+    assert "is not a folder of the project" in ab("HEAD", "--import-path", "typo")[1]
+
+
+def test_plain_benchmarks(ab, project):
+    body = """
+import time
+def test_plain(benchmark):
+    assert benchmark(lambda seconds: time.sleep(seconds) or 7, {}) == 7
+def test_pedantic(benchmark):
+    benchmark.pedantic(int)
+"""
+    for side, seconds in (("a", 0), ("b", 0.002)):
+        (project / side).mkdir(parents=True)
+        (project / side / "test_it.py").write_text(body.format(seconds))
+    status, printed, verdicts = ab("a", "b")
+    assert (status, verdicts["test_plain"]["verdict"]) == (1, "slower")
+    assert "test_pedantic times nothing" in printed

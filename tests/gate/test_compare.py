@@ -163,3 +163,9 @@ def test_names_stay_text(name):
     assert not row["name"].lstrip().startswith(("=", "+", "-", "@"))
     assert json.loads(verdict_views.as_json(conclusion))["verdicts"][0]["name"] == name
     assert all(len(s) <= 100 and s.isprintable() for s, _ in verdict_views.terminal(conclusion))
+
+
+def test_a_scattered_baseline_does_not_hide_a_doubling(compare):
+    old = plain_run(1.0)
+    old["benchmarks"][0]["stats"]["iqr"] = 4.0
+    assert compare(old, plain_run(2.0))[0] == 1

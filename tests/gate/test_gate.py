@@ -235,3 +235,24 @@ def test_a_kill_while_saving_harms_no_earlier_file(run, baseline, pytester, opti
     )
     assert kept.read_bytes() == baseline.read_bytes()
     assert list(baseline.parent.glob("*.json")) == [baseline]
+
+
+def test_steps_within_the_noise_do_not_add_up_under_autosave(run, baseline):
+    steps = (run(suite(first=s), *GATE, "--benchmark-autosave").ret for s in (1.3e-3, 1.69e-3))
+    assert list(steps) == [0, 1]
+
+
+def test_a_rename_is_seen_after_a_partial_run_or_with_files_named(run, baseline, pytester):
+    assert run(None, *GATE, "--benchmark-autosave", "-k", "second").ret == 0
+    assert run(suite(name="test_renamed"), *GATE, "--kernbench-level=quick").ret == 2
+    pytester.makepyfile(test_kept="")
+    (pytester.path / "test_it.py").rename(pytester.path / "test_moved.py")
+    result = run(None, "test_moved.py", "test_kept.py", *GATE)
+    result.stdout.fnmatch_lines(["Cannot judge: 2 gone, 2 new."])
+
+
+def test_a_slowdown_of_only_some_calls(run, baseline):
+    spiky = "__import__('itertools').cycle([1e-3, 1e-3, 1e-3, 9e-3]).__next__"
+    result = run(suite(first=spiky), *GATE, "--benchmark-min-rounds=40")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*some calls are slow*"])

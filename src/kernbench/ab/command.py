@@ -37,18 +37,17 @@ def run(
     try:
         with tempfile.TemporaryDirectory(prefix="kernbench-ab-") as folder:
             pair = _check_out(base, head, Path(folder).resolve())
+            for path in import_paths:
+                if not (pair[1].root / path).is_dir():
+                    raise UsageError(f"--import-path {path} is not a folder of the project")
             sides = [Side(a, b, pytest_arguments, import_paths) for a, b in (pair, pair[::-1])]
             for side in sides if build else ():
                 print(f"building the {side.name}", file=sys.stderr)
                 side.build(build or "")
-            comparison = Comparison(sides, policy)
-            conclusion = comparison.conclude(base)
+            return Comparison(sides, policy).conclude(base)
     finally:
         for stop, handler in earlier.items():
             signal.signal(stop, handler)
-    if count := comparison.plain_benchmarks:
-        print(f"left out: {count} test(s) of the plain benchmark fixture", file=sys.stderr)
-    return conclusion
 
 
 def _check_out(

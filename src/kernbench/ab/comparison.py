@@ -21,7 +21,6 @@ class Comparison:
         self._rng = random.Random()
         self._rows: dict[str, Evidence] = {}
         self._problems: dict[str, str] = {}
-        self.plain_benchmarks = 0
 
     def conclude(self, baseline: str) -> Conclusion:
         self._run_pair(None, "comparing")
@@ -42,7 +41,6 @@ class Comparison:
         with ExitStack() as stack:
             workers = [stack.enter_context(side.worker(hash_seed)) for side in self._sides]
             collected = [worker.listen() for worker in workers]
-            self.plain_benchmarks = collected[1]["plain"]
             tests = list(plan or dict.fromkeys([*collected[1]["tests"], *collected[0]["tests"]]))
             queues = [
                 [test for test in tests if test in set_]
@@ -71,6 +69,8 @@ class Comparison:
     def _run_test(self, test: str, workers: list[Worker]) -> None:
         for worker in workers:
             worker.listen()
+        if all(w.state["event"] == "finished" and not w.state["skipped"] for w in workers):
+            self._problems[test] = f"{test} times nothing that ab can time, such as pedantic()"
         while calling := [worker for worker in workers if worker.state["event"] == "call"]:
             for worker in calling:
                 for name, description in worker.state["rows"].items():

@@ -75,6 +75,4 @@ class Evidence:
             return verdict
         typical = verdict.measured(*estimates.combined([d.typical for d in duels]), self.threshold)
         average = verdict.measured(*estimates.combined([d.average for d in duels]), self.threshold)
-        if average.verdict == verdicts.SLOWER and typical.verdict != verdicts.SLOWER:
-            return average.noting("on average; the typical call is not, so some calls are slow")
-        return typical
+        return typical.or_on_average(average)

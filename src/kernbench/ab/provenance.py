@@ -5,13 +5,16 @@ With the project installed, both sides would import the installed code, and alwa
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 _USUAL_FOLDERS = ("src", "python", "lib", ".")
+_PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 _INSTALLED = {"site-packages", "dist-packages"}
+_OTHERS = {*_INSTALLED, "third_party", "vendor", "external", "build", "tests"}
 
 
 def import_folders(root: Path, origins: Sequence[Path], extra: Sequence[str]) -> list[Path]:
@@ -22,9 +25,8 @@ def import_folders(root: Path, origins: Sequence[Path], extra: Sequence[str]) ->
         for origin in origins
         if _is_users(entry, origin)
     ]
-    folders = (
-        (root / inner).resolve() for inner in (*extra, *map(str, installed), *_USUAL_FOLDERS)
-    )
+    usual = [project / inner for project in _projects(root) for inner in _USUAL_FOLDERS]
+    folders = ((root / inner).resolve() for inner in (*map(Path, extra), *installed, *usual))
     return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
 
@@ -61,13 +63,24 @@ def _is_users(path: Path, origin: Path) -> bool:
     )
 
 
+def _own_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder and its files, down to the top of each package."""
+    for folder, inner, files in os.walk(root):
+        is_package = "__init__.py" in files and Path(folder) != root
+        inner[:] = [] if is_package else [n for n in inner if n not in _OTHERS and n[0] != "."]
+        yield Path(folder), files
+
+
+def _projects(root: Path) -> list[Path]:
+    """The root, and the further projects of a repository that holds several."""
+    found = (folder for folder, files in _own_folders(root) if _PROJECT_FILES.intersection(files))
+    return [root, *(folder for folder in found if not (folder / "__init__.py").exists())]
+
+
 def _importable_names(root: Path) -> Iterator[str]:
-    for pattern in ("*.py", "*/__init__.py", "src/*.py", "*/*/__init__.py"):
-        for path in root.glob(pattern):
-            package = path.parent if path.name == "__init__.py" else path.with_suffix("")
-            inner = package.parent != root and (package.parent / "__init__.py").exists()
-            if not inner and package.parent.name not in ("third_party", "vendor", "external"):
-                yield package.name
+    yield from (folder.name for folder, files in _own_folders(root) if "__init__.py" in files)
+    for project in _projects(root):
+        yield from (path.stem for pattern in ("*.py", "src/*.py") for path in project.glob(pattern))
 
 
 def _loaded() -> Iterator[tuple[str, str]]:

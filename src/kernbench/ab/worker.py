@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -32,6 +33,7 @@ class Worker:
         self._channel, self._inspector = channel, inspector
         self._wanted: list[str] | None = None
         self._failures: list[str] = []
+        self._skipped = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -42,6 +44,7 @@ class Worker:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
             self._failures.append(crash.message if crash else report.longreprtext)
+        self._skipped = self._skipped or report.skipped
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -52,19 +55,38 @@ class Worker:
             raise session.Interrupted("its tests could not be collected")
         ours = session_of(session.config)
         ours.stand_in = self._stand_in
-        items = {item.nodeid: item for item in session.items if _uses(item, "kernbench")}
-        plain = sum(_uses(item, "benchmark") for item in session.items) - len(items)
+        items = {item.nodeid: item for item in session.items if _uses(item, "benchmark")}
         self._prove()
-        self._channel.send(event="collected", protocol=PROTOCOL, tests=list(items), plain=plain)
+        self._channel.send(event="collected", protocol=PROTOCOL, tests=list(items))
         # Both sides pick the same cores, so whatever slows those slows both.
         pin(allowed_cores()[-ours.settings.threads :])
         while (order := self._channel.receive())["do"] == "run":
-            self._wanted, self._failures = order["rows"], []
+            self._wanted, self._failures, self._skipped = order["rows"], [], False
             item, following = items[order["test"]], items.get(order["next"])
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             self._prove()
-            self._channel.send(event="finished", failure=next(iter(self._failures), None))
+            failure = next(iter(self._failures), None)
+            self._channel.send(event="finished", failure=failure, skipped=self._skipped)
         return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Function) -> None:
+        """A plain `benchmark(fn, ...)` is timed as an unchecked kernel on the CPU."""
+        from kernbench import runner
+        from kernbench.contest import Contest
+        from kernbench.devices.cpu import HOST
+        from kernbench.plugin.hooks import session_of
+        from kernbench.tensors.ledger import Ledger
+
+        ours = session_of(item.config)
+
+        def time(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            kernel = partial(fn, *args, **kwargs)
+            contest = Contest.parse(kernel, (), {"reference": None}, HOST, Ledger(seed=0))
+            return runner.run(contest, ours.settings, None, [item.nodeid], self._stand_in)[0].output
+
+        if not _uses(item, "kernbench"):
+            ours.bridge.divert(item.funcargs["benchmark"], time)
 
     def _stand_in(
         self, lanes: list[Lane], contest: Contest, settings: Settings, labels: Sequence[str]

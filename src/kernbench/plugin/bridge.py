@@ -7,7 +7,7 @@ import cProfile
 import io
 import itertools
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -76,6 +76,10 @@ class Bridge:
 
     def mark_used(self, benchmark: Any) -> None:
         benchmark._mode = benchmark._mode or "kernbench(...)"
+
+    def divert(self, benchmark: Any, time: Callable[..., Any]) -> None:
+        """Send a plain `benchmark(fn, ...)` to `time`. `pedantic` then only runs its function."""
+        benchmark._raw, benchmark.disabled = time, True
 
     def add_rows(self, item: pytest.Item, benchmark: Any, rows: list[Row]) -> None:
         made = [self._stats(benchmark, row) for row in rows]
@@ -148,8 +152,10 @@ class Bridge:
         self.environments |= environments
         self._session.benchmarks.extend(map(_ShippedStats, rows))
 
-    def mark_run(self, output_json: dict[str, Any], gate: str, slower: Container[str]) -> None:
-        output_json.setdefault(_KEY, {"format": records.FORMAT, "environments": {}})["gate"] = gate
+    def mark_run(
+        self, output_json: dict[str, Any], marks: dict[str, Any], slower: Container[str]
+    ) -> None:
+        output_json.setdefault(_KEY, {"format": records.FORMAT, "environments": {}}).update(marks)
         for row in output_json["benchmarks"]:
             if row["fullname"] in slower:
                 row["extra_info"] = {**row["extra_info"], "kernbench_verdict": "slower"}
@@ -201,7 +207,7 @@ class Bridge:
         return saved_run.processor_of(self._session.get_machine_info())
 
     def _comparable(self, stats: Any) -> SavedRow:
-        figures = {name: getattr(stats.stats, name) for name in ("median", "iqr", "rounds")}
+        figures = {name: getattr(stats.stats, name) for name in saved_run.STATS}
         entry = stats.as_dict(stats=False) | {"stats": figures}
         named = _KEY in stats.extra_info or _PROCESSOR in stats.extra_info
         return saved_run.parse_row(entry, self.environments, None if named else self._processor)

@@ -134,6 +134,7 @@ class KernBench(_Caller):
         kernel = trial.marker.kernel or contest.kernel_name or function
         record = recording.make(lane, contest, settings, kernel, key)
         record.test, record.case = trial.item.nodeid, trial.title
+        record.sizes = self._session.selection.choices.sizes if trial.case is not None else ""
         return record
 
     def _row(self, lane: Lane, record: Record, suffix: str) -> Row:

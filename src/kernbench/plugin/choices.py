@@ -25,6 +25,13 @@ class Choices:
     max_size: int | None
     suite: Path | None
 
+    @property
+    def sizes(self) -> str:
+        """What decides which cases there are."""
+        return " ".join(
+            str(c) for c in (self.level, self.max_size, self.suite and self.suite.name) if c
+        )
+
 
 def choices(config: pytest.Config) -> Choices:
     suite = config.getoption(PREFIX + "suite")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -17,15 +16,23 @@ def among(rows: Mapping[str, SavedRow], session: pytest.Session, deselected: set
     selected = {item.nodeid for item in session.items}
     functions = {_function(test) for test in selected}
     passed_over = {_function(test) for test in deselected} - functions
-    resized = chosen.level != "default" or chosen.max_size or chosen.suite
     here = config.invocation_params.dir
-    asked = [(here / arg).resolve() for arg in config.args if "::" not in arg]
+    asked = [
+        ((here / path).resolve(), inner)
+        for path, _, inner in (a.partition("::") for a in config.args)
+    ]
     ignored = [(here / path).resolve() for path in config.getoption("ignore") or ()]
 
     @cache
-    def is_searched(module: str) -> bool:
+    def is_searched(function: str) -> bool:
+        module, _, name = function.partition("::")
         path = (config.rootpath / module).resolve()
-        return _under(path, asked) and not _under(path, ignored)
+        named = (
+            path.is_relative_to(p) and f"{name}::".startswith(inner and f"{inner}::")
+            for p, inner in asked
+        )
+        # A file that no longer exists cannot be named, as when the shell expands test_*.py.
+        return (any(named) or not path.exists()) and not any(map(path.is_relative_to, ignored))
 
     def is_expected(row: SavedRow) -> bool:
         if row.test in selected:
@@ -34,16 +41,12 @@ def among(rows: Mapping[str, SavedRow], session: pytest.Session, deselected: set
             return False
         if row.device and chosen.devices and row.device not in map(str.lower, chosen.devices):
             return False
-        if resized and _function(row.test) in functions:
+        if row.sizes not in ("", chosen.sizes) and _function(row.test) in functions:
             return False
-        return is_searched(row.test.partition("::")[0])
+        return is_searched(_function(row.test))
 
     return [name for name, row in rows.items() if is_expected(row)]
 
 
 def _function(test: str) -> str:
     return test.partition("[")[0]
-
-
-def _under(path: Path, folders: list[Path]) -> bool:
-    return any(map(path.is_relative_to, folders))

@@ -19,7 +19,7 @@ from kernbench.report import verdict_views
 from kernbench.results import judge, storage
 from kernbench.results.saved_run import Reading, SavedRow
 from kernbench.results.storage import Baseline
-from kernbench.results.verdicts import PASSED, SLOWER, Conclusion, Policy, Verdict
+from kernbench.results.verdicts import PASSED, SLOWER, UNSURE, Conclusion, Policy, Verdict
 
 _BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
 
@@ -95,9 +95,18 @@ class Gate:
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
         """Mark the run, so that a retry does not take it for its baseline."""
         conclusion = self.conclusion()
-        slower = {v.name for v in conclusion.verdicts if v.verdict == SLOWER} if conclusion else ()
-        passed = conclusion is not None and conclusion.status == PASSED
-        self._bridge.mark_run(output_json, "passed" if passed else "failed", slower)
+        if conclusion is None:
+            self._bridge.mark_run(output_json, {"gate": "failed"}, ())
+            return
+        judged = {verdict.name for verdict in conclusion.verdicts}
+        unsure = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == UNSURE}
+        # If these moved on with the run, steps within the noise could add up unseen.
+        kept = {
+            n: r.source for n, r in self._baseline.rows.items() if n in unsure or n not in judged
+        }
+        marks = {"gate": "passed" if conclusion.status == PASSED else "failed", "kept": kept}
+        slower = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == SLOWER}
+        self._bridge.mark_run(output_json, marks, slower)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -24,7 +24,7 @@ _SUITE_NAMES = ("suite.yaml", "suite.yml")
 
 class Selection:
     def __init__(self, config: pytest.Config, choices: Choices, registry: Registry) -> None:
-        self._config, self._choices, self._registry = config, choices, registry
+        self._config, self.choices, self._registry = config, choices, registry
         self.devices = list(dict.fromkeys(registry.get(name).name for name in choices.devices))
         self.devices = self.devices or registry.defaults()
         self._suites: dict[Path, dict[str, KernelSuite]] = {}
@@ -54,7 +54,7 @@ class Selection:
     def header(self) -> list[str]:
         described = (self._registry.get(name) for name in self.devices)
         lines = ["kernbench: " + ", ".join(f"{d} ({d.describe()['hardware']})" for d in described)]
-        if not self._choices.devices and (problem := self._registry.problem("cuda")):
+        if not self.choices.devices and (problem := self._registry.problem("cuda")):
             lines.append(f"kernbench: not using cuda: {problem}")
         return lines
 
@@ -71,16 +71,16 @@ class Selection:
                 f"{MOST_CASES:,} can be run; lower --kernbench-max-size, pick a kernel with "
                 "--kernbench-filter, or give the suite file's ranges a step"
             )
-        if self._choices.kernels:
+        if self.choices.kernels:
             self._keep_filtered(items)
         yield
 
     def _keep_filtered(self, items: list[pytest.Item]) -> None:
-        for name in self._choices.kernels:
+        for name in self.choices.kernels:
             if name not in self._kernels_seen:
                 known = sorted(self._kernels_seen) or ["(no test is marked with a kernel)"]
                 raise pytest.UsageError(unknown("--kernbench-filter", name, known))
-        wanted = [markers.read(i, self._registry).kernel in self._choices.kernels for i in items]
+        wanted = [markers.read(i, self._registry).kernel in self.choices.kernels for i in items]
         dropped = [item for item, keep in zip(items, wanted, strict=True) if not keep]
         items[:] = [item for item, keep in zip(items, wanted, strict=True) if keep]
         self._config.hook.pytest_deselected(items=dropped)
@@ -89,7 +89,7 @@ class Selection:
         marker = markers.read(metafunc.definition, self._registry)
         if marker.kernel is not None:
             self._kernels_seen[marker.kernel] = None
-        if self._choices.kernels and marker.kernel not in self._choices.kernels:
+        if self.choices.kernels and marker.kernel not in self.choices.kernels:
             return
         devices, skip = self._devices_for(marker)
         if "case" not in names or marker.kernel is None:
@@ -111,25 +111,25 @@ class Selection:
     def _devices_for(self, marker: Marker) -> tuple[list[str], list[pytest.MarkDecorator]]:
         """The devices for a test; or one that it wants, and the mark that says why it cannot."""
         allowed = [name for name in self.devices if marker.allows(name)]
-        if marker.devices and not self._choices.devices:
+        if marker.devices and not self.choices.devices:
             allowed = [name for name in marker.devices if not self._registry.problem(name)]
         if allowed or not marker.devices:
             return allowed, []
         wanted = marker.devices[0]
         reason = (
-            "not in --kernbench-device" if self._choices.devices else self._registry.problem(wanted)
+            "not in --kernbench-device" if self.choices.devices else self._registry.problem(wanted)
         )
         return [wanted], [pytest.mark.skip(reason=f"needs {wanted}: {reason}")]
 
     def _cases(self, module: Path, kernel: str) -> list[Case]:
-        path = self._choices.suite or self._nearest_suite(module)
+        path = self.choices.suite or self._nearest_suite(module)
         suite = self._suite(path)
         if kernel not in suite:
             # Someone's own file lists the kernels that they want run.
-            if self._choices.suite and kernel not in self._choices.kernels:
+            if self.choices.suite and kernel not in self.choices.kernels:
                 return []
             raise UsageError(f"{path} has an {unknown('kernel', kernel, suite)}, or add it there")
-        size = self._choices.level, self._choices.max_size
+        size = self.choices.level, self.choices.max_size
         self._counts[kernel] += suite[kernel].count(*size)
         return suite[kernel].cases(*size) if self._counts.total() <= MOST_CASES else []
 

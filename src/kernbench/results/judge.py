@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from kernbench.results import noise, verdicts
 from kernbench.results.saved_run import SavedRow
@@ -52,6 +53,12 @@ def _on(clock: str, old: SavedRow, new: SavedRow, baseline: Baseline, policy: Po
         verdict = verdict.noting(verdicts.differences(before.method, now.method))
         if "mismatch" not in policy.allowed:
             return verdict
-    doubt = math.hypot(noise.between_runs(old, clock, baseline.drift), before.margin, now.margin)
+    doubt = noise.between_runs(old, clock, baseline.drift, math.hypot(before.margin, now.margin))
     log_ratio = math.log(now.seconds) - math.log(before.seconds)
-    return verdict.measured(log_ratio, doubt, new.threshold or policy.threshold)
+    threshold = new.threshold or policy.threshold
+    typical = verdict.measured(log_ratio, doubt, threshold)
+    if before.mean is None or now.mean is None:
+        return typical
+    average = replace(verdict, old=before.mean, new=now.mean)
+    log_ratio = math.log(now.mean) - math.log(before.mean)
+    return typical.or_on_average(average.measured(log_ratio, noise.OF_MEANS, threshold))

@@ -18,8 +18,10 @@ Drift = dict[str, list[float]]
 _HOST = math.log(1.4)
 # A fraction of the time, and seconds.
 _DEVICE = {"trace": (0.02, 0.1e-6), "events": (0.03, 0.3e-6)}
-# A step this large is a change of the code, and no history may make the gate blind to one.
+# A step this large is a change of the code: no history or scatter may blind the gate to one.
 _NEVER_NOISE = math.log(1.6)
+OF_MEANS = math.log(2)
+"""A mean takes in every interruption, so only a doubling of it counts."""
 _WEIGHT_OF_DEFAULT = 4
 _SAFETY = 2
 
@@ -41,11 +43,11 @@ def drift(runs: Sequence[Mapping[str, SavedRow]]) -> Drift:
     }
 
 
-def between_runs(row: SavedRow, clock: str, history: Drift) -> float:
-    """The step that unchanged code stays within."""
+def between_runs(row: SavedRow, clock: str, history: Drift, margin: float) -> float:
+    """The step that unchanged code stays within, given the `margin` within the two runs."""
     share, count = history.get(_kind(row, clock), (0, 0))
     share = math.sqrt((_WEIGHT_OF_DEFAULT + count * share**2) / (_WEIGHT_OF_DEFAULT + count))
-    return min(_NEVER_NOISE, share * _default(row, clock))
+    return min(_NEVER_NOISE, math.hypot(share * _default(row, clock), margin))
 
 
 def _default(row: SavedRow, clock: str) -> float:

@@ -39,6 +39,7 @@ class Record:
     bytes: float
     test: str = ""
     case: str = ""
+    sizes: str = ""
     name: str | None = None
     target: str | None = None
     flops: float | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from kernbench.results.record import FORMAT
 
 LARGEST_FILE = 256 * 10**6
 PROCESSOR_KEY = "kernbench_processor"
-_CHECKED_STATS = ("min", "max", "mean", "iqr", "rounds")
+STATS = ("median", "min", "max", "mean", "iqr", "rounds")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Reading:
     margin: float
     method: dict[str, Any]
     """What must be equal before two readings can be compared."""
+    mean: float | None = None
+    """Without the slowest sample."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class SavedRow:
     error: float | None = None
     threshold: float | None = None
     budget: float | None = None
+    sizes: str = ""
+    source: str = ""
+    """The name of the file that it was read from."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class SavedRun:
     path: Path
     rows: dict[str, SavedRow] = field(repr=False)
     failed_gate: bool
+    kept: dict[str, str] = field(repr=False)
+    """Rows whose baseline is still an earlier run's, with that run's file name."""
 
 
 def read(path: Path) -> SavedRun:
@@ -64,13 +71,14 @@ def read(path: Path) -> SavedRun:
             row = parse_row(entry, ours.get("environments") or {}, processor)
             if row.name in rows:
                 raise ValueError(f"it has two rows named {row.name!r}")
-            rows[row.name] = row
+            rows[row.name] = replace(row, source=path.name)
+        kept = {str(name): Path(source).name for name, source in ours.get("kept", {}).items()}
     except UsageError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise UsageError(f"{path} is damaged: {cause}; save that run again") from None
-    return SavedRun(path, rows, failed_gate=ours.get("gate") == "failed")
+    return SavedRun(path, rows, ours.get("gate") == "failed", kept)
 
 
 def parse_row(
@@ -82,10 +90,14 @@ def parse_row(
         raise ValueError(f"a row is named {name!r}")
     seconds = _positive(stats["median"], name, "median")
     # Interpolated quartiles of equal samples can differ by a rounding error either way.
-    given = {key: stats[key] for key in _CHECKED_STATS if stats.get(key)}
+    given = {key: stats[key] for key in STATS if stats.get(key)}
     figures = {k: _positive(abs(v) if type(v) is float else v, name, k) for k, v in given.items()}
     # The usual notch of a box plot.
     margin = 1.57 * figures.get("iqr", 0) / math.sqrt(figures.get("rounds", 1)) / seconds
+    rounds, mean = figures.get("rounds", 0), None
+    if rounds > 2 and {"mean", "max"} <= figures.keys():
+        mean = (figures["mean"] * rounds - figures["max"]) / (rounds - 1)
+        mean = max(mean, figures.get("min", seconds))
     extra_info = entry.get("extra_info") or {}
     record = extra_info.get("kernbench")
     if record is None:
@@ -94,7 +106,7 @@ def parse_row(
             "hardware": extra_info.get(PROCESSOR_KEY, processor),
             "timer": f"pytest-benchmark's {timer}",
         }
-        return SavedRow(name, name, {"wall": Reading(seconds, margin, method)})
+        return SavedRow(name, name, {"wall": Reading(seconds, margin, method, mean)})
     environment = environments[record["environment"]]
     method = {
         "hardware": environment["hardware"],
@@ -103,19 +115,17 @@ def parse_row(
     readings = {}
     for clock, key in (("device", "device_time"), ("wall", "wall")):
         if clock == record["clock"]:
-            readings[clock] = Reading(seconds, margin, method)
+            readings[clock] = Reading(seconds, margin, method, mean)
         elif record[key] is not None:
             readings[clock] = Reading(_positive(record[key], name, key), 0.0, method)
     if record["device"] != "cpu":
-        wall = readings["wall"]
-        readings["wall"] = Reading(
-            wall.seconds, wall.margin, {**method, "host": environment["host"]}
-        )
-    limits = (record[key] and _positive(record[key], name, key) for key in ("threshold", "budget"))
-    error = record["error"] and _positive(record["error"], name, "error")
-    return SavedRow(
-        name, record["test"], readings, record["clock"], record["device"], error, *limits
+        readings["wall"] = replace(readings["wall"], method=method | {"host": environment["host"]})
+    error, threshold, budget = (
+        record[key] and _positive(record[key], name, key)
+        for key in ("error", "threshold", "budget")
     )
+    what = record["test"], readings, record["clock"], record["device"]
+    return SavedRow(name, *what, error, threshold, budget, record["sizes"])
 
 
 def processor_of(machine_info: Mapping[str, Any]) -> str | None:

@@ -69,7 +69,15 @@ def _baseline(run: SavedRun, automatic: bool) -> Baseline:
     older = {name: row for past in reversed(history) for name, row in past.rows.items()}
     older = {name: row for name, row in older.items() if automatic and name not in run.rows}
     drift = noise.drift([past.rows for past in (run, *history)])
-    return Baseline(run.path.name, run.rows, drift, older)
+    return Baseline(run.path.name, run.rows | (_kept_rows(run) if automatic else {}), drift, older)
+
+
+def _kept_rows(run: SavedRun) -> dict[str, SavedRow]:
+    """The baselines of rows that a gated run left out, or was unsure of."""
+    paths = (run.path.with_name(source) for source in set(run.kept.values()) if source)
+    runs = {path.name: saved_run.read(path).rows for path in paths if path.exists()}
+    found = ((name, runs.get(source, {}).get(name)) for name, source in run.kept.items())
+    return {name: row for name, row in found if row is not None}
 
 
 def _earlier_runs(path: Path) -> Iterator[SavedRun]:

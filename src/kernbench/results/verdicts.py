@@ -66,6 +66,12 @@ class Verdict:
         figures = {"change": change, "low": low, "high": high, "resolution": resolution}
         return replace(self, verdict=verdict, threshold=threshold, **figures)  # type: ignore[arg-type]
 
+    def or_on_average(self, average: Verdict) -> Verdict:
+        """A slowdown that only some calls have leaves the typical call as it was."""
+        if average.verdict == SLOWER and self.verdict != SLOWER:
+            return average.noting("on average; the typical call is not, so some calls are slow")
+        return self
+
     def noting(self, note: str | None) -> Verdict:
         return replace(self, note="; ".join(filter(None, (self.note, note))))
 
