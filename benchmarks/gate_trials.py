@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -108,9 +109,9 @@ def true_size(name, kind):
         return median(ten_calls(kernels[1]) / ten_calls(kernels[0]) for _ in range(150)) - 1
 
 
-def run_trials(options, folder):
+def run_trials(options, folder, tally):
     base, head = (Project(folder / side, options.device) for side in ("base", "head"))
-    rng, tally = random.Random(), defaultdict(list)
+    rng = random.Random()
     mix = MIXES[options.mode, options.device]
     order = [[]] * options.unchanged + [mix] * options.planted
     rng.shuffle(order)
@@ -136,7 +137,6 @@ def run_trials(options, folder):
             tally["read", kind].append(changes[name])
         errors = {name: round(changes[name], 3) for name in slower.symmetric_difference(plants)}
         print(f"trial {trial + 1} of {len(order)}: misjudged {errors}", file=sys.stderr, flush=True)
-    return tally
 
 
 def print_table(options, tally):
@@ -172,8 +172,11 @@ def main():
     parser.add_argument("--baseline-every", type=int, default=4, help="trials a saved baseline")
     options = parser.parse_args()
     print(Registry().get(options.device).describe()["hardware"])
-    with tempfile.TemporaryDirectory() as folder:
-        print_table(options, run_trials(options, Path(folder)))
+    tally = defaultdict(list)
+    # Ctrl-C keeps the trials so far.
+    with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):
+        run_trials(options, Path(folder), tally)
+    print_table(options, tally)
 
 
 if __name__ == "__main__":

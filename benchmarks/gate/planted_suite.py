@@ -26,19 +26,40 @@ def layer_norm(x):
 
 # From the interpreter's overhead, through L1 and L2, to streaming from the last-level cache.
 KERNELS = {
-    "add_8": (np.add, [(8,), (8,)]),
-    "add_4k": (np.add, [(4096,), (4096,)]),
-    "add_200k": (np.add, [(200_000,), (200_000,)]),
-    "exp_1k": (np.exp, [(1000,)]),
-    "tanh_4k": (np.tanh, [(4096,)]),
-    "sum_16k": (lambda x: x.sum(), [(16_384,)]),
-    "max_100k": (lambda x: x.max(), [(100_000,)]),
+    "add_small": (np.add, [(8,), (8,)]),
+    "add_medium": (np.add, [(4096,), (4096,)]),
+    "add_large": (np.add, [(200_000,), (200_000,)]),
+    "exp": (np.exp, [(1000,)]),
+    "tanh": (np.tanh, [(4096,)]),
+    "sum": (lambda x: x.sum(), [(16_384,)]),
+    "max": (lambda x: x.max(), [(100_000,)]),
     "column_sums": (lambda x: x.sum(0), [(100, 256)]),
-    "matmul_16": (np.matmul, [(16, 16), (16, 16)]),
-    "matmul_64": (np.matmul, [(64, 64), (64, 64)]),
+    "matmul_small": (np.matmul, [(16, 16), (16, 16)]),
+    "matmul_large": (np.matmul, [(64, 64), (64, 64)]),
     "softmax": (softmax, [(4, 256)]),
     "layer_norm": (layer_norm, [(4, 256)]),
 }
+
+
+# On a GPU the sizes above are all one microsecond of launch; these give each step real work.
+GPU_SHAPES = {
+    "add_small": [(1 << 20,)] * 2,
+    "add_medium": [(1 << 21,)] * 2,
+    "add_large": [(1 << 23,)] * 2,
+    "exp": [(1 << 21,)],
+    "tanh": [(1 << 21,)],
+    "sum": [(1 << 23,)],
+    "max": [(1 << 23,)],
+    "column_sums": [(2048, 1024)],
+    "matmul_small": [(512, 512)] * 2,
+    "matmul_large": [(1024, 1024)] * 2,
+    "softmax": [(512, 4096)],
+    "layer_norm": [(512, 4096)],
+}
+
+
+def arguments(name, tensors, device):
+    return list(map(tensors.normal, KERNELS[name][1] if device.kind == "cpu" else GPU_SHAPES[name]))
 
 
 def repeated(step, steps, one_in_ten=False):
@@ -61,12 +82,13 @@ def planted(name):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_ours(kernbench, tensors, name):
-    step, shapes = KERNELS[name]
-    kernbench(planted(name), *map(tensors.normal, shapes), reference=step)
+def test_ours(kernbench, tensors, device, name):
+    # Checking the GPU's large arrays would only lengthen each trial.
+    reference = KERNELS[name][0] if device.kind == "cpu" else None
+    kernbench(planted(name), *arguments(name, tensors, device), reference=reference)
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_theirs(benchmark, tensors, device, name):
-    kernel, arrays = planted(name), [tensors.normal(shape) for shape in KERNELS[name][1]]
+    kernel, arrays = planted(name), arguments(name, tensors, device)
     benchmark(lambda: (kernel(*arrays), device.synchronize()))

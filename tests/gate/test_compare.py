@@ -69,6 +69,11 @@ def test_on_a_gpu_both_clocks_are_judged(compare, device_time, wall, slower):
     assert re.findall(r"^slower .* (device|wall) ", printed, re.MULTILINE) == slower
 
 
+def test_many_short_launches_resolve_less(compare):
+    old, new = (gpu_run(seconds, 4e-4, launches=20) for seconds in (20e-6, 21e-6))
+    assert "Passed: 1 unsure" in compare(old, new)[1]
+
+
 def test_budgets_errors_and_other_hosts(compare):
     old = gpu_run(1e-4, 2e-4, error=1e-7)
     status, printed = compare(old, gpu_run(1e-4, 2e-4, error=1e-5))

@@ -83,8 +83,12 @@ def test_gated_events_fall_back_to_wall_time_where_they_would_misread(pytester, 
     result, rows = run(pytester, KINDS, "--kernbench-timer=events")
     result.assert_outcomes(passed=7)
     timed_by_events = {name for name, row in rows.items() if row["timer"] == "events"}
-    assert timed_by_events == {"plain", "graph", "in_place_and_cold"}
-    assert rows["plain"]["time"] == pytest.approx(200e-6, rel=0.25)
+    fit = {"plain", "graph", "in_place_and_cold"}
+    # Waiting for another process's turn on the GPU looks like escaped work, and falls back too.
+    alone = all(row["conditions"].get("other_processes") == 0 for row in rows.values())
+    assert timed_by_events == fit if alone else timed_by_events <= fit
+    for name in timed_by_events & {"plain", "graph"}:
+        assert rows[name]["time"] == pytest.approx(200e-6, rel=0.25)
     assert rows["side_stream"]["time"] > 200e-6
     assert "waits for the device" in rows["synchronises_inside"]["warnings"][0]
 

@@ -16,8 +16,8 @@ Drift = dict[str, list[float]]
 """For each kind of reading: a bound on the steps seen between runs, and how many were seen."""
 
 _HOST = math.log(1.4)
-# A fraction of the time, and seconds.
-_DEVICE = {"trace": (0.02, 0.1e-6), "events": (0.03, 0.3e-6)}
+# A fraction of the time, and seconds for each launch: one of 1 us reads up to 5% apart.
+_DEVICE = {"trace": (0.02, 0.06e-6), "events": (0.03, 0.3e-6)}
 # A step this large is a change of the code: no history or scatter may blind the gate to one.
 _NEVER_NOISE = math.log(1.6)
 OF_MEANS = math.log(2)
@@ -55,7 +55,7 @@ def _default(row: SavedRow, clock: str) -> float:
     if device is None:
         return _HOST
     fraction, seconds = _DEVICE.get(device.method["timer"], _DEVICE["events"])
-    on_device = math.log1p(max(fraction, seconds / device.seconds))
+    on_device = math.log1p(max(fraction, seconds * row.launches / device.seconds))
     if clock == "device":
         return on_device
     busy = min(1.0, device.seconds / row.readings["wall"].seconds)

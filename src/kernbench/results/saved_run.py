@@ -41,6 +41,7 @@ class SavedRow:
     threshold: float | None = None
     budget: float | None = None
     sizes: str = ""
+    launches: float = 1
     source: str = ""
     """The name of the file that it was read from."""
 
@@ -125,7 +126,9 @@ def parse_row(
         for key in ("error", "threshold", "budget")
     )
     what = record["test"], readings, record["clock"], record["device"]
-    return SavedRow(name, *what, error, threshold, budget, record["sizes"])
+    return SavedRow(
+        name, *what, error, threshold, budget, record["sizes"], float(record["launches"] or 1)
+    )
 
 
 def processor_of(machine_info: Mapping[str, Any]) -> str | None:
