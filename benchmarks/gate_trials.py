@@ -83,7 +83,9 @@ def our_gate(mode, base, head):
 
 def their_gate(head):
     done = head.pytest("theirs", "--benchmark-compare", "--benchmark-compare-fail=median:5%")
-    return set(re.findall(r"\ttest_theirs\[(\w+).*has failed", done.stdout + done.stderr))
+    slower = set(re.findall(r"test_theirs\[(\w+).*has failed", done.stdout + done.stderr))
+    assert bool(slower) == bool(done.returncode), done.stdout + done.stderr
+    return slower
 
 
 def save_baseline(head, whose):

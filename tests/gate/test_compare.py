@@ -74,6 +74,11 @@ def test_many_short_launches_resolve_less(compare):
     assert "Passed: 1 unsure" in compare(old, new)[1]
 
 
+def test_the_launch_cost_of_a_short_kernel_may_nearly_double_but_not_triple(compare):
+    old = gpu_run(1e-6, 20e-6)
+    assert [compare(old, gpu_run(1e-6, wall))[0] for wall in (38e-6, 60e-6)] == [0, 1]
+
+
 def test_budgets_errors_and_other_hosts(compare):
     old = gpu_run(1e-4, 2e-4, error=1e-7)
     status, printed = compare(old, gpu_run(1e-4, 2e-4, error=1e-5))

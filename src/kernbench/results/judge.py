@@ -61,4 +61,5 @@ def _on(clock: str, old: SavedRow, new: SavedRow, baseline: Baseline, policy: Po
         return typical
     average = replace(verdict, old=before.mean, new=now.mean)
     log_ratio = math.log(now.mean) - math.log(before.mean)
-    return typical.or_on_average(average.measured(log_ratio, noise.OF_MEANS, threshold))
+    doubt = noise.between_means(old, clock)
+    return typical.or_on_average(average.measured(log_ratio, doubt, threshold))

@@ -16,12 +16,12 @@ Drift = dict[str, list[float]]
 """For each kind of reading: a bound on the steps seen between runs, and how many were seen."""
 
 _HOST = math.log(1.4)
+# The host's part of a call on a GPU, launching and waiting, has been seen to vary almost twofold.
+_LAUNCHING = math.log(2.2)
 # A fraction of the time, and seconds for each launch: one of 1 us reads up to 5% apart.
 _DEVICE = {"trace": (0.02, 0.06e-6), "events": (0.03, 0.3e-6)}
 # A step this large is a change of the code: no history or scatter may blind the gate to one.
 _NEVER_NOISE = math.log(1.6)
-OF_MEANS = math.log(2)
-"""A mean takes in every interruption, so only a doubling of it counts."""
 _WEIGHT_OF_DEFAULT = 4
 _SAFETY = 2
 
@@ -34,7 +34,7 @@ def drift(runs: Sequence[Mapping[str, SavedRow]]) -> Drift:
                 before = earlier[name].readings.get(clock)
                 if before is not None and before.method == reading.method:
                     step = abs(math.log(reading.seconds / before.seconds))
-                    if step < _NEVER_NOISE:
+                    if step < _most(later[name], clock):
                         relative = step / _default(later[name], clock)
                         steps.setdefault(_kind(later[name], clock), []).append(relative)
     return {
@@ -47,7 +47,16 @@ def between_runs(row: SavedRow, clock: str, history: Drift, margin: float) -> fl
     """The step that unchanged code stays within, given the `margin` within the two runs."""
     share, count = history.get(_kind(row, clock), (0, 0))
     share = math.sqrt((_WEIGHT_OF_DEFAULT + count * share**2) / (_WEIGHT_OF_DEFAULT + count))
-    return min(_NEVER_NOISE, math.hypot(share * _default(row, clock), margin))
+    return min(_most(row, clock), math.hypot(share * _default(row, clock), margin))
+
+
+def between_means(row: SavedRow, clock: str) -> float:
+    """A mean takes in every interruption, so it has to move further than a median ever does."""
+    return _most(row, clock) + math.log(1.25)
+
+
+def _most(row: SavedRow, clock: str) -> float:
+    return max(_NEVER_NOISE, _default(row, clock))
 
 
 def _default(row: SavedRow, clock: str) -> float:
@@ -59,7 +68,7 @@ def _default(row: SavedRow, clock: str) -> float:
     if clock == "device":
         return on_device
     busy = min(1.0, device.seconds / row.readings["wall"].seconds)
-    return busy * on_device + (1 - busy) * _HOST
+    return busy * on_device + (1 - busy) * _LAUNCHING
 
 
 def _kind(row: SavedRow, clock: str) -> str:
