@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -34,6 +36,14 @@ def _encoding(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     return {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8-sig")
+
+
+def cache_path(kind: str, key: object) -> Path:
+    """Where a measurement of this machine is kept between runs."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder = os.environ.get("KERNBENCH_CACHE_DIR") or Path(caches, "kernbench")
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
+    return Path(folder, f"{kind}-{digest}.json")
 
 
 def opening(path: Path) -> str:

@@ -166,6 +166,12 @@ class Bridge:
         return {name: row for run in runs for name, row in run.items()}
 
     @property
+    def will_be_compared(self) -> bool:
+        """Whether this run's times will be set against another run's."""
+        names = ("benchmark_save", "benchmark_autosave", "benchmark_compare", "kernbench_gate")
+        return any(map(self._config.getoption, names))
+
+    @property
     def is_quiet(self) -> bool:
         return bool(self._session.quiet)
 

@@ -24,9 +24,11 @@ from kernbench.runner import Lane
 from kernbench.settings import Settings
 from kernbench.suite import case as cases
 from kernbench.suite.case import Case
+from kernbench.timing.host_speed import SLOWED, Speedometer
 
 # A slow spell of a shared machine seldom outlasts these seconds; a regression does.
 _PAUSES_BEFORE_MEASURING_AGAIN = (0.1, 0.4, 1.0)
+_TRIES_FOR_FULL_SPEED = 4
 
 
 class _Caller:
@@ -92,17 +94,16 @@ class KernBench(_Caller):
         suffixes = trial.claim_suffixes(contest.options.name, racers)
         settings = session.bridge.settings_for(self._benchmark, session.settings)
         labels = [trial.item.nodeid + suffix for suffix in suffixes]
-        lanes = self._run(contest, settings, labels=labels, stand_in=session.stand_in)
         if not settings.timed or session.stand_in:
+            lanes = self._run(contest, settings, labels=labels, stand_in=session.stand_in)
             return _result(contest, lanes, [])
-        rows = self._rows(lanes, contest, settings, suffixes)
+        lanes, rows = self._measure(contest, settings, suffixes, labels)
         for pause in _PAUSES_BEFORE_MEASURING_AGAIN:
             suspects = [index for index, row in enumerate(rows) if self._is_suspect(row)]
             if not suspects:
                 break
             time.sleep(pause)
-            lanes = self._run(contest, settings, labels=labels)
-            again = self._rows(lanes, contest, settings, suffixes)
+            lanes, again = self._measure(contest, settings, suffixes, labels)
             for index in suspects:
                 if (
                     not self._is_suspect(again[index])
@@ -112,18 +113,30 @@ class KernBench(_Caller):
         session.bridge.add_rows(trial.item, self._benchmark, rows)
         return _result(contest, lanes, [row.record for row in rows])
 
+    def _measure(
+        self, contest: Contest, settings: Settings, suffixes: list[str], labels: list[str]
+    ) -> tuple[list[Lane], list[Row]]:
+        """A run that will be compared with another waits for the processor's full speed."""
+        speedometer = self._session.speedometer
+        patient = self._session.bridge.will_be_compared and contest.device.kind == "cpu"
+        patient = patient and settings.max_time is None and settings.repeat is None
+        for attempt in range(_TRIES_FOR_FULL_SPEED):
+            at_full_speed = patient and speedometer.wait_for_full_speed()
+            if attempt and not at_full_speed:
+                break
+            lanes = self._run(contest, settings, labels=labels)
+            records = [self._record(lane, contest, settings) for lane in lanes]
+            slowed = [_note_speed(record, speedometer) for record in records]
+            if not (at_full_speed and any(slowed)):
+                break
+        return lanes, list(map(self._row, lanes, records, suffixes))
+
     def _is_suspect(self, row: Row) -> bool:
         gate, bridge = self._session.gate, self._session.bridge
         if gate is None and row.record.budget is None:
             return False
         candidate = bridge.comparable(self._benchmark, row)
         return bool(gate.slower(candidate) if gate else judge.over_budget(candidate))
-
-    def _rows(
-        self, lanes: list[Lane], contest: Contest, settings: Settings, suffixes: list[str]
-    ) -> list[Row]:
-        records = [self._record(lane, contest, settings) for lane in lanes]
-        return list(map(self._row, lanes, records, suffixes))
 
     def _record(self, lane: Lane, contest: Contest, settings: Settings) -> Record:
         trial = self._trial
@@ -151,6 +164,17 @@ class KernBench(_Caller):
             1 if on_device else measurement.calls_per_sample,
             lane.python_profile,
         )
+
+
+def _note_speed(record: Record, speedometer: Speedometer) -> bool:
+    """Warn on a row that was timed while the processor ran slow, and say whether it was."""
+    probe = record.conditions.get("probe")
+    if probe is None:
+        return False
+    speedometer.note(probe)
+    if slowed := bool(probe > SLOWED * speedometer.best):
+        record.warnings.append("the processor ran well below its best speed")
+    return slowed
 
 
 def _result(contest: Contest, lanes: list[Lane], records: list[Record]) -> Result:

@@ -31,6 +31,7 @@ from kernbench.results import judge
 from kernbench.runner import StandIn
 from kernbench.suite import case as cases
 from kernbench.tensors.ledger import Ledger
+from kernbench.timing.host_speed import Speedometer
 
 _PACKAGE = Path(kernbench.__file__).parent
 _FAILED_BY_GATE = pytest.StashKey[bool]()
@@ -47,6 +48,7 @@ class Session:
         self.registry = Registry(listed, self.seat.number if self.seat else 0)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults()
+        self.speedometer = Speedometer()
         self.stand_in: StandIn | None = None
         """Takes the place of the performance phase, in a worker of `kernbench ab`."""
         self._require_timer()

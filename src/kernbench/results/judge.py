@@ -56,10 +56,13 @@ def _on(clock: str, old: SavedRow, new: SavedRow, baseline: Baseline, policy: Po
     doubt = noise.between_runs(old, clock, baseline.drift, math.hypot(before.margin, now.margin))
     log_ratio = math.log(now.seconds) - math.log(before.seconds)
     threshold = new.threshold or policy.threshold
-    typical = verdict.measured(log_ratio, doubt, threshold)
+    spell = noise.of_host_speed(old, new, log_ratio)
+    if spell and abs(log_ratio) > math.log1p(threshold):
+        verdict = verdict.noting(f"the processor's own speed differed {math.exp(spell):.1f}-fold")
+    typical = verdict.measured(log_ratio, math.hypot(doubt, spell), threshold)
     if before.mean is None or now.mean is None:
         return typical
     average = replace(verdict, old=before.mean, new=now.mean)
     log_ratio = math.log(now.mean) - math.log(before.mean)
-    doubt = noise.between_means(old, clock)
+    doubt = math.hypot(noise.between_means(old, clock), spell)
     return typical.or_on_average(average.measured(log_ratio, doubt, threshold))

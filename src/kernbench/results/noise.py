@@ -22,6 +22,7 @@ _LAUNCHING = math.log(2.2)
 _DEVICE = {"trace": (0.02, 0.06e-6), "events": (0.03, 0.3e-6)}
 # A step this large is a change of the code: no history or scatter may blind the gate to one.
 _NEVER_NOISE = math.log(1.6)
+_SAME_SPEED, _SLOWEST_SPELL = math.log(1.15), math.log(2.2)
 _WEIGHT_OF_DEFAULT = 4
 _SAFETY = 2
 
@@ -48,6 +49,15 @@ def between_runs(row: SavedRow, clock: str, history: Drift, margin: float) -> fl
     share, count = history.get(_kind(row, clock), (0, 0))
     share = math.sqrt((_WEIGHT_OF_DEFAULT + count * share**2) / (_WEIGHT_OF_DEFAULT + count))
     return min(_most(row, clock), math.hypot(share * _default(row, clock), margin))
+
+
+def of_host_speed(old: SavedRow, new: SavedRow, log_ratio: float) -> float:
+    """How much of a change the processor's own change of speed could account for."""
+    if old.probe is None or new.probe is None:
+        return 0.0
+    shift = math.log(new.probe / old.probe)
+    explains = shift * log_ratio > 0 and abs(shift) > _SAME_SPEED
+    return min(abs(shift), _SLOWEST_SPELL) if explains else 0.0
 
 
 def between_means(row: SavedRow, clock: str) -> float:

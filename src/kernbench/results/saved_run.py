@@ -42,6 +42,8 @@ class SavedRow:
     budget: float | None = None
     sizes: str = ""
     launches: float = 1
+    probe: float | None = None
+    """Seconds for a fixed piece of Python meanwhile: the host's speed."""
     source: str = ""
     """The name of the file that it was read from."""
 
@@ -125,10 +127,10 @@ def parse_row(
         record[key] and _positive(record[key], name, key)
         for key in ("error", "threshold", "budget")
     )
+    probe = record["conditions"].get("probe")
+    machine = float(record["launches"] or 1), probe and _positive(probe, name, "probe")
     what = record["test"], readings, record["clock"], record["device"]
-    return SavedRow(
-        name, *what, error, threshold, budget, record["sizes"], float(record["launches"] or 1)
-    )
+    return SavedRow(name, *what, error, threshold, budget, record["sizes"], *machine)
 
 
 def processor_of(machine_info: Mapping[str, Any]) -> str | None:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -36,12 +34,8 @@ def of(device: Device, threads: int, *, refresh: bool = False) -> Ceilings | Non
 
 
 def cache_file(device: Device, threads: int) -> Path:
-    folder = os.environ.get("KERNBENCH_CACHE_DIR") or (
-        Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "kernbench"  # noqa: PTH111
-    )
     key = [_METHOD, device.describe(), device.cache_bytes(), threads if device.kind == "cpu" else 0]
-    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
-    return Path(folder) / f"ceilings-{digest}.json"
+    return files.cache_path("ceilings", key)
 
 
 def _read(path: Path) -> Ceilings | None:

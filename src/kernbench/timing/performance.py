@@ -6,12 +6,13 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import median
 from time import perf_counter
 
 from kernbench.devices.base import Device
 from kernbench.native_function import Native
 from kernbench.settings import Settings
-from kernbench.timing import conditions, sampling
+from kernbench.timing import conditions, host_speed, sampling
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.sampling import Series
 from kernbench.timing.timer import Timer
@@ -32,7 +33,8 @@ def measure(
         for series in racers:
             sampling.warm_up(series, settings, pace, perf_counter)
         watch = conditions.Watch(device)
-        sampling.sample(racers, settings, pace, perf_counter)
+        probe = host_speed.probe if device.kind == "cpu" else None
+        sampling.sample(racers, settings, pace, perf_counter, probe)
         measurements = list(map(_measurement, workloads, racers))
         # Wall time comes first because launches are slower while a trace is attached.
         if device.framework == "cupy" and settings.timer != "wall" and not settings.profile_dir:
@@ -40,8 +42,8 @@ def measure(
 
             add_device_time(list(zip(workloads, measurements, strict=True)), settings)
         seen = watch.read()
-    for measurement in measurements:
-        measurement.conditions = seen
+    for measurement, series in zip(measurements, racers, strict=True):
+        measurement.conditions = seen | ({"probe": median(series.probes)} if series.probes else {})
         measurement.warnings += conditions.warnings(seen)
     return measurements
 

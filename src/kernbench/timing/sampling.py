@@ -44,6 +44,8 @@ class Series:
     timer: Timer
     call_seconds: float
     samples: list[float] = field(default_factory=list)
+    probes: list[float] = field(default_factory=list)
+    """The host's speed after each turn."""
     warm_up_calls: int = 0
     spent: float = 0.0
     steady: bool = True
@@ -79,7 +81,13 @@ def warm_up(series: Series, settings: Settings, pace: Pace, clock: Clock) -> Non
         timer.resize(next(n for n in range(most, 0, -1) if settings.repeat % n == 0), exactly=True)
 
 
-def sample(racers: Sequence[Series], settings: Settings, pace: Pace, clock: Clock) -> None:
+def sample(
+    racers: Sequence[Series],
+    settings: Settings,
+    pace: Pace,
+    clock: Clock,
+    probe: Callable[[], float] | None = None,
+) -> None:
     """Sample in short turns, so that a change in the machine's speed meets every racer."""
     while waiting := [(s, n) for s in racers if (n := _next_turn(s, settings, pace))]:
         for series, count in waiting:
@@ -89,6 +97,8 @@ def sample(racers: Sequence[Series], settings: Settings, pace: Pace, clock: Cloc
             except TimerUnfit as reason:
                 series.unfit = str(reason)
             series.spent += clock() - start
+            if probe:
+                series.probes.append(probe())
 
 
 def median_margin(samples: Sequence[float]) -> float:
