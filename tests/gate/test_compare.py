@@ -181,13 +181,19 @@ def test_a_scattered_baseline_does_not_hide_a_doubling(compare):
     assert compare(old, plain_run(2.0))[0] == 1
 
 
-def test_a_slow_spell_of_the_processor_excuses_a_doubling_but_not_a_tripling(compare):
-    def on_cpu(seconds, probe):
-        fields = {"device": "cpu", "timer": "wall", "clock": "wall", "conditions": {"probe": probe}}
-        run = gpu_run(seconds, seconds, **fields)
-        run["benchmarks"][0]["extra_info"]["kernbench"]["device_time"] = None
-        return run
+def on_cpu(seconds, probe):
+    fields = {"device": "cpu", "timer": "wall", "clock": "wall", "conditions": {"probe": probe}}
+    run = gpu_run(seconds, seconds, **fields)
+    run["benchmarks"][0]["extra_info"]["kernbench"]["device_time"] = None
+    return run
 
+
+def test_a_time_equal_to_one_from_a_slow_spell_is_not_called_the_same(compare):
+    assert "can hide a slowdown" in compare(on_cpu(2, 2), on_cpu(2, 1))[1]
+    assert "unsure" not in compare(on_cpu(2, 2), on_cpu(2, 2))[1]
+
+
+def test_a_slow_spell_of_the_processor_excuses_a_doubling_but_not_a_tripling(compare):
     status, printed = compare(on_cpu(1, 1), on_cpu(2, 2))
     assert (status, "own speed differed 2.0-fold" in printed) == (0, True)
     assert [compare(on_cpu(1, 1), on_cpu(*new))[0] for new in ((2, 1), (3, 2), (3, 9))] == [1, 1, 1]

@@ -242,6 +242,16 @@ def test_steps_within_the_noise_do_not_add_up_under_autosave(run, baseline):
     assert list(steps) == [0, 1]
 
 
+def test_a_baseline_from_a_slow_spell_is_replaced(run, baseline):
+    def slow_spell(content):
+        for row in content["benchmarks"]:
+            row["extra_info"]["kernbench"]["conditions"]["probe"] = 2.0
+
+    edit(baseline, slow_spell)
+    run(None, *GATE, "--benchmark-autosave").stdout.fnmatch_lines(["Passed: 2 unsure."])
+    run(None, *GATE).stdout.fnmatch_lines(["Passed: 2 same."])
+
+
 def test_a_rename_is_seen_after_a_partial_run_or_with_files_named(run, baseline, pytester):
     assert run(None, *GATE, "--benchmark-autosave", "-k", "second").ret == 0
     assert run(suite(name="test_renamed"), *GATE, "--kernbench-level=quick").ret == 2

@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Generator
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from kernbench.errors import UsageError
-from kernbench.plugin import expected_rows
+from kernbench.plugin import choices, expected_rows
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.hooks import WITHHELD
 from kernbench.plugin.options import PREFIX
 from kernbench.report import verdict_views
-from kernbench.results import judge, storage
+from kernbench.results import judge, noise, storage
 from kernbench.results.saved_run import Reading, SavedRow
 from kernbench.results.storage import Baseline
 from kernbench.results.verdicts import PASSED, SLOWER, UNSURE, Conclusion, Policy, Verdict
@@ -27,8 +26,7 @@ _BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
 class Gate:
     def __init__(self, config: pytest.Config, bridge: Bridge, policy: Policy) -> None:
         self._config, self._bridge, self._policy = config, bridge, policy
-        given = config.getoption(PREFIX + "verdicts") or ()
-        self.destinations = [config.invocation_params.dir / Path(p).expanduser() for p in given]
+        self.destinations = choices.paths(config, "verdicts")
         if hasattr(config, "workerinput"):
             self._baseline = _unpack(config.workerinput[_BASELINE])
         else:
@@ -42,13 +40,10 @@ class Gate:
 
     @classmethod
     def from_options(cls, config: pytest.Config, bridge: Bridge) -> Gate | None:
-        threshold, allow, files = (
-            config.getoption(PREFIX + name) for name in ("threshold", "allow", "verdicts")
-        )
-        policy = Policy.parse(threshold, allow, PREFIX)
+        policy = choices.policy(config)
         if config.getoption(PREFIX + "gate"):
             return cls(config, bridge, policy)
-        if files:
+        if config.getoption(PREFIX + "verdicts"):
             raise UsageError(f"{PREFIX}verdicts has nothing to write; add {PREFIX}gate")
         return None
 
@@ -100,6 +95,10 @@ class Gate:
             return
         judged = {verdict.name for verdict in conclusion.verdicts}
         unsure = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == UNSURE}
+        rows, before = self._bridge.comparable_rows(), self._baseline.rows
+        unsure -= {
+            r.name for r in rows if r.name in before and noise.baseline_ran_slow(before[r.name], r)
+        }
         # If these moved on with the run, steps within the noise could add up unseen.
         kept = {
             n: r.source for n, r in self._baseline.rows.items() if n in unsure or n not in judged

@@ -60,6 +60,10 @@ def _on(clock: str, old: SavedRow, new: SavedRow, baseline: Baseline, policy: Po
     if spell and abs(log_ratio) > math.log1p(threshold):
         verdict = verdict.noting(f"the processor's own speed differed {math.exp(spell):.1f}-fold")
     typical = verdict.measured(log_ratio, math.hypot(doubt, spell), threshold)
+    if typical.verdict == verdicts.SAME and noise.baseline_ran_slow(old, new):
+        typical = replace(typical, verdict=verdicts.UNSURE).noting(
+            "the processor ran slower for the baseline, which can hide a slowdown; save it again"
+        )
     if before.mean is None or now.mean is None:
         return typical
     average = replace(verdict, old=before.mean, new=now.mean)

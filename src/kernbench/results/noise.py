@@ -60,6 +60,11 @@ def of_host_speed(old: SavedRow, new: SavedRow, log_ratio: float) -> float:
     return min(abs(shift), _SLOWEST_SPELL) if explains else 0.0
 
 
+def baseline_ran_slow(old: SavedRow, new: SavedRow) -> bool:
+    """Then a slowdown of the code can hide behind the processor's recovery."""
+    return bool(old.probe and new.probe and math.log(old.probe / new.probe) > _SAME_SPEED)
+
+
 def between_means(row: SavedRow, clock: str) -> float:
     """A mean takes in every interruption, so it has to move further than a median ever does."""
     return _most(row, clock) + math.log(1.25)
