@@ -13,12 +13,14 @@ from typing import Any
 import kernbench
 from kernbench import runner, units
 from kernbench.contest import Contest
+from kernbench.devices import accelerator
 from kernbench.devices.base import Device
 from kernbench.devices.cuda import driver_cuda_major
 from kernbench.devices.registry import Registry
 from kernbench.devices.sharing import allowed_cores
 from kernbench.results.record import spread
 from kernbench.settings import Settings
+from kernbench.tensors.factory import Tensors
 from kernbench.tensors.ledger import Ledger
 from kernbench.timing import ceilings
 from kernbench.timing.measurement import Measurement
@@ -51,6 +53,9 @@ def _devices(registry: Registry) -> Iterator[Device]:
     while registry.problem(f"cuda:{index}") is None:
         yield registry.get(f"cuda:{index}")
         index += 1
+    if find_spec("torch"):
+        others = (name for name in accelerator.NAMES if not name.startswith("torch:"))
+        yield from (registry.get(name) for name in others if registry.problem(name) is None)
 
 
 def _examine(device: Device, threads: int, refresh: bool) -> Iterator[str]:
@@ -77,7 +82,7 @@ def _empty_kernels(device: Device) -> dict[str, Any]:
         empty = device.xp.RawKernel('extern "C" __global__ void empty() {}', "empty")
         return {"an empty kernel": lambda: empty((1,), (1,), ())}
     kernels: dict[str, Any] = {"an empty Python function": lambda: None}
-    if find_spec("numba") and platform.system() != "Windows":
+    if device.kind == "cpu" and find_spec("numba") and platform.system() != "Windows":
         import numba
 
         kernels["an empty compiled function"] = kernbench.native(numba.njit(lambda: None))
@@ -85,10 +90,10 @@ def _empty_kernels(device: Device) -> dict[str, Any]:
 
 
 def _noise(device: Device) -> Iterator[str]:
-    x = device.xp.linspace(-1, 1, 100_000, dtype="float32")
-    y, runs = x.copy(), []
+    tensors = Tensors(device, Ledger(seed=0))
+    x, y, runs = tensors.uniform(100_000), tensors.empty(100_000), []
     for _ in range(_NOISE_RUNS):
-        runs.append(_measure(lambda: device.xp.exp(x, y), device))
+        runs.append(_measure(lambda: device.xp.exp(x, out=y), device))
         time.sleep(0.1)
     times = list(map(_time, runs))
     within = median(spread(run.device or run.wall) for run in runs)

@@ -25,7 +25,7 @@ def describe(device: Device, threads: int) -> dict[str, Any]:
         "host": processor_name(),
         "cores": len(allowed_cores()),
         "threads": threads,
-        "tf32": _tf32() if device.kind == "cuda" else None,
+        "tf32": _tf32() if device.location.startswith("cuda") else None,
         "versions": {
             "python": platform.python_version(),
             "kernbench": kernbench.__version__,

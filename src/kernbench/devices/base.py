@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from kernbench import units
-from kernbench.errors import DeviceError
+from kernbench.errors import DeviceError, first_line
 from kernbench.tensors import dtypes, frameworks, tree
 
 _TOO_SMALL_TO_ASK = 32 << 20
@@ -70,7 +70,16 @@ class Device(ABC):
 
     def fault(self) -> str | None:
         """The error that has made the device unusable for the rest of the process, if any."""
-        return None
+        # Only a sticky error is reported twice.
+        error = None
+        for _ in range(2):
+            try:
+                self.synchronize()
+            except RuntimeError as raised:
+                error = first_line(raised)
+            else:
+                return None
+        return error
 
     def require_memory(self, nbytes: int, purpose: str) -> None:
         """Refuse now what would otherwise swap, or be killed, minutes later."""

@@ -74,18 +74,6 @@ class CudaDevice(Device):
         poisoning: AbstractContextManager[Any] = cuda.using_allocator(allocate_poisoned)
         return poisoning
 
-    def fault(self) -> str | None:
-        # Only a sticky error is reported twice.
-        error = None
-        for _ in range(2):
-            try:
-                self.synchronize()
-            except self.xp.cuda.runtime.CUDARuntimeError as raised:
-                error = first_line(raised)
-            else:
-                return None
-        return error
-
 
 def driver_cuda_major() -> int | None:
     """The newest CUDA that the NVIDIA driver supports, or None where there is no driver."""

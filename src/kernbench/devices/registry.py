@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from kernbench.devices import accelerator
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.devices.cuda import CudaDevice
 from kernbench.errors import DeviceError, UsageError, unknown
+from kernbench.tensors import frameworks
 
 _CUDA_NAME = re.compile(r"cuda(:\d+)?")
 
@@ -23,6 +25,13 @@ class Registry:
                     f"pytest_kernbench_devices gave a {type(device).__name__}; "
                     "return a list of kernbench.Device instances"
                 )
+            for attribute in ("name", "framework"):
+                if not isinstance(getattr(device, attribute, None), str):
+                    raise UsageError(
+                        f"{type(device).__name__}, from pytest_kernbench_devices, has no "
+                        f"{attribute}; set it in the class"
+                    )
+            frameworks.require_known(device.framework)
             self._opened[device.name] = device
         self._added = [name for name in self._opened if name != "cpu"]
         self._problems: dict[str, str] = {}
@@ -31,15 +40,17 @@ class Registry:
         name = str(given).strip()
         if name not in self._opened:
             name = name.lower()
-        if name not in self._opened and not _CUDA_NAME.fullmatch(name):
-            raise UsageError(unknown("device", given, ["cpu", "cuda", "cuda:N", *self._added]))
+        if not (name in self._opened or _CUDA_NAME.fullmatch(name) or accelerator.is_name(name)):
+            known = ["cpu", "cuda", "cuda:N", *accelerator.NAMES, *self._added]
+            raise UsageError(unknown("device", given, dict.fromkeys(known)))
         return name
 
     def problem(self, name: str) -> str | None:
         """Why the device cannot be used, if it cannot."""
         if name not in self._opened and name not in self._problems:
+            opening = accelerator.Accelerator if accelerator.is_name(name) else CudaDevice
             try:
-                self._opened[name] = CudaDevice(name, self._seat)
+                self._opened[name] = opening(name, self._seat)
             except DeviceError as error:
                 self._problems[name] = str(error)
         return self._problems.get(name)

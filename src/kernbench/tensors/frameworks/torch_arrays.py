@@ -17,6 +17,8 @@ class TorchArrays(MutableFramework):
     name = "torch"
 
     def reaches(self, kind: str) -> bool:
+        if kind == "torch":  # The devices torch:cpu and torch:cuda.
+            return True
         backend = getattr(torch, kind, None)
         return backend is not None and bool(backend.is_available())
 

@@ -1,0 +1,101 @@
+"""Any accelerator, through PyTorch's device interface."""
+
+from __future__ import annotations
+
+import re
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from kernbench.devices.base import Device
+from kernbench.devices.cpu import HOST
+from kernbench.errors import DeviceError, first_line
+
+NAMES = ("mlu", "mps", "npu", "xpu", "torch:cpu", "torch:cuda")
+_NAME = re.compile(r"(?:(mlu|mps|npu|xpu)|torch:(cuda))(?::(\d+))?|torch:(cpu)")
+_EXTENSIONS = {"mlu": "torch_mlu", "npu": "torch_npu"}
+
+
+def is_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+class Accelerator(Device):
+    """`torch:cpu` and `torch:cuda` run this same code, on hardware that is easier to come by."""
+
+    framework = "torch"
+
+    def __init__(self, name: str, seat: int = 0) -> None:
+        """Without a number it is the first, or for the workers of one host each in turn."""
+        match = _NAME.fullmatch(name)
+        assert match is not None
+        self.name = name
+        self._type = match[1] or match[2] or match[4]
+        self._backend = _backend(self._type)
+        count = self._backend.device_count()
+        self._index = int(match[3]) if match[3] else seat % count
+        if self._index >= count:
+            raise DeviceError(f"PyTorch sees {count} {self._type} device(s), numbered from 0")
+        # Apple's has one device, and its functions take no number.
+        self._which = () if self._type in ("mps", "cpu") else (self._index,)
+        try:
+            (self.xp.ones(1, device=self.location) + 1).cpu()
+        except RuntimeError as error:
+            cause = f"PyTorch cannot run a kernel there ({first_line(error)})"
+            raise DeviceError(f"{cause}; check the driver") from None
+
+    @property
+    def location(self) -> str:
+        return "cpu" if self._type == "cpu" else f"{self._type}:{self._index}"
+
+    def synchronize(self) -> None:
+        self._backend.synchronize(*self._which)
+
+    def describe(self) -> dict[str, Any]:
+        if self._type in ("cpu", "mps"):
+            return HOST.describe()
+        return {"hardware": self._backend.get_device_name(self._index)}
+
+    def free_bytes(self) -> int | None:
+        if self._type == "cpu":
+            return HOST.free_bytes()
+        try:
+            free = self._backend.mem_get_info(self._index)[0]
+            reserved = self._backend.memory_reserved(self._index)
+            return int(free + reserved - self._backend.memory_allocated(self._index))
+        except (AttributeError, RuntimeError):  # Not every backend, or chip, can tell.
+            return None
+
+    def cache_bytes(self) -> int | None:
+        return HOST.cache_bytes() if self._type == "cpu" else self._level_2_cache
+
+    def selected(self) -> AbstractContextManager[Any]:
+        selection: AbstractContextManager[Any]
+        selection = self._backend.device(self._index) if self._which else nullcontext()
+        return selection
+
+    @cached_property
+    def _level_2_cache(self) -> int | None:
+        properties = self._which and self._backend.get_device_properties(self._index)
+        return getattr(properties, "L2_cache_size", None) or None
+
+
+def _backend(device_type: str) -> Any:
+    """PyTorch's module for that type of device, once it is known to have one."""
+    extension = _EXTENSIONS.get(device_type)
+    for package in filter(None, ("torch", extension)):
+        if find_spec(package) is None:
+            raise DeviceError(f"{package} is not installed; install it for {device_type}")
+        try:
+            import_module(package)
+        except Exception as error:  # noqa: BLE001 - a broken install fails in any way it likes
+            raise DeviceError(f"{package} does not load ({first_line(error)}); reinstall") from None
+    backend = getattr(import_module("torch"), device_type, None)
+    if backend is None or not backend.is_available():
+        raise DeviceError(
+            f"PyTorch finds no {device_type} device; check the driver, and that this build "
+            f"of PyTorch is for {device_type}"
+        )
+    return backend

@@ -1,0 +1,50 @@
+"""The contract that ships with the plugin, on every device that this machine has."""
+
+import pytest
+
+from kernbench.devices import accelerator
+from kernbench.devices.registry import Registry
+
+CONTRACT = "--pyargs", "kernbench.plugin.device_contract"
+SLATE = """
+import kernbench as kb
+
+class Slate(kb.Device):
+    name, framework, location = "slate", "numpy", "cpu"
+    def synchronize(self):
+        pass
+
+def pytest_kernbench_devices():
+    return [Slate()]
+"""
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda", *accelerator.NAMES])
+def test_each_built_in_device_keeps_it(bench, name):
+    if problem := Registry().problem(name):
+        pytest.skip(f"needs {name}: {problem}")
+    result = bench(None, *CONTRACT, device=name)
+    assert result.ret == 0
+    assert {record["device"] for record in result.records.values()} == {name}
+
+
+def test_an_added_device_keeps_it(bench, pytester):
+    pytester.makeconftest(SLATE)
+    bench(None, *CONTRACT, device="slate").assert_outcomes(passed=26, skipped=1)
+
+
+def test_a_device_that_hands_out_its_own_memory_breaks_it(bench, pytester):
+    pytester.makeconftest(
+        SLATE.replace("    def sync", "    def to_host(self, a): return a\n    def sync")
+    )
+    result = bench(None, *CONTRACT, device="slate")
+    result.stdout.fnmatch_lines(["FAILED *test_a_host_copy_is_a_copy*"])
+
+
+@pytest.mark.parametrize(
+    ("framework", "message"),
+    [("None", "Slate, from * has no framework"), ("'tf'", "unknown framework 'tf'")],
+)
+def test_an_incomplete_device_is_refused(bench, pytester, framework, message):
+    pytester.makeconftest(SLATE.replace('"numpy"', framework))
+    bench(None, *CONTRACT, device="slate").stderr.fnmatch_lines([f"ERROR: {message}*"])
