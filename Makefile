@@ -8,7 +8,7 @@ CUDA_EXTRA := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),c
 comma := ,
 INSTALLED := $(VENV)/installed-$(or $(CUDA_EXTRA),cpu)
 
-.PHONY: bench test lint setup
+.PHONY: bench test test-models lint setup
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pytest --benchmark-only $(ARGS)
@@ -16,10 +16,15 @@ bench: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m pytest tests examples -n 2 --dist worksteal $(ARGS)
 
+test-models: $(INSTALLED)
+	$(BIN)/pip install --quiet torch transformers
+	KERNBENCH_DOWNLOAD_MODELS=1 $(BIN)/python -m pytest -s tests/kernels/test_resnet50_published.py
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 setup: $(INSTALLED)
 

@@ -100,3 +100,8 @@ mlp:
   sweep: layers
   extra: [{layers: 1000, device: cpu}]
   full: {layers: 1000}
+
+resnet50:
+  axes: {batch: 4, side: 224, input: random, device: cpu}
+  quick: {batch: 1}
+  full: {input: [random, ones]}

@@ -27,6 +27,7 @@ class CallOptions:
     allow_nonfinite: bool = False
     flops: float | None = None
     bytes: float | None = None
+    items: tuple[float, str] | None = None
     clock: str | None = None
     cache: str | None = None
     threshold: float | None = None
@@ -61,6 +62,13 @@ def _amount(value: Any, key: str) -> float:
     return float(value)
 
 
+def _items(value: Any, key: str) -> tuple[float, str]:
+    count, *noun = value if isinstance(value, tuple | list) and value else (value, "items")
+    if len(noun) != 1 or not isinstance(noun[0], str):
+        raise UsageError(f"{key}={value!r} cannot be used; pass a count, or (4, 'images')")
+    return _amount(count, key), noun[0]
+
+
 def _choice(choices: tuple[str, ...]) -> Callable[[Any, str], str]:
     def parse(value: Any, key: str) -> str:
         if value not in choices:
@@ -85,6 +93,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "allow_nonfinite": _instance(bool, "True or False"),
     "flops": _amount,
     "bytes": _amount,
+    "items": _items,
     "clock": _choice(CLOCKS),
     "cache": _choice(CACHES),
     "threshold": units.parse_fraction,

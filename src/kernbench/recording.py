@@ -57,6 +57,9 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
         first_call=lane.checker.first_call,
         warmup_calls=measurement.warm_up_calls,
         flops=options.flops,
+        items=options.items,
+        # A sample of several calls would average the slow ones away.
+        p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
         bytes=_bytes_moved(lane) if options.bytes is None else options.bytes,
         restored=measurement.restoring,
         threshold=options.threshold,

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from kernels.calls import TUNED, host_call
+from kernel_calls import TUNED, host_call
 
 import kernbench as kb
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels.calls import BINARY, ELEMENTWISE, NAMES, WITH_SCALAR, make_call
+from kernel_calls import BINARY, ELEMENTWISE, NAMES, WITH_SCALAR, make_call
 
 import kernbench as kb
 

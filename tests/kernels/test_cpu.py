@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from kernels.calls import as_tuple, assert_outputs, expected_outputs, host_call
+from kernel_calls import as_tuple, assert_outputs, expected_outputs, host_call
 
 import kernbench as kb
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels.calls import NAMES, as_into, assert_outputs, convert, expected_outputs, host_call
+from kernel_calls import NAMES, as_into, assert_outputs, convert, expected_outputs, host_call
 
 import kernbench as kb
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from kernels.calls import NAMES, TUNED, convert, host_call
+from kernel_calls import NAMES, TUNED, convert, host_call
 
 import kernbench as kb
 

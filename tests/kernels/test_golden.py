@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels.calls import NAMES, as_tuple
+from kernel_calls import NAMES, as_tuple
 
 import kernbench as kb
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from kernels.calls import (
+from kernel_calls import (
     BINARY,
     ELEMENTWISE,
     NAMES,

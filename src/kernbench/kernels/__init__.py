@@ -23,6 +23,7 @@ from kernbench.kernels.pooling import seqpool
 from kernbench.kernels.products import matmul
 from kernbench.kernels.recurrent import gru
 from kernbench.kernels.reductions import hmax, hsum
+from kernbench.kernels.resnet import resnet50, resnet50_weights
 
 __all__ = [
     "gru",
@@ -38,6 +39,8 @@ __all__ = [
     "mlp",
     "relu",
     "relu_grad",
+    "resnet50",
+    "resnet50_weights",
     "scale_chain",
     "seqpool",
     "softmax",

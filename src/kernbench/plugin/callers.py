@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import kernbench
@@ -40,6 +41,11 @@ class _Caller:
         if name not in kernbench.__all__:
             raise AttributeError(f"neither this fixture nor the kernbench package has {name!r}")
         return getattr(kernbench, name)
+
+    @property
+    def model_dir(self) -> Path | None:
+        """The folder given as --kernbench-model-dir."""
+        return self._session.selection.choices.model_dir
 
     def _contest(self, kernel: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Contest:
         return Contest.parse(kernel, args, options, self._trial.device, self._trial.ledger)

@@ -9,6 +9,7 @@ import pytest
 
 from kernbench.errors import UsageError, unknown
 from kernbench.plugin.options import PREFIX
+from kernbench.results.verdicts import Policy
 from kernbench.settings import CACHES, TIMERS, Settings
 from kernbench.suite.grid import LEVELS
 
@@ -24,6 +25,7 @@ class Choices:
     level: str
     max_size: int | None
     suite: Path | None
+    model_dir: Path | None
 
     @property
     def sizes(self) -> str:
@@ -34,13 +36,16 @@ class Choices:
 
 
 def choices(config: pytest.Config) -> Choices:
-    suite = config.getoption(PREFIX + "suite")
+    suite, model_dir = (paths(config, option) for option in ("suite", "model-dir"))
+    if model_dir and not model_dir[0].exists():
+        raise UsageError(f"{PREFIX}model-dir {model_dir[0]} does not exist; check the path")
     return Choices(
         devices=_names(config, "device"),
         kernels=_names(config, "filter"),
         level=_word(config, "level", LEVELS) or "default",
         max_size=_count(config, "max-size", 1),
-        suite=None if suite is None else config.invocation_params.dir / Path(suite).expanduser(),
+        suite=suite[0] if suite else None,
+        model_dir=model_dir[0] if model_dir else None,
     )
 
 
@@ -55,6 +60,19 @@ def settings(config: pytest.Config) -> Settings:
         timer=_word(config, "timer", TIMERS) or "auto",
         profile_dir=config.invocation_params.dir / _PROFILE_FOLDER if profiling else None,
     )
+
+
+def policy(config: pytest.Config) -> Policy:
+    threshold, allow = (config.getoption(PREFIX + name) for name in ("threshold", "allow"))
+    return Policy.parse(threshold, allow, PREFIX)
+
+
+def paths(config: pytest.Config, option: str) -> list[Path]:
+    given = config.getoption(PREFIX + option)
+    texts = [given] if isinstance(given, str) else given or []
+    if "" in texts:
+        raise UsageError(f"{PREFIX}{option} is empty; give it a path, or leave it out")
+    return [config.invocation_params.dir / Path(text).expanduser() for text in texts]
 
 
 def _names(config: pytest.Config, option: str) -> list[str]:

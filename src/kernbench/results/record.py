@@ -9,6 +9,7 @@ from typing import Any
 
 FORMAT = 1
 KEPT_SAMPLES = 64
+_FEWEST_FOR_P99 = 100
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Record:
     name: str | None = None
     target: str | None = None
     flops: float | None = None
+    items: tuple[float, str] | None = None
+    p99: float | None = None
     roofline: dict[str, Any] = field(default_factory=dict)
     launches: float | None = None
     span: float | None = None
@@ -63,6 +66,13 @@ def thinned(samples: Sequence[float]) -> list[float]:
     """At most KEPT_SAMPLES, evenly spaced in time, to six digits."""
     count = min(len(samples), KEPT_SAMPLES)
     return [float(f"{samples[i * len(samples) // count]:.6g}") for i in range(count)]
+
+
+def p99(calls: Sequence[float]) -> float | None:
+    """The time that 99% of these single calls kept within, if there are enough to tell."""
+    if len(calls) < _FEWEST_FOR_P99:
+        return None
+    return sorted(calls)[-(-99 * len(calls) // 100) - 1]
 
 
 def spread(samples: Sequence[float]) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 import kernbench as kb
 
-NAMES = kb.kernels.__all__
+NAMES = [name for name in kb.kernels.__all__ if not name.startswith("resnet50")]
 BINARY = ["vmul", "vadd", "vsub", "vaddrelu", "relu_grad"]
 WITH_SCALAR = ["vscal", "vaddbias"]
 UNARY = ["relu", "vrelu", "videntity", "vsquare", "vexp", "vsigmoid", "vtanh"]
