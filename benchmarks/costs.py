@@ -1,12 +1,13 @@
-"""What kernbench itself costs: at pytest's start, in checking, in sweeps and in comparing.
+"""What kernbench itself costs: at pytest's start, in checking, in sweeps, comparing and reporting.
 
-python benchmarks/costs.py start | check | sweep | compare
+python benchmarks/costs.py start | check | sweep | compare | report
 """
 
 import argparse
 import copy
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,14 @@ import numpy as np, pytest
 def test_it(kernbench, tensors, case):
     kernbench(np.negative, tensors.normal(case.n % 100 + 1), reference=np.negative)
 """
+RACE = """
+import numpy as np, pytest
+RACERS = {"numpy": np.square, "product": lambda x: x * x, "power": lambda x: x**2.0,
+          "einsum": lambda x: np.einsum("i,i->i", x, x)}
+@pytest.mark.kernbench(kernel="square")
+def test_it(kernbench, tensors, case):
+    kernbench(RACERS, tensors.normal(case.n, dtype=case.dtype), reference=np.square, flops=case.n)
+"""
 
 
 def measure(*words, **env):
@@ -51,6 +60,13 @@ def measure(*words, **env):
         _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, output
     return perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output
+
+
+def measure_apart(*words):
+    """From a small process, as a child's peak counts from its parent's size."""
+    command = f"import costs; print(*costs.measure{words}[:2])"
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    return map(float, subprocess.check_output([sys.executable, "-c", command], env=env).split())
 
 
 def start():
@@ -110,12 +126,7 @@ def compare():
     for kind in ("with raw samples", "without"):
         for name in ("old.json", "new.json"):
             Path(name).write_text(json.dumps(run | {"benchmarks": rows}, indent=4))
-        # A process of its own, as a child's peak counts from its parent's size.
-        words = "kernbench", "compare", "old.json", "new.json"
-        command = f"import costs; print(*costs.measure{words}[:2])"
-        env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
-        printed = subprocess.check_output([sys.executable, "-c", command], env=env)
-        seconds, peak = map(float, printed.split())
+        seconds, peak = measure_apart("kernbench", "compare", "old.json", "new.json")
         size = Path("old.json").stat().st_size / 1e6
         print(
             f"two runs of 10,000 rows {kind} ({size:.0f} MB each): {seconds:.1f} s, {peak:.0f} MB"
@@ -124,8 +135,31 @@ def compare():
             row["stats"].pop("data", None)
 
 
+def report():
+    from playwright.sync_api import sync_playwright
+
+    Path("test_it.py").write_text(RACE)
+    Path("suite.yaml").write_text("square: {axes: {n: 1, dtype: [float32, float64]}, sweep: n}")
+    sizes = "--kernbench-max-size=1250", "--kernbench-repeat=64", "--kernbench-warmup=10"
+    measure("pytest", "-q", "--kernbench-device=cpu", *sizes, "--benchmark-json=run.json")
+    seconds, peak = measure_apart("kernbench", "report", "run.json", "-o", "report.html")
+    page = Path("report.html").resolve()
+    size = page.stat().st_size / 1e6
+    print(f"10,000 rows: {seconds:.1f} s and {peak:.0f} MB to write {size:.1f} MB")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        start = perf_counter()
+        tab.goto(page.as_uri(), wait_until="commit")
+        tab.locator("body[aria-busy=false]").wait_for()
+        opened = perf_counter()
+        tab.fill("#filter", "float32")
+        tab.locator("body[aria-busy=false]").wait_for()
+        filtered = perf_counter() - opened
+    print(f"all charts drawn after {opened - start:.1f} s; a filter takes {filtered:.1f} s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, check, sweep, compare)}
+    parts = {part.__name__: part for part in (start, check, sweep, compare, report)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     chosen = parts[parser.parse_args().part]

@@ -14,3 +14,33 @@ def record(time=1e-6, **fields):
         "roofline": {"bound": None, "fraction": None, "in_cache": True},
     }
     return Record(**defaults | fields).as_json()
+
+
+def run(*rows, hardware="a processor", **fields):
+    """A saved run of these records. Each is one entry of a race, in the test of its case."""
+    benchmarks = []
+    for ours in map(dict, rows):
+        params = ours.pop("params", {})
+        ours["test"] = f"test_it.py::test_{ours['case']}[{ours['device']}]"
+        name = f"{ours['test']}[{ours['implementation']}]"
+        stats = {"median": ours["time"], "iqr": 0, "rounds": 9}
+        benchmarks.append(
+            {"fullname": name, "params": params, "stats": stats, "extra_info": {"kernbench": ours}}
+        )
+    environments = {"here": {"hardware": hardware, "host": "a host", "versions": {"numpy": "2.0"}}}
+    ours = {"format": 1, "environments": environments}
+    return {"machine_info": {}, "benchmarks": benchmarks, "kernbench": ours, **fields}
+
+
+def sweep(kernel, sizes, slowness, **fields):
+    """Records whose time is the size in microseconds, times each implementation's `slowness`."""
+    return [
+        record(
+            n * factor * 1e-6,
+            **{"kernel": kernel, "case": f"{kernel}[n={n}]", "implementation": implementation},
+            **{"shapes": [[n]], "bytes": 8 * n} | fields,
+        )
+        | {"params": {"n": n}}
+        for n in sizes
+        for implementation, factor in slowness.items()
+    ]

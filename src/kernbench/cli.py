@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import kernbench
 from kernbench.errors import KernbenchError, UsageError
-from kernbench.report import verdict_views
+from kernbench.report import report_files, survey, text, verdict_views
 from kernbench.results import judge, saved_run, storage
-from kernbench.results.verdicts import CANNOT_JUDGE, PASSED, Conclusion, Policy
+from kernbench.results.verdicts import CANNOT_JUDGE, PASSED, REGRESSED, SLOWER, Conclusion, Policy
 
 _INTERRUPTED = 130
 _STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
@@ -70,6 +70,30 @@ def _parser() -> argparse.ArgumentParser:
     _add_gate_options(ab)
     ab.set_defaults(run=_ab)
 
+    report = commands.add_parser(
+        "report",
+        help="show saved runs as a web page, Markdown or CSV",
+        epilog="Exit status: 0 if all is well, 1 if it shows a regression, 2 on bad input.",
+    )
+    report.add_argument(
+        "runs",
+        metavar="RUN",
+        nargs="+",
+        help="files, or saved runs' numbers or names, oldest first",
+    )
+    report.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a .html, .md or .csv file. Repeatable",
+    )
+    report.add_argument("--storage", type=Path, default=Path(".benchmarks"), metavar="DIR")
+    report.add_argument("--threshold", help="for rows that set none. Default: 3%%")
+    report.set_defaults(run=_report)
+
     doctor = commands.add_parser("doctor", help="show what this machine can measure, and how well")
     doctor.add_argument("--threads", type=_positive, default=1, help="for the CPU's ceilings")
     doctor.add_argument("--refresh", action="store_true", help="measure the ceilings again")
@@ -93,10 +117,10 @@ def _add_gate_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
-    return int(text)
+def _positive(given: str) -> int:
+    if not given.isdecimal() or int(given) < 1:
+        raise argparse.ArgumentTypeError(f"{given!r} is not a whole number, 1 or more")
+    return int(given)
 
 
 def _policy(options: argparse.Namespace) -> Policy:
@@ -106,12 +130,28 @@ def _policy(options: argparse.Namespace) -> Policy:
 
 def _compare(options: argparse.Namespace) -> int:
     policy = _policy(options)
-    folders = [options.storage, *(path for path in options.storage.glob("*") if path.is_dir())]
-    old, new = (storage.find(wanted, folders) for wanted in (options.old, options.new))
+    old, new = _find_runs([options.old, options.new], options.storage)
     if old.is_file() and old.samefile(new):
         raise UsageError(f"OLD and NEW are both {old}, and would always agree; give two runs")
     baseline = storage.named_baseline(old)
     return _show(judge.run(saved_run.read(new).rows, baseline, policy, baseline.rows), options)
+
+
+def _report(options: argparse.Namespace) -> int:
+    policy = Policy.parse(options.threshold, None, "--")
+    report_files.check_destinations(options.output)
+    paths = _find_runs(options.runs, options.storage)
+    runs = list(map(survey.Run.read, dict.fromkeys(path.resolve() for path in paths)))
+    found = survey.of(runs, policy)
+    report_files.write(found, options.output)
+    written = f"Wrote {', '.join(map(str, options.output))}."
+    _print(map(text.printable, [found.headline, *found.notes, written]))
+    return REGRESSED if SLOWER in found.conclusion.counts else PASSED
+
+
+def _find_runs(wanted: list[str], folder: Path) -> list[Path]:
+    folders = [folder, *(path for path in folder.glob("*") if path.is_dir())]
+    return [storage.find(run, folders) for run in wanted]
 
 
 def _ab(options: argparse.Namespace) -> int:
@@ -122,10 +162,14 @@ def _ab(options: argparse.Namespace) -> int:
 
 
 def _show(conclusion: Conclusion, options: argparse.Namespace) -> int:
-    printed = "\n".join(line for line, _ in verdict_views.terminal(conclusion))
-    print(printed.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    _print(line for line, _ in verdict_views.terminal(conclusion))
     verdict_views.publish(conclusion, options.output)
     return conclusion.status
+
+
+def _print(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _doctor(options: argparse.Namespace) -> int:

@@ -53,6 +53,15 @@ def opening(path: Path) -> str:
     return data.decode(_encoding(data), errors="replace")
 
 
+def require_place_for(path: Path) -> None:
+    """Refuse now a path that could not be written later."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; give the name of a file")
+    nearest = next(folder for folder in path.resolve().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)) and not path.exists():
+        raise UsageError(f"{path} cannot be made in {nearest}; choose another path")
+
+
 def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
     """Without `replace`, a file that is already there raises FileExistsError."""
     if path.exists() and not path.is_file():

@@ -91,7 +91,7 @@ def test_cold_rows_are_single_calls_placed_against_memory(bench):
     """
     result = bench(body, "--kernbench-cache=cold")
     warm, cold = result.records.values()
-    assert warm["roofline"] == {"bound": None, "fraction": None, "in_cache": True}
+    assert warm["roofline"].items() >= {"bound": None, "fraction": None, "in_cache": True}.items()
     assert (cold["cache"], cold["roofline"]["bound"]) == ("cold", "memory")
     assert result.rows["test_it[None-cpu]"]["stats"]["iterations"] == 1
 

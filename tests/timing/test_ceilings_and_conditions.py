@@ -18,7 +18,8 @@ from kernbench.timing import ceilings, ceilings_cpu, conditions
 )
 def test_the_nearer_ceiling_is_the_bound(flops, in_cache, bound, fraction):
     placed = roofline.place(1.0, 50, flops, 100, 1000, in_cache)
-    assert placed == {"bound": bound, "fraction": fraction, "in_cache": in_cache}
+    peaks = {"bandwidth": 100, "peak_flops": 1000}
+    assert placed == {"bound": bound, "fraction": fraction, "in_cache": in_cache} | peaks
 
 
 @pytest.mark.parametrize(

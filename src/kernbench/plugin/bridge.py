@@ -97,6 +97,20 @@ class Bridge:
         rows = self._session.benchmarks
         return [(s.fullname, s.extra_info[_KEY]) for s in rows if _KEY in s.extra_info]
 
+    def as_saved(self) -> dict[str, Any]:
+        """The run so far, as `--benchmark-json` would write it."""
+        config, rows = self._config, [stats for stats in self._session.benchmarks if stats]
+        run = config.hook.pytest_benchmark_generate_json(
+            config=config,
+            benchmarks=rows,
+            include_data=True,
+            machine_info=self._session.get_machine_info(),
+            commit_info=config.hook.pytest_benchmark_generate_commit_info(config=config),
+        )
+        self.pytest_benchmark_update_json(run)
+        saved: dict[str, Any] = json.loads(safe_dumps(run))
+        return saved
+
     def comparable(self, benchmark: Any, row: Row) -> SavedRow:
         return self._comparable(self._stats(benchmark, replace(row, profile=None)))
 

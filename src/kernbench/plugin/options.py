@@ -17,6 +17,8 @@ VALUED = {
     "level": ("NAME", "The suite file's quick, default or full sizes."),
     "max-size": ("N", "Run each kernel's swept axis over every size from 1 to N."),
     "filter": ("NAMES", "Run only the tests of these kernels, named exactly."),
+    "model-dir": ("DIR", "A folder of safetensors weights for resnet50. Default: seeded ones."),
+    "report": ("FILES", "Write a report of the run to a .html, .md or .csv file. Repeatable."),
     "threshold": ("PERCENT", "The gate's limit for rows that set none. Default: 3%%."),
     "allow": ("NAMES", "What the gate lets pass: gone rows, a mismatch of hardware or method."),
     "verdicts": ("FILES", "Write the gate's verdicts to a .md, .json or .csv file. Repeatable."),

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from pathlib import Path
+
 import pytest
 from _pytest.terminal import TerminalReporter
 
 from kernbench.errors import KernbenchError
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
+from kernbench.plugin.options import PREFIX
+from kernbench.plugin.report_option import ReportOption
 from kernbench.report import terminal, verdict_views
 from kernbench.report.text import Line
 from kernbench.results.verdicts import CANNOT_JUDGE
@@ -22,6 +27,9 @@ class Reporting:
         self.gate = Gate.from_options(config, self.bridge)
         self._is_worker = hasattr(config, "workerinput")
         self._complaints: list[str] = []
+        wanted = config.getoption(PREFIX + "report") and not self._is_worker
+        self._report = ReportOption(config, self.bridge) if wanted else None
+        self._written: list[Path] = []
         if self.bridge.lacks_run_to_compare and not self._is_worker:
             raise pytest.UsageError(
                 "--benchmark-compare-fail has no run to compare with; "
@@ -46,14 +54,26 @@ class Reporting:
         for name, cause in self.bridge.take_regressions():
             self._complaints.append(f"Performance has regressed: {name} - {cause}")
             status = pytest.ExitCode.TESTS_FAILED
-        if self.gate and (conclusion := self.gate.conclusion()):
+        conclusion = self.gate and self.gate.conclusion()
+        if self.gate and conclusion:
             status = conclusion.status
-            try:
-                verdict_views.publish(conclusion, self.gate.destinations)
-            except KernbenchError as error:
-                self._complaints.append(str(error))
+            if not self._attempt(verdict_views.publish, conclusion, self.gate.destinations):
+                status = status or CANNOT_JUDGE
+        ran = session.exitstatus != pytest.ExitCode.USAGE_ERROR
+        if self._report and ran and not self._config.option.collectonly:
+            if self._attempt(self._report.write, conclusion):
+                self._written = self._report.destinations
+            else:
                 status = status or CANNOT_JUDGE
         session.exitstatus = session.exitstatus or status
+
+    def _attempt(self, write: Callable[..., None], *args: object) -> bool:
+        try:
+            write(*args)
+        except KernbenchError as error:
+            self._complaints.append(str(error))
+            return False
+        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
@@ -66,6 +86,7 @@ class Reporting:
             )
         if self.gate and (conclusion := self.gate.conclusion()):
             lines += verdict_views.terminal(conclusion)
+        lines += [(f"kernbench: wrote the report {path}", ()) for path in self._written]
         lines += [(complaint, ("red", "bold")) for complaint in self._complaints]
         for text, style in lines:
             terminalreporter.write_line(text, **dict.fromkeys(style, True))

@@ -35,7 +35,7 @@ from kernbench.timing.host_speed import Speedometer
 
 _PACKAGE = Path(kernbench.__file__).parent
 _FAILED_BY_GATE = pytest.StashKey[bool]()
-_SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache")
+_SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache", "model-dir")
 
 
 class Session:
@@ -61,8 +61,10 @@ class Session:
             raise pytest.UsageError(str(error)) from None
         if Bridge.is_available(config):
             Reporting.of(config)
-        elif config.getoption(PREFIX + "gate"):
-            raise pytest.UsageError(f"{PREFIX}gate needs the pytest-benchmark plugin; enable it")
+        elif asked := [name for name in ("gate", "report") if config.getoption(PREFIX + name)]:
+            raise pytest.UsageError(
+                f"{PREFIX}{asked[0]} needs the pytest-benchmark plugin; enable it"
+            )
         for plugin in (session, session.selection, session.faults):
             config.pluginmanager.register(plugin)
         return session

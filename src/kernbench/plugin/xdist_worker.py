@@ -30,7 +30,7 @@ class Worker:
         ours = any("kernbench" in getattr(item, "fixturenames", ()) for item in items)
         # An error in starting comes again from the hooks below.
         with suppress(pytest.UsageError):
-            if ours or self._config.getoption(options.PREFIX + "gate"):
+            if ours or any(self._config.getoption(options.PREFIX + n) for n in ("gate", "report")):
                 session = session_of(self._config)
                 if session.seat and session.bridge.time_in_this_worker(only):
                     self._timing, self._output[TIMING] = session, True

@@ -10,6 +10,14 @@ Record = Mapping[str, Any]
 _CLEARLY_FASTER = 1.1
 
 
+def label(record: Record) -> str:
+    """What tells this row from the others of its case and device."""
+    label = f"target={record['target']}" if record["target"] else str(record["implementation"])
+    if record["name"] is not None:
+        label = f"{record['name']}: {label}"
+    return label + (" (cold)" if record["cache"] == "cold" else "")
+
+
 def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
     """Against the `numpy` row with the same arguments, on this device or else on the CPU.
 

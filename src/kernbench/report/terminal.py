@@ -65,20 +65,13 @@ def _title(rows: Sequence[tuple[str, Record]]) -> str:
     return f" kernbench: {len(rows)} rows; timer: {timers}; threads: {threads} ".center(WIDTH, "-")
 
 
-def _label(record: Record) -> str:
-    label = f"target={record['target']}" if record["target"] else record["implementation"]
-    if record["name"] is not None:
-        label = f"{record['name']}: {label}"
-    return printable(label + (" (cold)" if record["cache"] == "cold" else ""))
-
-
 def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[str, str]:
     seconds, ratio = record["time"], speedup.over_numpy(record, peers)
     by_wall = record["device"] != "cpu" and record["clock"] == "wall"
     on_device = record["device_time"] is not None
     return {
         "": printable(record["device"]),
-        _LABEL: _label(record) + (" (wall)" if by_wall else ""),
+        _LABEL: printable(speedup.label(record)) + (" (wall)" if by_wall else ""),
         "time": units.format_seconds(seconds, unit),
         "+-": f"{record['spread']:.1%}" if record["spread"] < 0.0995 else f"{record['spread']:.0%}",
         "wall": units.format_seconds(record["wall"], unit) if on_device else "",
@@ -120,6 +113,8 @@ def _change(record: Record, saved: Mapping[str, Any] | None) -> str:
 def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator[str]:
     if better := speedup.faster_than_target(record, peers):
         yield f"target is not the fastest: {better[0]} is {better[1]:.2f}x as fast"
+    if record["items"]:
+        yield _service(record)
     if record["profile"]:
         yield f"profile: {record['profile']}"
     if record["clock"] == "wall" and record["device_time"] is not None:
@@ -137,12 +132,22 @@ def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator
             yield f"{took:>8} {part['count']:>4g}x {part['name'][:76]}"
 
 
+def _service(record: Record) -> str:
+    """By the wall clock, as a caller meets it."""
+    (count, noun), tail = record["items"], record["p99"]
+    latency = f"median {units.format_seconds(record['wall'])}"
+    latency += f", p99 {units.format_seconds(tail)}" if tail else ""
+    return f"{units.three_digits(count / record['wall'])} {noun}/s; latency: {latency}"
+
+
 def _warnings(peers: Sequence[Record]) -> Iterator[str]:
     """Each warning once for the case, with the rows that it is about."""
     about: dict[tuple[str, str], list[str]] = {}
     for record in peers:
         for warning in record["warnings"]:
-            about.setdefault((record["device"], warning), []).append(_label(record))
+            about.setdefault((record["device"], warning), []).append(
+                printable(speedup.label(record))
+            )
     for (device, warning), labels in about.items():
         everyone = len(labels) == sum(record["device"] == device for record in peers)
         yield f"{device}{'' if everyone else ' ' + ', '.join(labels)}: {warning}"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import re
 import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 
 WIDTH = 100
 Line = tuple[str, tuple[str, ...]]
@@ -33,7 +36,22 @@ def for_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
 
 
-def for_spreadsheet(text: str) -> str:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """A heading that ends in a colon is a column of figures. Cells are Markdown already."""
+    yield f"| {' | '.join(heading.removesuffix(':') for heading in header)} |"
+    yield f"|{'|'.join('--:' if heading.endswith(':') else '---' for heading in header)}|"
+    yield from (f"| {' | '.join(cells)} |" for cells in rows)
+
+
+def csv_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(header)
+    writer.writerows([_for_spreadsheet(c) if isinstance(c, str) else c for c in r] for r in rows)
+    return buffer.getvalue()
+
+
+def _for_spreadsheet(text: str) -> str:
     """A leading apostrophe keeps a cell from being run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

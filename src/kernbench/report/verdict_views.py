@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -45,15 +43,19 @@ def markdown(conclusion: Conclusion, most: int | None = None) -> str:
     listed = conclusion.by_severity if most is None else _worth_listing(conclusion)[:most]
     lines = [f"### kernbench: against {text.for_markdown(conclusion.baseline)}", ""]
     lines += [f"{text.for_markdown(sentence)}\n" for sentence in _summary(conclusion)]
-    if listed:
-        lines += [f"| {' | '.join(_COLUMNS)} | note |", "|---|---|---|--:|--:|--:|--:|---|"]
-    for verdict in listed:
-        cells = list(_cells(verdict))
-        cells[1] = text.for_markdown(verdict.name)
-        lines.append(f"| {' | '.join(cells)} | {text.for_markdown(verdict.note)} |")
+    lines += markdown_table(listed)
     if omitted := len(conclusion.verdicts) - len(listed):
         lines.append(f"\n{omitted:,} more are not listed.")
     return "\n".join(lines) + "\n"
+
+
+def markdown_table(listed: list[Verdict]) -> list[str]:
+    header = [*_COLUMNS[:3], *(f"{column}:" for column in _COLUMNS[3:]), "note"]
+    rows = (
+        [v.verdict, text.for_markdown(v.name), *_cells(v)[2:], text.for_markdown(v.note)]
+        for v in listed
+    )
+    return list(text.markdown_table(header, rows)) if listed else []
 
 
 def as_json(conclusion: Conclusion) -> str:
@@ -69,13 +71,8 @@ def as_json(conclusion: Conclusion) -> str:
 
 
 def as_csv(conclusion: Conclusion) -> str:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(field.name for field in fields(Verdict))
-    for verdict in conclusion.by_severity:
-        cells = vars(verdict).values()
-        writer.writerow(text.for_spreadsheet(c) if isinstance(c, str) else c for c in cells)
-    return buffer.getvalue()
+    rows = (vars(verdict).values() for verdict in conclusion.by_severity)
+    return text.csv_table((field.name for field in fields(Verdict)), rows)
 
 
 FORMATS: dict[str, Callable[[Conclusion], str]] = {
@@ -90,6 +87,7 @@ def check_destinations(paths: Iterable[Path]) -> None:
     for path in paths:
         if path.suffix.lower() not in FORMATS:
             raise UsageError(f"{path}: {unknown('extension', path.suffix, FORMATS)}")
+        files.require_place_for(path)
         # Verdicts and saved runs both end in .json.
         if path.is_file() and '"machine_info"' in files.opening(path):
             raise UsageError(f"{path} is a saved run; write the verdicts to another file")

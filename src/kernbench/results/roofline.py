@@ -23,4 +23,5 @@ def place(
     if peak_flops and flops:
         fractions["compute"] = flops / seconds / peak_flops
     bound = max(fractions, key=fractions.__getitem__, default=None)
-    return {"bound": bound, "fraction": fractions.get(bound or ""), "in_cache": in_cache}
+    ceilings = {"bandwidth": bandwidth, "peak_flops": peak_flops}
+    return {"bound": bound, "fraction": fractions.get(bound or ""), "in_cache": in_cache} | ceilings

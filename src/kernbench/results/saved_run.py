@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kernbench import files, units
 from kernbench.errors import UsageError
-from kernbench.results.record import FORMAT
+from kernbench.results.record import FORMAT, KEPT_SAMPLES
 
 LARGEST_FILE = 256 * 10**6
 PROCESSOR_KEY = "kernbench_processor"
@@ -58,14 +59,22 @@ class SavedRun:
 
 
 def read(path: Path) -> SavedRun:
+    return from_content(load(path, with_samples=False), path)
+
+
+def load(path: Path, *, with_samples: bool) -> dict[str, Any]:
+    """The file's JSON. Samples are most of it, so they are thinned or dropped as it is read."""
     if path.is_file() and (size := path.stat().st_size) > LARGEST_FILE:
         raise UsageError(
             f"{path} has {units.format_bytes(size)}, and at most "
             f"{units.format_bytes(LARGEST_FILE)} can be read; "
             "save with --benchmark-save, which leaves out the raw samples"
         )
-    content = _parse(path)
-    try:
+    return _parse(path, _thinning_samples if with_samples else _without_samples)
+
+
+def from_content(content: Mapping[str, Any], path: Path) -> SavedRun:
+    with blaming(path):
         ours = content.get("kernbench") or {}
         _require_known_format(ours, path)
         processor, rows = processor_of(content.get("machine_info") or {}), {}
@@ -76,12 +85,19 @@ def read(path: Path) -> SavedRun:
                 raise ValueError(f"it has two rows named {row.name!r}")
             rows[row.name] = replace(row, source=path.name)
         kept = {str(name): Path(source).name for name, source in ours.get("kept", {}).items()}
+    return SavedRun(path, rows, ours.get("gate") == "failed", kept)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn what goes wrong in taking a run's JSON apart into a message about its file."""
+    try:
+        yield
     except UsageError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise UsageError(f"{path} is damaged: {cause}; save that run again") from None
-    return SavedRun(path, rows, ours.get("gate") == "failed", kept)
 
 
 def parse_row(
@@ -140,12 +156,12 @@ def processor_of(machine_info: Mapping[str, Any]) -> str | None:
     return " ".join(str(part) for part in (model, machine_info.get("machine")) if part) or None
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path, hook: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
     text = files.read_text(path, "saved run")
     if not text.strip():
         raise UsageError(f"{path} is empty; save that run again")
     try:
-        content = json.loads(text, object_hook=_without_samples)
+        content = json.loads(text, object_hook=hook)
     except json.JSONDecodeError as error:
         cut = (
             text.lstrip()[:1] == "{" and "}" not in text[error.pos :] and error.msg != "Extra data"
@@ -170,11 +186,16 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _without_samples(mapping: dict[str, Any]) -> dict[str, Any]:
-    """They are most of a file, and the verdicts do not need them."""
     if "median" in mapping:
         mapping.pop("data", None)
     elif "timer" in mapping:
         mapping.pop("samples", None)
+    return mapping
+
+
+def _thinning_samples(mapping: dict[str, Any]) -> dict[str, Any]:
+    if "median" in mapping and isinstance(data := mapping.get("data"), list):
+        mapping["data"] = data[:: 1 + len(data) // (2 * KEPT_SAMPLES)]
     return mapping
 
 

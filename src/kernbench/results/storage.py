@@ -62,6 +62,13 @@ def latest_baseline(folders: list[Path]) -> Baseline:
     )
 
 
+def recent(folders: list[Path], last: Path | None = None) -> list[Path]:
+    """A few saved runs, oldest first, ending with `last` or else with the newest."""
+    saved = sorted((path for folder in folders for path in _numbered(folder)), key=_number)
+    last = last or (saved[-1] if saved else None)
+    return [] if last is None else [*reversed([*islice(_earlier_paths(last), _HISTORY_RUNS)]), last]
+
+
 def _baseline(run: SavedRun, automatic: bool) -> Baseline:
     if not run.rows:
         raise UsageError(f"{run.path} has no rows to compare with; save a run that has some")
@@ -80,14 +87,20 @@ def _kept_rows(run: SavedRun) -> dict[str, SavedRow]:
     return {name: row for name, row in found if row is not None}
 
 
-def _earlier_runs(path: Path) -> Iterator[SavedRun]:
-    """Newest first. They only refine the noise, so one that cannot be read is left out."""
+def _earlier_paths(path: Path) -> Iterator[Path]:
+    """Newest first, for as long as reading them stays quick."""
     room = _HISTORY_BYTES
     siblings = _numbered(path.parent) if _NUMBERED.fullmatch(path.name) else []
     for earlier in reversed([p for p in siblings if _number(p) < _number(path)]):
         room -= earlier.stat().st_size
         if room < 0:
             return
+        yield earlier
+
+
+def _earlier_runs(path: Path) -> Iterator[SavedRun]:
+    """They only refine the noise, so one that cannot be read is left out."""
+    for earlier in _earlier_paths(path):
         try:
             run = saved_run.read(earlier)
         except UsageError:

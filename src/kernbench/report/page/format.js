@@ -1,0 +1,38 @@
+// Figures as text, and text as elements. Nothing here parses a name as markup.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const distinct = (values) => [...new Set(values)];
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value) ?? "none");
+const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+
+function threeDigits(value) {
+  const rounded = Number(value.toPrecision(3));
+  return rounded >= 1000 ? rounded.toLocaleString("en") : rounded.toPrecision(3);
+}
+
+function timeUnit(value) {
+  const units = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]];
+  return units.find(([, size]) => value >= 0.9995 * size) ?? ["ns", 1e-9];
+}
+
+function seconds(value) {
+  const [name, size] = timeUnit(value);
+  return `${threeDigits(value / size)} ${name}`;
+}
+
+function percent(fraction) {
+  if (fraction >= 10) return `${threeDigits(fraction + 1)}×`;
+  return `${fraction < 0 ? "" : "+"}${(100 * fraction).toFixed(Math.abs(fraction) < 0.1 ? 1 : 0)}%`;
+}
+
+const ratio = (value) => `${threeDigits(value)}×`;
+const errorText = (error) => (error ? error.toExponential(0) : "0");

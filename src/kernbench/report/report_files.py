@@ -1,0 +1,39 @@
+"""Writing a survey in the format that a file's extension names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from kernbench import files
+from kernbench.errors import UsageError, unknown
+from kernbench.report import sheets, web_page
+from kernbench.report.survey import Survey
+
+_FORMATS: dict[str, Callable[[Survey], str]] = {
+    ".html": web_page.render,
+    ".htm": web_page.render,
+    ".md": sheets.markdown,
+    ".csv": sheets.csv,
+}
+
+
+def check_destinations(paths: Iterable[Path]) -> None:
+    """To be called before measuring, so that a slip costs nothing."""
+    for path in paths:
+        render = _FORMATS.get(path.suffix.lower())
+        if render is None:
+            raise UsageError(f"{path}: {unknown('extension', path.suffix, _FORMATS)}")
+        if render is web_page.render and find_spec("plotly") is None:
+            raise UsageError(f"{path} needs Plotly for its charts; pip install plotly")
+        files.require_place_for(path)
+
+
+def write(survey: Survey, paths: Iterable[Path]) -> None:
+    for path in paths:
+        content = _FORMATS[path.suffix.lower()](survey).encode(errors="backslashreplace")
+        try:
+            files.write_whole(path, content)
+        except OSError as error:
+            raise UsageError(f"cannot write the report: {error}; choose another path") from None
