@@ -10,7 +10,7 @@ from kernbench.kernels.chains import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu.compiler import FLOAT, INTEGER, compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
-from kernbench.kernels.support.cpu.sums import multiply
+from kernbench.kernels.support.cpu.products import multiply
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import on_cpu
 

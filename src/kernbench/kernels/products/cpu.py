@@ -9,7 +9,8 @@ from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu.bounds import can_write
 from kernbench.kernels.support.cpu.compiler import compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, lane_sum, load, splat
-from kernbench.kernels.support.cpu.sums import SUM_BLOCK, multiply
+from kernbench.kernels.support.cpu.products import multiply
+from kernbench.kernels.support.cpu.sums import SUM_BLOCK
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import declined
 

@@ -10,7 +10,7 @@ from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu.compiler import BOOLEAN, INDICES, compiled, inline
 from kernbench.kernels.support.cpu.functions import sigmoid, sigmoid_and_rest, tanh
 from kernbench.kernels.support.cpu.lanes import LANES, Lanes, Pointer, advance, load, store
-from kernbench.kernels.support.cpu.sums import ROW_GROUP, multiply
+from kernbench.kernels.support.cpu.products import ROW_GROUP, multiply
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import on_cpu
 from kernbench.kernels.support.offsets import Offsets, on_host

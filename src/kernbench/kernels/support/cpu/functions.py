@@ -72,7 +72,9 @@ def sigmoid_and_rest(x: Lanes) -> tuple[Lanes, Lanes]:
 
 @inline
 def tanh(x: Lanes) -> Lanes:
-    # Through expm1, which keeps its relative accuracy near 0 where exp(x) - 1 does not.
-    power, q = _reduce(at_most(copysign(x + x, 1.0), 40.0))
-    expm1 = power * q + (power - 1.0)
-    return copysign(expm1 / (expm1 + 2.0), x)
+    # A minimax ratio for 0 to 9. From there to 12 it rises just past 1.
+    size = at_most(copysign(x, 1.0), 12.0)
+    s = size * size
+    above = 0.133839801 + s * (0.00349899614 + s * (2.06612658e-05 + s * 1.34198261e-08))
+    below = 0.46717301 + s * (0.0258902069 + s * (0.000329103874 + s * 7.80473101e-07))
+    return copysign(at_most((size + size * s * above) / (1.0 + s * below), 1.0), x)
