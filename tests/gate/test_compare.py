@@ -181,7 +181,8 @@ def test_a_scattered_baseline_does_not_hide_a_doubling(compare):
     assert compare(old, plain_run(2.0))[0] == 1
 
 
-def on_cpu(seconds, probe):
+def on_cpu(seconds, slow, fast=None):
+    probe = [fast or slow, slow]
     fields = {"device": "cpu", "timer": "wall", "clock": "wall", "conditions": {"probe": probe}}
     run = gpu_run(seconds, seconds, **fields)
     run["benchmarks"][0]["extra_info"]["kernbench"]["device_time"] = None
@@ -191,6 +192,11 @@ def on_cpu(seconds, probe):
 def test_a_time_equal_to_one_from_a_slow_spell_is_not_called_the_same(compare):
     assert "can hide a slowdown" in compare(on_cpu(2, 2), on_cpu(2, 1))[1]
     assert "unsure" not in compare(on_cpu(2, 2), on_cpu(2, 2))[1]
+
+
+def test_a_row_timed_at_two_speeds_may_have_its_median_from_either(compare):
+    assert compare(on_cpu(1, 1), on_cpu(2, 2, fast=1))[0] == 0
+    assert compare(on_cpu(1, 2, fast=1), on_cpu(2, 2))[0] == 0
 
 
 def test_a_slow_spell_of_the_processor_excuses_a_doubling_but_not_a_tripling(compare):

@@ -245,7 +245,7 @@ def test_steps_within_the_noise_do_not_add_up_under_autosave(run, baseline):
 def test_a_baseline_from_a_slow_spell_is_replaced(run, baseline):
     def slow_spell(content):
         for row in content["benchmarks"]:
-            row["extra_info"]["kernbench"]["conditions"]["probe"] = 2.0
+            row["extra_info"]["kernbench"]["conditions"]["probe"] = [2.0, 2.0]
 
     edit(baseline, slow_spell)
     run(None, *GATE, "--benchmark-autosave").stdout.fnmatch_lines(["Passed: 2 unsure."])

@@ -174,11 +174,11 @@ class KernBench(_Caller):
 
 def _note_speed(record: Record, speedometer: Speedometer) -> bool:
     """Warn on a row that was timed while the processor ran slow, and say whether it was."""
-    probe = record.conditions.get("probe")
-    if probe is None:
+    if "probe" not in record.conditions:
         return False
-    speedometer.note(probe)
-    if slowed := bool(probe > SLOWED * speedometer.best):
+    _, slow = record.conditions["probe"]
+    speedometer.note(slow)
+    if slowed := bool(slow > SLOWED * speedometer.best):
         record.warnings.append("the processor ran well below its best speed")
     return slowed
 

@@ -55,14 +55,16 @@ def of_host_speed(old: SavedRow, new: SavedRow, log_ratio: float) -> float:
     """How much of a change the processor's own change of speed could account for."""
     if old.probe is None or new.probe is None:
         return 0.0
-    shift = math.log(new.probe / old.probe)
-    explains = shift * log_ratio > 0 and abs(shift) > _SAME_SPEED
-    return min(abs(shift), _SLOWEST_SPELL) if explains else 0.0
+    slower, faster = (new.probe, old.probe) if log_ratio > 0 else (old.probe, new.probe)
+    shift = math.log(max(slower) / min(faster))
+    return min(shift, _SLOWEST_SPELL) if shift > _SAME_SPEED else 0.0
 
 
 def baseline_ran_slow(old: SavedRow, new: SavedRow) -> bool:
     """Then a slowdown of the code can hide behind the processor's recovery."""
-    return bool(old.probe and new.probe and math.log(old.probe / new.probe) > _SAME_SPEED)
+    if old.probe is None or new.probe is None:
+        return False
+    return math.log(min(old.probe) / max(new.probe)) > _SAME_SPEED
 
 
 def between_means(row: SavedRow, clock: str) -> float:

@@ -43,8 +43,8 @@ class SavedRow:
     budget: float | None = None
     sizes: str = ""
     launches: float = 1
-    probe: float | None = None
-    """Seconds for a fixed piece of Python meanwhile: the host's speed."""
+    probe: list[float] | None = None
+    """The host's speed: seconds for a fixed piece of Python meanwhile, at best and at worst."""
     source: str = ""
     """The name of the file that it was read from."""
 
@@ -143,8 +143,8 @@ def parse_row(
         record[key] and _positive(record[key], name, key)
         for key in ("error", "threshold", "budget")
     )
-    probe = record["conditions"].get("probe")
-    machine = float(record["launches"] or 1), probe and _positive(probe, name, "probe")
+    probe = [_positive(end, name, "probe") for end in record["conditions"].get("probe", ())]
+    machine = float(record["launches"] or 1), probe or None
     what = record["test"], readings, record["clock"], record["device"]
     return SavedRow(name, *what, error, threshold, budget, record["sizes"], *machine)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from statistics import median
 
@@ -29,6 +29,12 @@ def probe() -> float:
             max(len(numbers), abs(-1))
         best = min(best, time.perf_counter() - start)
     return best
+
+
+def summarise(probes: Sequence[float]) -> list[float]:
+    """The fast and the slow end of the middle third: a median time may belong to either."""
+    ordered, third = sorted(probes), len(probes) // 3
+    return [ordered[third], ordered[-1 - third]]
 
 
 class Speedometer:

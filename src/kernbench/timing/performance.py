@@ -6,7 +6,6 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import median
 from time import perf_counter
 
 from kernbench.devices.base import Device
@@ -43,7 +42,8 @@ def measure(
             add_device_time(list(zip(workloads, measurements, strict=True)), settings)
         seen = watch.read()
     for measurement, series in zip(measurements, racers, strict=True):
-        measurement.conditions = seen | ({"probe": median(series.probes)} if series.probes else {})
+        speed = {"probe": host_speed.summarise(series.probes)} if series.probes else {}
+        measurement.conditions = seen | speed
         measurement.warnings += conditions.warnings(seen)
     return measurements
 
