@@ -59,6 +59,17 @@ class Binding:
         self.device.synchronize()
         return returned
 
+    def describe_call(self, error: Exception) -> str:
+        """A note for an error of the kernel's own."""
+        given = sorted({frameworks.owner(array).name for array in self.arrays.values()})
+        note = f"raised by the implementation {self.name!r}"
+        if given and isinstance(error, TypeError | AttributeError):
+            note += (
+                f", which got {' and '.join(given)} arrays; for another kind, "
+                'wrap it as kb.Implementation(fn, framework="torch")'
+            )
+        return note
+
     def load(self, draw: int) -> None:
         """Give the inputs that draw's values."""
         self.arguments.load(draw)

@@ -158,6 +158,7 @@ def test_a_long_running_sum_is_told_about_accumulation_order(kerncheck, tensors,
         (np.s_[:, 1::4], "from index 1, one in every 4 of each row"),
         (np.s_[-1, -5:], r"the last 5 element\(s\)"),
         (np.s_[:], "every element; off by a constant 0.5"),
+        (np.arange(200).reshape(10, 20) % 19 != 3, "nearly every element"),
     ],
 )
 def test_the_pattern_is_named(kerncheck, tensors, spoil, pattern):
@@ -168,6 +169,23 @@ def test_the_pattern_is_named(kerncheck, tensors, spoil, pattern):
 
     with pytest.raises(kb.AccuracyError, match=pattern):
         kerncheck(kernel, tensors.arange(200).reshape(10, 20), reference=lambda x: x)
+
+
+def test_a_small_error_of_scale_is_told_from_rounding(kerncheck, tensors):
+    def normalised(x, bias, ddof=0):
+        return x / x.std(ddof=ddof) + bias
+
+    arguments = tensors.normal(1000), tensors.normal(1000)
+    with pytest.raises(kb.AccuracyError, match=r"too small by 1 part in .* a wrong divisor"):
+        kerncheck(lambda x, bias: normalised(x, bias, 1), *arguments, reference=normalised)
+    with pytest.raises(kb.AccuracyError, match="element; the size of float16 or TF32 rounding"):
+        kerncheck(lambda x: x.astype("f2").astype("f4"), arguments[0], reference=lambda x: x)
+
+
+def test_a_kernels_own_error_names_it_and_the_arrays_that_it_got(kerncheck, tensors):
+    racers = {"fine": abs, "foreign": lambda x: x.relu()}
+    with pytest.raises(AttributeError, match=r"'foreign', which got \w+ arrays.*framework="):
+        kerncheck(racers, tensors.normal(3), reference=abs)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,11 @@ class Checker:
     def _call(self) -> None:
         self._binding.prepare()
         start = perf_counter()
-        returned = self._binding.call()
+        try:
+            returned = self._binding.call()
+        except Exception as error:
+            error.add_note(self._binding.describe_call(error))
+            raise
         self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1

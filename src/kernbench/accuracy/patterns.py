@@ -11,6 +11,7 @@ from kernbench.tensors import chunks, dtypes, markers
 from kernbench.tensors.dtypes import DType, Host
 
 _EXAMINED = 4096
+_NEARLY_ALL = 0.9
 
 
 def in_positions(wrong: Host) -> str | None:
@@ -29,6 +30,8 @@ def in_positions(wrong: Host) -> str | None:
             # A few wrong values can fall within tolerance by luck.
             if length > 1 and counts[hit].mean() > 0.75 * length and (run := _describe_run(hit)):
                 return f"{run} {unit}"
+    if np.count_nonzero(wrong) > _NEARLY_ALL * wrong.size:
+        return "nearly every element"
     run = _describe_run(wrong.reshape(-1))
     return run and f"{run} element(s)"
 
@@ -82,8 +85,19 @@ def _in_arithmetic(seen: Host, meant: Host, peak: float, dtype: DType) -> str | 
     for name, kinds in (("float32", "float32"), ("tf32", "float16 or TF32"), ("bf16", "bfloat16")):
         coarser = precision.intended(name)
         if precision.of(dtype, None).eps < coarser.eps and coarser.eps / 32 < size < coarser.eps:
-            return f"the size of {kinds} rounding (if that is intended, pass precision={name!r})"
+            rounding = f"{kinds} rounding (only if the kernel uses it, pass precision={name!r})"
+            if lean := _lean(seen - meant, meant):
+                return f"{lean}, as from a wrong divisor or constant; also the size of {rounding}"
+            return f"the size of {rounding}"
     return None
+
+
+def _lean(error: Host, meant: Host) -> str | None:
+    """Errors of rounding to nearest do not follow the values; those of a wrong scale do."""
+    along, power = np.vdot(meant, error).real, np.vdot(meant, meant).real
+    if error.size < 100 or not along**2 > 0.1 * power * np.vdot(error, error).real:
+        return None
+    return f"too {'large' if along > 0 else 'small'} by 1 part in {power / abs(along):,.0f} overall"
 
 
 def _describe_run(hit: Host) -> str | None:
@@ -92,7 +106,9 @@ def _describe_run(hit: Host) -> str | None:
     if count == hit.size:
         return None
     first, last = int(hit.argmax()), hit.size - 1 - int(hit[::-1].argmax())
-    if count >= 0.9 * (last - first + 1):
+    if count >= _NEARLY_ALL * (last - first + 1):
+        if last - first + 1 == hit.size:
+            return None
         if last == hit.size - 1:
             return f"the last {hit.size - first}"
         return f"the first {last + 1}" if first == 0 else None
