@@ -42,9 +42,16 @@ def test_a_device_that_hands_out_its_own_memory_breaks_it(bench, pytester):
 
 
 @pytest.mark.parametrize(
-    ("framework", "message"),
-    [("None", "Slate, from * has no framework"), ("'tf'", "unknown framework 'tf'")],
+    ("right", "wrong", "message"),
+    [
+        ('"numpy"', "None", "Slate, from * has no framework"),
+        ('"numpy"', "'tf'", "unknown framework 'tf'"),
+        ('"slate"', "'cpu'", "* a second device 'cpu'"),
+        ('"slate"', "'my slate'", "* use no spaces"),
+        ("[Slate()]", "Slate", "* return a list"),
+        ("class ", "@__import__('dataclasses').dataclass\nclass ", "* eq=False"),
+    ],
 )
-def test_an_incomplete_device_is_refused(bench, pytester, framework, message):
-    pytester.makeconftest(SLATE.replace('"numpy"', framework))
+def test_an_unfit_device_is_refused(bench, pytester, right, wrong, message):
+    pytester.makeconftest(SLATE.replace(right, wrong))
     bench(None, *CONTRACT, device="slate").stderr.fnmatch_lines([f"ERROR: {message}*"])

@@ -62,6 +62,8 @@ def test_a_file_shards_and_a_cache_folder_all_load(folder):
         save_file(dict(list(TENSORS.items())[shard::2]), snapshot / f"model-{shard}.safetensors")
     (snapshot / "config.json").write_text('{"architecture": "resnet50"}', encoding="utf-16")
     assert_loads(folder / "cache")
+    snapshot.with_name("def").mkdir()
+    assert "has 2 snapshots" in refusal(folder / "cache")
 
 
 def refusal(place):
@@ -78,6 +80,8 @@ def refusal(place):
         ({"fc.bias": np.ones(10, "f4")}, "has shape (10,), not (1000,)"),
         ({"layer3.6.conv1.weight": np.ones(1, "f4")}, "belongs to another architecture"),
         ({"fc.bias": np.ones(1000, "i1")}, "is int8"),
+        ({"fc.bias": np.ones(1000, "c8")}, "is complex64"),
+        ({"bn1.running_var": np.full(64, -1.0)}, "holds a negative variance"),
         ({"fc.bias": np.full(1000, np.nan)}, "holds inf or NaN"),
         ({"classifier.1.bias": np.ones(1000, "f4")}, "twice"),
     ],
@@ -89,7 +93,12 @@ def test_a_bad_tensor_is_named(tmp_path, change, message):
 
 
 @pytest.mark.parametrize(
-    "config", [{"architecture": "resnetblur50"}, {"downsample_in_bottleneck": True}]
+    "config",
+    [
+        {"architecture": "resnetblur50"},
+        {"downsample_in_bottleneck": True},
+        {"model_args": {"act_layer": "silu"}},
+    ],
 )
 def test_another_function_of_the_same_tensors_is_refused(folder, config):
     (folder / "config.json").write_text(json.dumps(config))

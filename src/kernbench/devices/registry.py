@@ -20,18 +20,11 @@ class Registry:
         self._seat = seat
         self._opened: dict[str, Device] = {"cpu": HOST}
         for device in added:
-            if not isinstance(device, Device):
+            _require_complete(device)
+            if device.name in self._opened or _CUDA_NAME.fullmatch(device.name):
                 raise UsageError(
-                    f"pytest_kernbench_devices gave a {type(device).__name__}; "
-                    "return a list of kernbench.Device instances"
+                    f"pytest_kernbench_devices gave a second device {device.name!r}; rename it"
                 )
-            for attribute in ("name", "framework"):
-                if not isinstance(getattr(device, attribute, None), str):
-                    raise UsageError(
-                        f"{type(device).__name__}, from pytest_kernbench_devices, has no "
-                        f"{attribute}; set it in the class"
-                    )
-            frameworks.require_known(device.framework)
             self._opened[device.name] = device
         self._added = [name for name in self._opened if name != "cpu"]
         self._problems: dict[str, str] = {}
@@ -64,3 +57,20 @@ class Registry:
     def defaults(self) -> list[str]:
         names = dict.fromkeys(["cpu", "cuda", *self._added])
         return [name for name in names if self.problem(name) is None]
+
+
+def _require_complete(device: object) -> None:
+    kind = type(device).__name__
+    if not isinstance(device, Device):
+        raise UsageError(
+            f"pytest_kernbench_devices gave a {kind}; return a list of kernbench.Device instances"
+        )
+    which = f"{kind}, from pytest_kernbench_devices,"
+    for attribute in ("name", "framework"):
+        if not isinstance(getattr(device, attribute, None), str):
+            raise UsageError(f"{which} has no {attribute}; set it in the class")
+    if not re.fullmatch(r"[^\s,]+", device.name):
+        raise UsageError(f"{which} is named {device.name!r}; use no spaces or commas")
+    if type(device).__hash__ is None:
+        raise UsageError(f"{which} cannot be hashed; give its dataclass eq=False")
+    frameworks.require_known(device.framework)

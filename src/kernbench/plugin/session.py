@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Session:
         self.settings = choices.settings(config)
         added = config.hook.pytest_kernbench_devices(config=config)
         self.seat = _seat(config)
-        listed = (device for devices in added for device in devices)
+        listed = (d for each in added for d in (each if isinstance(each, Iterable) else [each]))
         self.registry = Registry(listed, self.seat.number if self.seat else 0)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults()

@@ -29,4 +29,4 @@ def resnet50_weights(model_dir: str | os.PathLike[str] | None = None, seed: int 
     """float32 NumPy arrays under torchvision's names: a folder's, or without one, seeded ones."""
     if model_dir is None:
         return seeded.weights(seed)
-    return checkpoint.load(Path(model_dir).expanduser())
+    return checkpoint.load(Path(os.path.expanduser(model_dir)))  # noqa: PTH111 - never raises

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from contextlib import suppress
 from importlib import import_module
@@ -24,6 +25,10 @@ _REQUIRED_SETTINGS = {
     "hidden_act": "relu",
     "downsample_in_first_stage": False,
     "downsample_in_bottleneck": False,
+    "global_pool": "avg",
+    "act_layer": "relu",
+    "output_stride": 32,
+    "aa_layer": None,
 }
 _TRANSFORMERS_BLOCK = re.compile(
     r"encoder\.stages\.(\d+)\.layers\.(\d+)\.(?:layer\.(\d+)|shortcut)\.(convolution|normalization)"
@@ -54,11 +59,15 @@ def load(place: Path) -> Weights:
 
 
 def _files(place: Path) -> list[Path]:
-    if not place.exists():
+    if not os.path.exists(place):  # noqa: PTH110 - pathlib raises for a long name
         raise UsageError(f"the model folder {place} does not exist; check the path")
     # Hugging Face's cache keeps a model's files two levels down.
     snapshots = list(place.glob("snapshots/*"))
-    place = snapshots[0] if len(snapshots) == 1 else place
+    if len(snapshots) > 1:
+        raise UsageError(
+            f"{place} has {len(snapshots)} snapshots; give one, such as {snapshots[0]}"
+        )
+    place = snapshots[0] if snapshots else place
     present = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
     paths = [path for path in present if path.suffix == ".safetensors"]
     if not paths:
@@ -71,6 +80,7 @@ def _files(place: Path) -> list[Path]:
 def _require_settings(path: Path) -> None:
     try:
         config = dict(json.loads(path.read_bytes()))
+        config |= config.get("model_args") or {}
     except FileNotFoundError:
         return
     except (OSError, ValueError, TypeError) as error:
@@ -91,15 +101,15 @@ def _read(path: Path) -> dict[str, Any]:
     except ImportError:
         raise UsageError(f"reading {path} needs safetensors; pip install safetensors") from None
     # It teaches NumPy bfloat16.
+    fix = "pip install ml_dtypes"
     with suppress(ImportError):
         import_module("ml_dtypes")
+        fix = "give weights of 16 bits or more"
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (TypeError, AttributeError) as error:
-        raise UsageError(
-            f"{path} has a dtype that NumPy lacks ({error}); pip install ml_dtypes"
-        ) from None
+        raise UsageError(f"{path} has a dtype that NumPy lacks ({error}); {fix}") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error}); check the file") from None
     except safetensors.SafetensorError as error:
@@ -127,9 +137,11 @@ def _checked(array: Array, name: str, where: str) -> Array:
         raise UsageError(f"{where} belongs to another architecture; {_WANTED}")
     if array.shape != TENSOR_SHAPES[name]:
         raise UsageError(f"{where} has shape {array.shape}, not {TENSOR_SHAPES[name]}; {_WANTED}")
-    if array.dtype.kind in "iub":
-        raise UsageError(f"{where} is {array.dtype}; give weights that are not quantised")
+    if array.dtype.kind in "iubc":
+        raise UsageError(f"{where} is {array.dtype}; give real weights that are not quantised")
     array = array.astype(np.float32, copy=False)
     if not np.isfinite(array).all():
         raise UsageError(f"{where} holds inf or NaN; {_AGAIN}")
+    if name.endswith("running_var") and array.min() < 0:
+        raise UsageError(f"{where} holds a negative variance; {_AGAIN}")
     return array
