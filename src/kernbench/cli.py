@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -21,7 +22,11 @@ _STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     cut = words.index("--") if "--" in words and words[0] == "ab" else len(words)
-    options = _parser().parse_args(words[:cut])
+    parser = _parser()
+    options, unknown = parser.parse_known_args(words[:cut])
+    if unknown:
+        hint = "; put pytest's after --" if options.run is _ab else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     options.pytest_arguments = words[cut + 1 :]
     try:
         return int(options.run(options))
@@ -141,11 +146,14 @@ def _report(options: argparse.Namespace) -> int:
     policy = Policy.parse(options.threshold, None, "--")
     report_files.check_destinations(options.output)
     paths = _find_runs(options.runs, options.storage)
-    runs = list(map(survey.Run.read, dict.fromkeys(path.resolve() for path in paths)))
-    found = survey.of(runs, policy)
+    for path, count in Counter(path.resolve() for path in paths).items():
+        if count > 1:
+            raise UsageError(f"{path} is given {count} times; give each run once, oldest first")
+    alike = len({path.name for path in paths}) < len(paths)
+    found = survey.of([survey.Run.read(p, str(p) if alike else p.name) for p in paths], policy)
     report_files.write(found, options.output)
     written = f"Wrote {', '.join(map(str, options.output))}."
-    _print(map(text.printable, [found.headline, *found.notes, written]))
+    _print(map(text.printable, [found.headline, *found.failures, *found.notes, written]))
     return REGRESSED if SLOWER in found.conclusion.counts else PASSED
 
 

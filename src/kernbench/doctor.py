@@ -121,6 +121,8 @@ def _missing() -> Iterator[str]:
     wanted = [
         ("numba", "numba", "tuned CPU kernels and kb.native"),
         ("ml_dtypes", "ml_dtypes", "bfloat16"),
+        ("plotly", "plotly", "reports in HTML"),
+        ("safetensors", "safetensors", "--kernbench-model-dir"),
         ("pygal", "'pytest-benchmark[histogram]'", "--benchmark-histogram"),
     ]
     if (major := min(driver_cuda_major() or 0, 13)) >= 12:

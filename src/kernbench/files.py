@@ -6,9 +6,14 @@ import codecs
 import hashlib
 import json
 import os
+import re
+import shutil
+from collections.abc import Collection
 from pathlib import Path
 
-from kernbench.errors import UsageError
+from kernbench.errors import UsageError, unknown
+
+_SAVED_RUN = re.compile(r'\s*\{.*"(machine_info|benchmarks)"\s*:', re.DOTALL)
 
 
 def read_text(path: Path, what: str) -> str:
@@ -40,24 +45,41 @@ def _encoding(data: bytes) -> str:
 
 def cache_path(kind: str, key: object) -> Path:
     """Where a measurement of this machine is kept between runs."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    caches = os.environ.get("XDG_CACHE_HOME") or typed("~/.cache")
     folder = os.environ.get("KERNBENCH_CACHE_DIR") or Path(caches, "kernbench")
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
     return Path(folder, f"{kind}-{digest}.json")
 
 
-def opening(path: Path) -> str:
+def typed(text: str | os.PathLike[str]) -> Path:
+    """`~` is expanded where it can be: pathlib's way raises for an unknown user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _opening(path: Path) -> str:
     """The first few lines, to tell what kind of file this is."""
     with path.open("rb") as file:
         data = file.read(4096)
     return data.decode(_encoding(data), errors="replace")
 
 
+def require_destination(path: Path, extensions: Collection[str]) -> None:
+    """For verdicts and reports. To be called before measuring, so that a slip costs nothing."""
+    if path.suffix.lower() not in extensions:
+        raise UsageError(f"{path}: {unknown('extension', path.suffix, extensions)}")
+    require_place_for(path)
+    if path.is_file() and _SAVED_RUN.match(_opening(path)):
+        raise UsageError(f"{path} is a saved run; write to another file")
+
+
 def require_place_for(path: Path) -> None:
     """Refuse now a path that could not be written later."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; give the name of a file")
-    nearest = next(folder for folder in path.resolve().parents if folder.exists())
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; give the name of a file")
+        nearest = next(folder for folder in path.resolve().parents if folder.exists())
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"cannot use a path: {error}; choose another") from None
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)) and not path.exists():
         raise UsageError(f"{path} cannot be made in {nearest}; choose another path")
 
@@ -76,8 +98,10 @@ def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if not replace and path.exists():
-            raise FileExistsError(path)
+        if path.exists():
+            if not replace:
+                raise FileExistsError(path)
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

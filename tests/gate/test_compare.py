@@ -106,7 +106,7 @@ def test_files_as_they_are_saved(compare, encoding):
     ("content", "cause"),
     [
         (b"", "is empty"),
-        (b"name,min\nx,1", "is not valid JSON"),
+        (b"name,min\nx,1", "is not JSON"),
         (b"[" * 100_000, "is not a saved run"),
         ([1], "is not a saved run"),
         ({"context": {}, "benchmarks": [{"name": "BM", "real_time": 1}]}, "is Google Benchmark's"),

@@ -68,7 +68,12 @@ def test_faster_and_unsure_pass_with_a_word(run, baseline):
     result = run(suite(first=0.3e-3, second=1.1e-3), *GATE)
     assert (result.ret, result.run["kernbench"]["gate"]) == (0, "passed")
     result.stdout.fnmatch_lines(
-        ["Passed: 1 unsure, 1 faster.", "*resolve changes*40*", "Warning*", "*save a new baseline*"]
+        [
+            "Passed: 1 unsure, 1 faster.",
+            "*resolve changes*40*",
+            "Warning*kernbench ab*",
+            "*but first*",
+        ]
     )
 
 
@@ -117,7 +122,7 @@ def test_a_skipped_test_or_a_deleted_file_is_gone(run, baseline, pytester):
     (pytester.path / "test_it.py").unlink()
     result = run(None, *GATE)
     assert result.ret == 2
-    result.stdout.fnmatch_lines(["Cannot judge: 2 gone."])
+    result.stdout.fnmatch_lines(["Cannot judge: *pass --kernbench-allow=gone).", "Rows: 2 gone."])
 
 
 @pytest.mark.parametrize(
@@ -196,9 +201,7 @@ def test_other_hardware_differs_but_another_host_name_does_not(run, baseline):
         baseline,
         lambda s: [e.update(hardware="Z80") for e in s["kernbench"]["environments"].values()],
     )
-    run(None, *GATE).stdout.fnmatch_lines(
-        ["*hardware was Z80, is *", "Cannot judge: 2 not comparable."]
-    )
+    run(None, *GATE).stdout.fnmatch_lines(["*hardware was Z80, is *", "Rows: 2 not comparable."])
 
 
 def test_plain_benchmarks_are_gated_too(run):
@@ -258,7 +261,7 @@ def test_a_rename_is_seen_after_a_partial_run_or_with_files_named(run, baseline,
     pytester.makepyfile(test_kept="")
     (pytester.path / "test_it.py").rename(pytester.path / "test_moved.py")
     result = run(None, "test_moved.py", "test_kept.py", *GATE)
-    result.stdout.fnmatch_lines(["Cannot judge: 2 gone, 2 new."])
+    result.stdout.fnmatch_lines(["Rows: 2 gone, 2 new."])
 
 
 def test_a_slowdown_of_only_some_calls(run, baseline):

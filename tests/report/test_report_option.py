@@ -46,15 +46,35 @@ def test_it_is_written_when_the_gate_fails(timed):
     assert (result.ret, "| 1.00 ms | 3.00 ms | +200% |" in result.report) == (1, True)
 
 
-def test_a_damaged_earlier_run_does_not_cost_the_report(timed, pytester):
-    timed(1e-3, "--benchmark-save=base")
-    next(pytester.path.glob(".benchmarks/*/*.json")).write_text("{")
-    assert "Nothing was compared" in timed(1e-3).report
+def test_a_damaged_baseline_stops_the_run_and_damaged_history_does_not(timed, pytester):
+    for name in ("older", "base"):
+        timed(1e-3, f"--benchmark-save={name}")
+    older, base = sorted(pytester.path.glob(".benchmarks/*/*.json"))
+    older.write_text("{")
+    assert "2 same" in timed(1e-3).report
+    base.write_text("{")
+    timed(1e-3).stderr.fnmatch_lines(["ERROR: *base.json is cut short*"])
+
+
+def test_a_wrong_kernel_is_in_the_report_and_the_saved_run(bench, pytester):
+    body = """
+    @pytest.mark.parametrize("factor", [2, 3])
+    def test_it(kernbench, tensors, factor):
+        kernbench(lambda x: factor * x, tensors.normal(8), reference=double)
+    """
+    result = bench(body, "--kernbench-report=r.md")
+    ((test, why),) = result.run["kernbench"]["failures"].items()
+    assert (test, "8 of 8 elements" in why) == ("test_it.py::test_it[3-cpu]", True)
+    assert "failed, and has no time" in (pytester.path / "r.md").read_text()
 
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("--kernbench-report=r.pdf", "unknown extension"), ("--benchmark-disable", "nothing to show")],
+    [
+        ("--kernbench-report=r.pdf", "unknown extension"),
+        ("--benchmark-disable", "nothing to show"),
+        ("--benchmark-json=r.md", "two options would write"),
+    ],
 )
 def test_a_slip_is_reported_before_the_run(timed, option, message):
     result = timed(1e-3, option)

@@ -132,6 +132,13 @@ def test_history_never_joins_times_from_other_hardware(show):
     assert traces(page, "history")["cpu mine"]["x"] == [0, 2]
 
 
+def test_a_run_in_which_every_test_failed(show):
+    failed = run()
+    failed["kernbench"]["failures"] = {"test_<b>": "wrong"}
+    notes = show(failed).locator("#notes .bad")
+    assert notes.all_text_contents() == ["test_<b> failed, and has no time: wrong"]
+
+
 def test_names_stay_text(show):
     name = "</script><b>$x$&amp;%{y}"
     markup = "<img src=x onerror=alert(1)><a href='//example.invalid'>"

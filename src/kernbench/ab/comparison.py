@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
@@ -33,7 +34,8 @@ class Comparison:
                 break
             self._run_pair(plan, f"fresh processes {pair}")
         found = [verdict for row in self._rows.values() for verdict in row.verdicts()]
-        return Conclusion(baseline, found, self._policy, tuple(self._problems.values()))
+        problems = tuple(self._problems.values())
+        return Conclusion(baseline, found, self._policy, problems, paired=True)
 
     def _run_pair(self, plan: dict[str, list[str]] | None, title: str) -> None:
         """`plan` has the rows to time, by test. None is every row of either side."""
@@ -47,6 +49,8 @@ class Comparison:
                 for set_ in (set(c["tests"]) for c in collected)
             ]
             following = [dict(zip(q, [*q[1:], None], strict=False)) for q in queues]
+            if not sys.stderr.isatty():  # A log gets a line in place of the bar.
+                print(f"{title}: {len(tests):,} test(s)", file=sys.stderr, flush=True)
             for test in tqdm(tests, title, unit="test", leave=False, disable=None):
                 present = [
                     (w, n[test]) for w, n in zip(workers, following, strict=True) if test in n

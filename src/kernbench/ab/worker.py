@@ -117,6 +117,8 @@ def main(descriptor: str, folders: str, *arguments: str) -> int:
     end.set_inheritable(False)
     worker = Worker(Channel(end), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
+    # This module has imported the package before pytest could.
+    forced += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]
     return int(pytest.main([*arguments, *forced], plugins=[worker]))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from kernbench import files
 from kernbench.errors import UsageError, unknown
 from kernbench.plugin.options import PREFIX
 from kernbench.results.verdicts import Policy
@@ -72,7 +73,7 @@ def paths(config: pytest.Config, option: str) -> list[Path]:
     texts = [given] if isinstance(given, str) else given or []
     if "" in texts:
         raise UsageError(f"{PREFIX}{option} is empty; give it a path, or leave it out")
-    return [config.invocation_params.dir / Path(text).expanduser() for text in texts]
+    return [config.invocation_params.dir / files.typed(text) for text in texts]
 
 
 def _names(config: pytest.Config, option: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,19 +27,27 @@ class ReportOption:
             raise UsageError(f"{PREFIX}report has nothing to show under {reason}; leave one out")
         self._policy = choices.policy(config)
         # Now, before this run is among them.
-        self._earlier = _earlier_paths(config, bridge)
+        self._earlier = _read_earlier(_earlier_paths(config, bridge))
 
-    def write(self, gate: Conclusion | None) -> None:
-        current = Run.of(self._bridge.as_saved(), Path("this run"))
-        if not current.entries:
+    def write(self, gate: Conclusion | None, failures: dict[str, str]) -> None:
+        current = replace(Run.of(self._bridge.as_saved(), Path("this run")), failures=failures)
+        if not (current.entries or current.failures):
             raise UsageError(f"{PREFIX}report has nothing to show: no benchmark finished")
-        tests, runs = {entry.test for entry in current.entries}, []
-        for path in self._earlier:
-            # They only add history, so one that cannot be read must not cost the report.
-            with suppress(UsageError):
-                run = Run.read(path)
-                runs.append(replace(run, entries=[e for e in run.entries if e.test in tests]))
+        # Earlier runs give baselines and history, and no rows of their own.
+        runs = [replace(run, entries=[], failures={}) for run in self._earlier]
         report_files.write(survey.of([*runs, current], self._policy, gate), self.destinations)
+
+
+def _read_earlier(paths: list[Path]) -> list[Run]:
+    """A damaged baseline is an error. Runs before it only add history, and may be left out."""
+    runs: list[Run] = []
+    for path in reversed(paths):
+        try:
+            runs.insert(0, Run.read(path))
+        except UsageError:
+            if all(run.saved.failed_gate for run in runs):
+                raise
+    return runs
 
 
 def _earlier_paths(config: pytest.Config, bridge: Bridge) -> list[Path]:

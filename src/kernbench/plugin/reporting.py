@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import pytest
 from _pytest.terminal import TerminalReporter
 
-from kernbench.errors import KernbenchError
+from kernbench.errors import KernbenchError, UsageError
+from kernbench.plugin import choices
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
@@ -18,6 +21,7 @@ from kernbench.report.text import Line
 from kernbench.results.verdicts import CANNOT_JUDGE
 
 _REPORTING = pytest.StashKey["Reporting"]()
+_LONGEST_CAUSE = 300
 
 
 class Reporting:
@@ -30,6 +34,8 @@ class Reporting:
         wanted = config.getoption(PREFIX + "report") and not self._is_worker
         self._report = ReportOption(config, self.bridge) if wanted else None
         self._written: list[Path] = []
+        self._failures: dict[str, str] = {}
+        _require_distinct_outputs(config)
         if self.bridge.lacks_run_to_compare and not self._is_worker:
             raise pytest.UsageError(
                 "--benchmark-compare-fail has no run to compare with; "
@@ -47,6 +53,22 @@ class Reporting:
                 config.pluginmanager.register(plugin)
         return config.stash[_REPORTING]
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            message = crash.message if crash else report.longreprtext
+            self._failures[report.nodeid] = message.strip().partition("\n")[0][:_LONGEST_CAUSE]
+
+    @pytest.hookimpl(optionalhook=True, trylast=True)
+    def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
+        """Without this, a run that lost rows to a wrong kernel would look clean."""
+        if failures := self._failed_without_a_time():
+            self.bridge.mark_run(output_json, {"failures": failures}, ())
+
+    def _failed_without_a_time(self) -> dict[str, str]:
+        timed = {row.test for row in self.bridge.comparable_rows()} if self._failures else ()
+        return {test: why for test, why in self._failures.items() if test not in timed}
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._is_worker:
             return
@@ -61,7 +83,7 @@ class Reporting:
                 status = status or CANNOT_JUDGE
         ran = session.exitstatus != pytest.ExitCode.USAGE_ERROR
         if self._report and ran and not self._config.option.collectonly:
-            if self._attempt(self._report.write, conclusion):
+            if self._attempt(self._report.write, conclusion, self._failed_without_a_time()):
                 self._written = self._report.destinations
             else:
                 status = status or CANNOT_JUDGE
@@ -92,3 +114,12 @@ class Reporting:
             terminalreporter.write_line(text, **dict.fromkeys(style, True))
         if rows and not bridge.wants_own_table:
             bridge.withdraw_from_table(terminalreporter)
+
+
+def _require_distinct_outputs(config: pytest.Config) -> None:
+    run = config.getoption("benchmark_json")
+    kinds = [choices.paths(config, "report"), choices.paths(config, "verdicts")]
+    kinds.append([Path(run)] if isinstance(run, str | Path) else [])
+    for first, second in combinations(({path.resolve() for path in kind} for kind in kinds), 2):
+        for path in first & second:
+            raise UsageError(f"two options would write {path}; give each a file of its own")

@@ -27,6 +27,8 @@ class Entry:
     kernel: str
     case: str
     implementation: str
+    contender: str
+    """The implementation alone, without the call's name or the cache mode."""
     params: dict[str, Any]
     time: float
     wall: float
@@ -87,7 +89,12 @@ def _ours(row: Json, saved: SavedRow, record: Json, peers: Sequence[Json]) -> En
     params = {k: v for k, v in plain(row.get("params") or {}).items() if v not in named}
     reading = saved.readings[saved.clock]
     in_race = saved.name.endswith(f"[{record['implementation']}]") and saved.name != saved.test
-    work = [record["kernel"], record["device"], params, record["name"] if in_race else None]
+    over_numpy = _figure(speedup.over_numpy(record, peers))
+    # Calls that differ in name do other work, unless one of them is called "numpy".
+    raced_by_name = not in_race and record["name"] is not None and over_numpy is not None
+    call = None if raced_by_name else record["name"]
+    work = [_case(record)[0], record["kernel"], record["device"], params, call]
+    method = reading.method | {"timer": saved.clock}
     on_device = saved.readings.get("device")
     return Entry(
         name=saved.name,
@@ -95,19 +102,20 @@ def _ours(row: Json, saved: SavedRow, record: Json, peers: Sequence[Json]) -> En
         kernel=str(record["kernel"]),
         case=str(record["case"]),
         implementation=speedup.label(record),
+        contender=str(record["name"] if raced_by_name else record["implementation"]),
         params=params,
         time=reading.seconds,
         wall=saved.readings["wall"].seconds,
         spread=_figure(record["spread"]) or 0.0,
-        samples={clock: _rounded(taken) for clock, taken in record["samples"].items()},
+        samples={clock: _samples(taken) for clock, taken in record["samples"].items()},
         timer=str(record["timer"]),
-        rivals=json.dumps([*work, saved.clock, reading.method], sort_keys=True),
+        rivals=json.dumps([*work, method], sort_keys=True),
         device=str(record["device"]),
         clock=saved.clock,
         environment=str(record["environment"]),
         is_target=record["target"] is not None,
         device_time=on_device.seconds if on_device else None,
-        speedup=_figure(speedup.over_numpy(record, peers)),
+        speedup=over_numpy,
         error=saved.error,
         p99=_figure(record["p99"]),
         bytes=_figure(record["bytes"]),
@@ -134,7 +142,7 @@ def _plain(row: Json, saved: SavedRow) -> Entry:
         params = {"param": int(bracketed) if re.fullmatch(r"[0-9]{1,15}", bracketed) else bracketed}
     label, group, reading = function, row.get("group"), saved.readings["wall"]
     if group:
-        sizes = {key: value for key, value in params.items() if type(value) in (int, float)}
+        sizes = {key: value for key, value in params.items() if _is_size(value)}
         label = " ".join([function, *(str(v) for key, v in params.items() if key not in sizes)])
         params = sizes
     kernel = str(group or function)
@@ -145,11 +153,12 @@ def _plain(row: Json, saved: SavedRow) -> Entry:
         kernel=kernel,
         case=f"{kernel}[{axes}]" if axes else kernel,
         implementation=label,
+        contender=label,
         params=params,
         time=reading.seconds,
         wall=reading.seconds,
         spread=abs(row["stats"].get("iqr") or 0) / 2 / reading.seconds,
-        samples={"wall": _rounded(records.thinned(row["stats"].get("data") or []))},
+        samples={"wall": _samples(row["stats"].get("data") or [])},
         timer=reading.method["timer"],
         rivals=json.dumps([group or saved.name, params, reading.method], sort_keys=True),
     )
@@ -161,5 +170,10 @@ def _figure(value: Any) -> float | None:
     return None if value is None else float(value)
 
 
-def _rounded(samples: Sequence[float]) -> list[float]:
-    return [float(f"{sample:.5g}") for sample in samples]
+def _is_size(value: Any) -> bool:
+    return all(map(_is_size, value)) if isinstance(value, list) else type(value) in (int, float)
+
+
+def _samples(saved: Sequence[Any]) -> list[float]:
+    """Files that people have shortened hold words among their samples."""
+    return records.thinned([s for s in saved if type(s) in (int, float) and 0 <= s < math.inf])

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kernbench import files
-from kernbench.errors import UsageError, unknown
+from kernbench.errors import UsageError
 from kernbench.report import sheets, web_page
 from kernbench.report.survey import Survey
 
@@ -20,14 +20,10 @@ _FORMATS: dict[str, Callable[[Survey], str]] = {
 
 
 def check_destinations(paths: Iterable[Path]) -> None:
-    """To be called before measuring, so that a slip costs nothing."""
     for path in paths:
-        render = _FORMATS.get(path.suffix.lower())
-        if render is None:
-            raise UsageError(f"{path}: {unknown('extension', path.suffix, _FORMATS)}")
-        if render is web_page.render and find_spec("plotly") is None:
+        files.require_destination(path, _FORMATS)
+        if _FORMATS[path.suffix.lower()] is web_page.render and find_spec("plotly") is None:
             raise UsageError(f"{path} needs Plotly for its charts; pip install plotly")
-        files.require_place_for(path)
 
 
 def write(survey: Survey, paths: Iterable[Path]) -> None:

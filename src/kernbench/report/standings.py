@@ -37,14 +37,14 @@ def of(entries: Iterable[Entry]) -> list[Standing]:
             cases.setdefault(entry.rivals, []).append(entry)
     standings = []
     for cases in by_kernel.values():
-        races = [race for race in cases.values() if len({e.implementation for e in race}) > 1]
+        races = [race for race in cases.values() if len({e.contender for e in race}) > 1]
         if races:
             standings.append(_standing([sorted(race, key=lambda e: e.time) for race in races]))
     return sorted(standings, key=lambda standing: (standing.kernel, standing.device))
 
 
 def _standing(races: list[list[Entry]]) -> Standing:
-    wins = Counter(race[0].implementation for race in races)
+    wins = Counter(race[0].contender for race in races)
     most = max(wins.values())
     leaders = (_if_winner(name, most, races) for name, count in wins.items() if count == most)
     return max(leaders, key=lambda standing: standing.lead)
@@ -52,9 +52,9 @@ def _standing(races: list[list[Entry]]) -> Standing:
 
 def _if_winner(name: str, wins: int, races: list[list[Entry]]) -> Standing:
     pairs = [
-        (own, next(entry for entry in race if entry.implementation != name))
+        (own, next(entry for entry in race if entry.contender != name))
         for race in races
-        if (own := next((entry for entry in race if entry.implementation == name), None))
+        if (own := next((entry for entry in race if entry.contender == name), None))
     ]
     speedups = [own.speedup for own, _ in pairs if own.speedup]
     longest = max((own for own, _ in pairs), key=lambda own: own.time)
@@ -64,7 +64,7 @@ def _if_winner(name: str, wins: int, races: list[list[Entry]]) -> Standing:
         winner=name,
         wins=wins,
         cases=len(races),
-        runner_up=Counter(rival.implementation for _, rival in pairs).most_common(1)[0][0],
+        runner_up=Counter(rival.contender for _, rival in pairs).most_common(1)[0][0],
         lead=geometric_mean(rival.time / own.time for own, rival in pairs),
         speedup=geometric_mean(speedups) if speedups else None,
         row=longest.name,

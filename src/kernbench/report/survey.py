@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from kernbench.errors import UsageError
-from kernbench.report import entries, standings
+from kernbench.report import entries, standings, verdict_views
 from kernbench.report.entries import PLAIN_ENVIRONMENT, Entry
 from kernbench.report.standings import Standing
 from kernbench.results import judge, noise, saved_run
@@ -17,6 +20,7 @@ from kernbench.results.storage import Baseline
 from kernbench.results.strict_json import plain
 from kernbench.results.verdicts import NEW, SLOWER, Conclusion, Policy, Verdict
 
+_MOST_FAILURES = 20
 _OUT_OF_ORDER = (
     "The runs are taken in the order given, oldest first, which is not the order of their dates."
 )
@@ -30,21 +34,26 @@ class Run:
     saved: SavedRun = field(repr=False)
     entries: list[Entry] = field(repr=False)
     environments: dict[str, dict[str, str]] = field(repr=False)
+    failures: dict[str, str] = field(repr=False)
+    """Why each test that failed without a time did."""
 
     @classmethod
-    def read(cls, path: Path) -> Run:
-        return cls.of(saved_run.load(path, with_samples=True), path)
+    def read(cls, path: Path, label: str | None = None) -> Run:
+        run = cls.of(saved_run.load(path, with_samples=True), path)
+        return replace(run, label=label or run.label)
 
     @classmethod
     def of(cls, content: dict[str, Any], path: Path) -> Run:
         saved = saved_run.from_content(content, path)
         with saved_run.blaming(path):
             listed = list(entries.of_run(content["benchmarks"], saved.rows))
-            ours = (content.get("kernbench") or {}).get("environments") or {}
-            found = {**ours, PLAIN_ENVIRONMENT: _machine(content.get("machine_info") or {})}
+            ours, machine = content.get("kernbench") or {}, content.get("machine_info") or {}
+            found = {**(ours.get("environments") or {}), PLAIN_ENVIRONMENT: _machine(machine)}
+            failures = {str(test): str(why) for test, why in ours.get("failures", {}).items()}
             described = {key: _flattened(facts) for key, facts in found.items()}
             commit = _commit(content.get("commit_info") or {})
-        return cls(path.name, str(content.get("datetime") or ""), commit, saved, listed, described)
+        date = str(content.get("datetime") or "")
+        return cls(path.name, date, commit, saved, listed, described, failures)
 
 
 @dataclass(frozen=True)
@@ -54,13 +63,14 @@ class Survey:
     conclusion: Conclusion
     """Without the rows that there was nothing to say about."""
     standings: list[Standing]
+    failures: list[str]
     notes: list[str]
 
     @property
     def headline(self) -> str:
         counts = self.conclusion.counts
         if not counts:
-            return "Nothing was compared: no row is in an earlier run."
+            return "Nothing was compared: no row has a baseline in an earlier run."
         counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
         against = f"Against {self.conclusion.baseline}" if self.conclusion.baseline else "Rows"
         return f"{against}: {counted}."
@@ -76,20 +86,44 @@ class Survey:
 
 def of(runs: Sequence[Run], policy: Policy, gate: Conclusion | None = None) -> Survey:
     """Each test is shown as the last of `runs` that has it, and judged by the runs before that."""
-    latest = {entry.test: index for index, run in enumerate(runs) for entry in run.entries}
+    if not (runs[-1].entries or runs[-1].failures):
+        raise UsageError(f"{runs[-1].label} has no rows to report; give a run that has some")
+    latest = {
+        test: index
+        for index, run in enumerate(runs)
+        for test in (*(entry.test for entry in run.entries), *run.failures)
+    }
     shown: list[Entry] = []
+    failures: list[str] = []
     for index, run in enumerate(runs):
         for entry in run.entries:
             if latest[entry.test] == index:
                 entry.run, entry.history = index, _history(entry, runs[: index + 1])
                 shown.append(entry)
-    if not shown:
-        raise UsageError(f"{runs[-1].label} has no rows to report; give a run that has some")
-    dates = [run.date for run in runs if run.date]
-    notes = [] if dates == sorted(dates) else [_OUT_OF_ORDER]
+        failures += (
+            f"{test} failed, and has no time: {why}"
+            for test, why in run.failures.items()
+            if latest[test] == index
+        )
+    if len(failures) > _MOST_FAILURES:
+        failures[_MOST_FAILURES:] = [f"{len(failures) - _MOST_FAILURES:,} more tests failed."]
+    conclusion = gate or _judged(shown, runs, policy)
+    notes = [*_caveats(runs), *verdict_views.resolution(conclusion)]
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]
-    return Survey(runs, shown, gate or _judged(shown, runs, policy), standings.of(shown), notes)
+    return Survey(runs, shown, conclusion, standings.of(shown), failures, notes)
+
+
+def _caveats(runs: Sequence[Run]) -> Iterator[str]:
+    dates = []
+    for run in runs:
+        with suppress(ValueError):
+            date = datetime.fromisoformat(run.date)
+            dates.append(date if date.tzinfo else date.replace(tzinfo=UTC))
+    if dates != sorted(dates):
+        yield _OUT_OF_ORDER
+    if failed := [run.label for run in runs[:-1] if run.saved.failed_gate]:
+        yield f"Runs that failed the gate are no baseline: {', '.join(failed)}."
 
 
 def _history(entry: Entry, runs: Sequence[Run]) -> list[tuple[int, float]]:
@@ -100,27 +134,32 @@ def _history(entry: Entry, runs: Sequence[Run]) -> list[tuple[int, float]]:
 
 
 def _judged(shown: list[Entry], runs: Sequence[Run], policy: Policy) -> Conclusion:
-    baselines = {index: _baseline(runs[:index]) for index in {entry.run for entry in shown}}
     verdicts: list[Verdict] = []
-    sources: dict[str, None] = {}
-    for entry in shown:
-        baseline = baselines[entry.run]
-        found = judge.row(runs[entry.run].saved.rows[entry.name], baseline, policy)
-        if entry.failed_gate and all(verdict.verdict != SLOWER for verdict in found):
-            note = "it failed the gate when it ran"
-            found = [Verdict(entry.name, SLOWER, entry.clock, new=entry.time, note=note)]
-        elif old := baseline.row(entry.name):
-            sources[old.source] = None
-        verdicts += found
-    if not sources:
-        verdicts = [verdict for verdict in verdicts if verdict.verdict != NEW]
-    return Conclusion(", ".join(sources), verdicts, policy)
+    labels: dict[str, None] = {}
+    for index, group in groupby(shown, lambda entry: entry.run):
+        baseline, sources = _baseline(runs[:index])
+        listed = list(group)
+        used = dict.fromkeys(sources[entry.name] for entry in listed if entry.name in sources)
+        labels |= used
+        for entry in listed:
+            found = judge.row(runs[index].saved.rows[entry.name], baseline, policy)
+            if entry.failed_gate and all(verdict.verdict != SLOWER for verdict in found):
+                note = "it failed the gate when it ran"
+                found = [Verdict(entry.name, SLOWER, entry.clock, new=entry.time, note=note)]
+            # A row is new only beside others that are not.
+            verdicts += [verdict for verdict in found if used or verdict.verdict != NEW]
+    return Conclusion(", ".join(labels), verdicts, policy)
 
 
-def _baseline(earlier: Sequence[Run]) -> Baseline:
-    passed = [run.saved.rows for run in earlier if not run.saved.failed_gate]
-    rows = {name: row for run in passed for name, row in run.items()}
-    return Baseline("", rows, noise.drift(passed[::-1]), {})
+def _baseline(earlier: Sequence[Run]) -> tuple[Baseline, dict[str, str]]:
+    """As the gate would choose it, and the label of each row's run."""
+    passed = [run for run in earlier if not run.saved.failed_gate]
+    chosen: dict[str, Run] = {}
+    for run in passed:
+        chosen |= {n: run for n in run.saved.rows if n not in run.saved.kept or n not in chosen}
+    rows = {name: run.saved.rows[name] for name, run in chosen.items()}
+    drift = noise.drift([run.saved.rows for run in reversed(passed)])
+    return Baseline("", rows, drift, {}), {name: run.label for name, run in chosen.items()}
 
 
 def _machine(info: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from kernbench import files, units
-from kernbench.errors import UsageError, unknown
+from kernbench.errors import UsageError
 from kernbench.report import text
 from kernbench.report.text import WIDTH, Line
 from kernbench.results import verdicts
@@ -83,14 +83,8 @@ FORMATS: dict[str, Callable[[Conclusion], str]] = {
 
 
 def check_destinations(paths: Iterable[Path]) -> None:
-    """To be called before measuring, so that a slip costs nothing."""
     for path in paths:
-        if path.suffix.lower() not in FORMATS:
-            raise UsageError(f"{path}: {unknown('extension', path.suffix, FORMATS)}")
-        files.require_place_for(path)
-        # Verdicts and saved runs both end in .json.
-        if path.is_file() and '"machine_info"' in files.opening(path):
-            raise UsageError(f"{path} is a saved run; write the verdicts to another file")
+        files.require_destination(path, FORMATS)
 
 
 def publish(conclusion: Conclusion, paths: Iterable[Path]) -> None:
@@ -123,19 +117,32 @@ def _worth_listing(conclusion: Conclusion) -> list[Verdict]:
     return [verdict for verdict in listed if verdict.verdict != verdicts.SAME or verdict.note]
 
 
-def _summary(conclusion: Conclusion) -> Iterator[str]:
-    counts = conclusion.counts
-    counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
-    yield f"{_STATUS[conclusion.status].capitalize()}: {counted or 'no rows'}."
-    yield from (f"Cannot judge: {obstacle}." for obstacle in conclusion.obstacles)
+def resolution(conclusion: Conclusion) -> Iterator[str]:
+    """What size of change the data could show, and how to see a smaller one."""
     for clock in ("device", "wall"):
         seen = [v.resolution for v in conclusion.verdicts if v.resolution and v.clock == clock]
         if seen:
             yield f"These data resolve changes in {clock} time of about {median(seen):.1%} or more."
-    if verdicts.UNSURE in counts:
-        yield "Warning: unsure rows moved by more than their threshold, but within the noise."
-    if verdicts.FASTER in counts and not conclusion.status:
-        yield "Some rows are faster: save a new baseline to hold on to that."
+    if verdicts.UNSURE in conclusion.counts:
+        finer = "" if conclusion.paired else " kernbench ab resolves far smaller changes."
+        yield f"Warning: unsure rows may have changed, but the noise is too large to tell.{finer}"
+
+
+def _summary(conclusion: Conclusion) -> Iterator[str]:
+    counts = conclusion.counts
+    counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "none"
+    obstacles = [f"Cannot judge: {obstacle}." for obstacle in conclusion.obstacles]
+    if conclusion.status == verdicts.CANNOT_JUDGE:
+        yield from (*obstacles, f"Rows: {counted}.")
+    else:
+        yield from (f"{_STATUS[conclusion.status].capitalize()}: {counted}.", *obstacles)
+    yield from resolution(conclusion)
+    if conclusion.paired:
+        yield "A change is the ratio of paired turns, so it need not match the two medians."
+    elif verdicts.FASTER in counts and not conclusion.status:
+        doubted = any(v.verdict == verdicts.UNSURE and v.rise > 0 for v in conclusion.verdicts)
+        when = "but first look into the unsure slowdowns" if doubted else "to hold on to that"
+        yield f"Some rows are faster: save a new baseline, {when}."
 
 
 def _cells(verdict: Verdict) -> tuple[str, ...]:

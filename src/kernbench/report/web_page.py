@@ -37,12 +37,14 @@ def _data(survey: Survey) -> dict[str, Any]:
         "verdicts": [vars(verdict) for verdict in survey.conclusion.by_severity],
         "standings": [vars(standing) for standing in survey.standings],
         "environments": survey.environments,
+        "failures": survey.failures,
         "notes": survey.notes,
     }
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    return {key: value for key, value in vars(entry).items() if key not in ("rivals", "test")}
+    unused = ("rivals", "contender", "test", "timer")
+    return {key: value for key, value in vars(entry).items() if key not in unused}
 
 
 def _packed(data: dict[str, Any]) -> str:

@@ -17,6 +17,7 @@ from kernbench.results.record import FORMAT, KEPT_SAMPLES
 LARGEST_FILE = 256 * 10**6
 PROCESSOR_KEY = "kernbench_processor"
 STATS = ("median", "min", "max", "mean", "iqr", "rounds")
+_HOW_TO_SAVE = "give a file from --benchmark-save or --benchmark-json"
 
 
 @dataclass(frozen=True)
@@ -163,9 +164,9 @@ def _parse(path: Path, hook: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
     try:
         content = json.loads(text, object_hook=hook)
     except json.JSONDecodeError as error:
-        cut = (
-            text.lstrip()[:1] == "{" and "}" not in text[error.pos :] and error.msg != "Extra data"
-        )
+        if text.lstrip()[0] != "{":
+            raise UsageError(f"{path} is not JSON; {_HOW_TO_SAVE}") from None
+        cut = "}" not in text[error.pos :] and error.msg != "Extra data"
         cause = "is cut short" if cut else "is not valid JSON"
         raise UsageError(
             f"{path} {cause} (line {error.lineno}: {error.msg}); save that run again"
@@ -178,10 +179,7 @@ def _parse(path: Path, hook: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
             "compare such files with its compare.py"
         )
     if not isinstance(content, dict) or not isinstance(content.get("benchmarks"), list):
-        raise UsageError(
-            f"{path} is not a saved run: it has no list of benchmarks; "
-            "make one with --benchmark-save or --benchmark-json"
-        )
+        raise UsageError(f"{path} is not a saved run: it has no list of benchmarks; {_HOW_TO_SAVE}")
     return content
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from kernbench import files
 from kernbench.errors import UsageError
 from kernbench.results import noise, saved_run
 from kernbench.results.noise import Drift
@@ -32,18 +34,18 @@ class Baseline:
 
 def find(wanted: str, folders: list[Path]) -> Path:
     """A path, or the number or name of a run saved in one of `folders`."""
-    path = Path(wanted).expanduser()
-    if path.exists() and not path.is_dir():
+    path = files.typed(wanted)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - pathlib raises for a long name
         return path
-    matches = [run for folder in folders for run in _numbered(folder) if _is_called(run, wanted)]
+    saved = [run for folder in folders for run in _numbered(folder)]
+    matches = [run for run in saved if _is_called(run, wanted)]
     if len(matches) > 1:
         listed = ", ".join(f"{run.parent.name}/{run.name}" for run in matches[:3])
         raise UsageError(f"{wanted!r} matches {len(matches)} saved runs ({listed}); give a path")
     if not matches:
-        raise UsageError(
-            f"{wanted!r} is neither a file nor a run saved in {folders[0]}; "
-            "save one with --benchmark-save=NAME"
-        )
+        latest = ", ".join(run.stem for run in saved[-3:])
+        fix = f"the latest are {latest}" if saved else "save one with --benchmark-save=NAME"
+        raise UsageError(f"{wanted!r} is neither a file nor a run saved in {folders[0]}; {fix}")
     return matches[0]
 
 

@@ -24,6 +24,8 @@ class Policy:
     threshold: float = 0.03
     """For rows that have none of their own."""
     allowed: frozenset[str] = frozenset()
+    prefix: str = "--"
+    """Of the options that set it, for messages."""
 
     @classmethod
     def parse(cls, threshold: str | None, allow: Iterable[str] | None, prefix: str) -> Policy:
@@ -31,8 +33,8 @@ class Policy:
         for word in allowed.difference(ALLOWANCES):
             raise UsageError(unknown(f"{prefix}allow", word, ALLOWANCES))
         if threshold is None:
-            return cls(allowed=allowed)
-        return cls(units.parse_fraction(threshold, f"{prefix}threshold"), allowed)
+            return cls(allowed=allowed, prefix=prefix)
+        return cls(units.parse_fraction(threshold, f"{prefix}threshold"), allowed, prefix)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Verdict:
     old_error: float | None = None
     new_error: float | None = None
     note: str = ""
+
+    @property
+    def rise(self) -> float:
+        return self.change or 0.0
 
     def measured(self, log_ratio: float, noise: float, threshold: float) -> Verdict:
         """Slower or faster needs both the threshold and a gap beyond the noise."""
@@ -103,6 +109,8 @@ class Conclusion:
     policy: Policy
     problems: tuple[str, ...] = ()
     """Further reasons why no judgement is possible."""
+    paired: bool = False
+    """Whether the two sides were timed in turns."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -113,17 +121,22 @@ class Conclusion:
 
     @property
     def by_severity(self) -> list[Verdict]:
-        return sorted(self.verdicts, key=lambda verdict: BY_SEVERITY.index(verdict.verdict))
+        """Within slower and unsure, the largest slowdown comes first."""
+        return sorted(
+            self.verdicts,
+            key=lambda v: (BY_SEVERITY.index(v.verdict), -v.rise * (v.verdict in (SLOWER, UNSURE))),
+        )
 
     @property
     def obstacles(self) -> list[str]:
         counts, found = self.counts, list(self.problems)
+        fix = f"{'' if self.paired else 'save a new baseline, or '}pass {self.policy.prefix}allow"
         if NOT_COMPARABLE in counts:
-            found.append("some rows are not comparable (save a new baseline, or allow 'mismatch')")
+            found.append(f"some rows are not comparable ({fix}=mismatch)")
         elif all(verdict.change is None for verdict in self.verdicts) and not found:
             found.append("nothing was compared")
         if GONE in counts and "gone" not in self.policy.allowed:
-            found.append("some rows are gone (save a new baseline, or allow 'gone')")
+            found.append(f"some rows are gone ({fix}=gone)")
         return found
 
     @property

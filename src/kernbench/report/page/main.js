@@ -30,6 +30,7 @@ const ROW_COLUMNS = [
   column("time", "time", { text: seconds }),
   column("±", "spread", { text: (spread) => `${(100 * spread).toFixed(1)}%` }),
   { title: "wall", value: (row) => (row.clock === "device" ? row.wall : null), text: seconds },
+  column("wall p99", "p99", { text: seconds }),
   column("vs numpy", "speedup", { text: ratio }),
   { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
   { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },
@@ -75,7 +76,8 @@ class Page {
       rows: new Table("rows", ROW_COLUMNS, { page: 50, empty: "No row matches the filter.", choose, rowOf: (row) => row }),
     };
     byId("headline").className = TONES[this.data.verdicts[0]?.verdict] ?? "";
-    byId("notes").append(...this.data.notes.map((note) => element("p", { className: "doubt" }, note)));
+    const say = (className) => (text) => element("p", { className }, text);
+    byId("notes").append(...this.data.failures.map(say("bad")), ...this.data.notes.map(say("doubt")));
   }
 
   addFilters() {
