@@ -32,24 +32,19 @@ def at_most(x: Lanes, high: Lanes) -> Lanes:
 
 
 @inline
-def _reduce(x: Lanes) -> tuple[Lanes, Lanes]:
-    """2^n and q, where exp(x) = 2^n (1 + q).
+def exp_below_overflow(x: Lanes) -> Lanes:
+    """As 2^n exp(r). Results below the smallest normal number become 0.
 
     Rounding n down makes 2^n overflow and underflow exactly where the result does.
     """
+    x = at_least(x, _LOWEST)
     n = floor(x * _LOG2_E)
     r = x - n * _LN2_HIGH - n * _LN2_LOW
     # A minimax fit of expm1(r) / r from 0 to ln 2. Latency sets the speed, so terms go in pairs.
     r2 = r * r
     tail = (0.166647397 + r * 0.0417959465) + r2 * (0.00796088795 + r * 0.0018613222)
-    return low_bits_to_exponent(n + _EXPONENT_BIAS), r * ((1.0 + r * 0.50000092) + r2 * tail)
-
-
-@inline
-def exp_below_overflow(x: Lanes) -> Lanes:
-    """Results below the smallest normal number become 0."""
-    power, q = _reduce(at_least(x, _LOWEST))
-    return power * (1.0 + q)
+    power = low_bits_to_exponent(n + _EXPONENT_BIAS)
+    return power * (1.0 + r * ((1.0 + r * 0.50000092) + r2 * tail))
 
 
 @inline
