@@ -1,22 +1,12 @@
 """The contract that ships with the plugin, on every device that this machine has."""
 
 import pytest
+from added_device import SLATE
 
 from kernbench.devices import accelerator
 from kernbench.devices.registry import Registry
 
 CONTRACT = "--pyargs", "kernbench.plugin.device_contract"
-SLATE = """
-import kernbench as kb
-
-class Slate(kb.Device):
-    name, framework, location = "slate", "numpy", "cpu"
-    def synchronize(self):
-        pass
-
-def pytest_kernbench_devices():
-    return [Slate()]
-"""
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda", *accelerator.NAMES])

@@ -1,6 +1,7 @@
 """Devices, cases and the options that choose them."""
 
 import pytest
+from added_device import SLATE
 
 from kernbench.devices.registry import Registry
 
@@ -28,17 +29,6 @@ def test_grad(case):
 
 def test_other():
     pass
-"""
-ADDED_DEVICE = """
-import kernbench as kb
-
-class Slate(kb.Device):
-    name, framework, location = "slate", "numpy", "cpu"
-    def synchronize(self):
-        pass
-
-def pytest_kernbench_devices():
-    return [Slate()]
 """
 
 
@@ -136,7 +126,7 @@ def test_the_header_and_the_skip_say_why_cuda_is_not_used(bench):
 
 
 def test_a_hook_adds_a_device(bench, pytester):
-    pytester.makeconftest(ADDED_DEVICE)
+    pytester.makeconftest(SLATE)
     body = """
     def test_all(kernbench, tensors):
         kernbench(double, tensors.normal(3), reference=double)
@@ -152,7 +142,7 @@ def test_a_hook_adds_a_device(bench, pytester):
 
 def test_a_broken_device_fails_one_test_and_skips_its_others(bench, pytester):
     faulty = "    broken = None\n    def fault(self): return self.broken\n    def sync"
-    pytester.makeconftest(ADDED_DEVICE.replace("    def sync", faulty))
+    pytester.makeconftest(SLATE.replace("    def sync", faulty))
     body = """
     @pytest.mark.parametrize("n", range(3))
     def test_it(kernbench, device, n):

@@ -101,10 +101,8 @@ def _lean(error: Host, meant: Host) -> str | None:
 
 
 def _describe_run(hit: Host) -> str | None:
-    """'the last 3', 'the first 8' or 'every 4th', for a mask with both True and False in it."""
+    """'the last 3', 'the first 8' or 'every 4th', for a mask with some True in it."""
     count = int(np.count_nonzero(hit))
-    if count == hit.size:
-        return None
     first, last = int(hit.argmax()), hit.size - 1 - int(hit[::-1].argmax())
     if count >= _NEARLY_ALL * (last - first + 1):
         if last - first + 1 == hit.size:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator
+from collections.abc import Generator, KeysView
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -24,7 +24,10 @@ _BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
 
 
 class Gate:
-    def __init__(self, config: pytest.Config, bridge: Bridge, policy: Policy) -> None:
+    def __init__(
+        self, config: pytest.Config, bridge: Bridge, policy: Policy, failed: KeysView[str]
+    ) -> None:
+        """`failed` is a live view of the tests that have failed."""
         self._config, self._bridge, self._policy = config, bridge, policy
         self.destinations = choices.paths(config, "verdicts")
         if hasattr(config, "workerinput"):
@@ -34,15 +37,18 @@ class Gate:
             self._baseline = _load(config, bridge)
         self._expected = list(self._baseline.rows)
         self._deselected: set[str] = set()
-        self._failed: set[str] = set()
+        self._failed = failed
+        self._rows: dict[str, SavedRow] = {}
         self._started = False
         self._conclusion: Conclusion | None = None
 
     @classmethod
-    def from_options(cls, config: pytest.Config, bridge: Bridge) -> Gate | None:
+    def from_options(
+        cls, config: pytest.Config, bridge: Bridge, failed: KeysView[str]
+    ) -> Gate | None:
         policy = choices.policy(config)
         if config.getoption(PREFIX + "gate"):
-            return cls(config, bridge, policy)
+            return cls(config, bridge, policy, failed)
         if config.getoption(PREFIX + "verdicts"):
             raise UsageError(f"{PREFIX}verdicts has nothing to write; add {PREFIX}gate")
         return None
@@ -53,7 +59,7 @@ class Gate:
     def conclusion(self) -> Conclusion | None:
         """None if the run ended before its tests."""
         if self._conclusion is None and self._started:
-            rows = {row.name: row for row in self._bridge.comparable_rows()}
+            rows = self._rows = {row.name: row for row in self._bridge.comparable_rows()}
             baseline = self._baseline
             # A test that failed has said why; its rows need not be called gone as well.
             expected = [n for n in self._expected if baseline.rows[n].test not in self._failed]
@@ -76,10 +82,6 @@ class Gate:
     def pytest_runtestloop(self) -> None:
         self._started = not self._config.option.collectonly
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed:
-            self._failed.add(report.nodeid)
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, exitstatus: int) -> Generator[None, None, None]:
         if exitstatus == pytest.ExitCode.USAGE_ERROR:
@@ -95,10 +97,8 @@ class Gate:
             return
         judged = {verdict.name for verdict in conclusion.verdicts}
         unsure = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == UNSURE}
-        rows, before = self._bridge.comparable_rows(), self._baseline.rows
-        unsure -= {
-            r.name for r in rows if r.name in before and noise.baseline_ran_slow(before[r.name], r)
-        }
+        old, new = self._baseline.rows, self._rows
+        unsure -= {n for n in unsure & old.keys() if noise.baseline_ran_slow(old[n], new[n])}
         # If these moved on with the run, steps within the noise could add up unseen.
         kept = {
             n: r.source for n, r in self._baseline.rows.items() if n in unsure or n not in judged

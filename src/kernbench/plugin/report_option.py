@@ -33,9 +33,8 @@ class ReportOption:
         current = replace(Run.of(self._bridge.as_saved(), Path("this run")), failures=failures)
         if not (current.entries or current.failures):
             raise UsageError(f"{PREFIX}report has nothing to show: no benchmark finished")
-        # Earlier runs give baselines and history, and no rows of their own.
-        runs = [replace(run, entries=[], failures={}) for run in self._earlier]
-        report_files.write(survey.of([*runs, current], self._policy, gate), self.destinations)
+        found = survey.of([*self._earlier, current], self._policy, gate)
+        report_files.write(found, self.destinations)
 
 
 def _read_earlier(paths: list[Path]) -> list[Run]:
@@ -43,7 +42,8 @@ def _read_earlier(paths: list[Path]) -> list[Run]:
     runs: list[Run] = []
     for path in reversed(paths):
         try:
-            runs.insert(0, Run.read(path))
+            # Earlier runs give baselines and history, and no rows of their own.
+            runs.insert(0, replace(Run.read(path), entries=[], failures={}))
         except UsageError:
             if all(run.saved.failed_gate for run in runs):
                 raise

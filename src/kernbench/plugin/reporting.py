@@ -28,13 +28,13 @@ class Reporting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self.bridge = Bridge(config)
-        self.gate = Gate.from_options(config, self.bridge)
+        self._failures: dict[str, str] = {}
+        self.gate = Gate.from_options(config, self.bridge, self._failures.keys())
         self._is_worker = hasattr(config, "workerinput")
         self._complaints: list[str] = []
         wanted = config.getoption(PREFIX + "report") and not self._is_worker
         self._report = ReportOption(config, self.bridge) if wanted else None
         self._written: list[Path] = []
-        self._failures: dict[str, str] = {}
         _require_distinct_outputs(config)
         if self.bridge.lacks_run_to_compare and not self._is_worker:
             raise pytest.UsageError(

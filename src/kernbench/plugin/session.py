@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,6 @@ class Session:
         self.registry = Registry(listed, self.seat.number if self.seat else 0)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults()
-        self.speedometer = Speedometer()
         self.stand_in: StandIn | None = None
         """Takes the place of the performance phase, in a worker of `kernbench ab`."""
         self._require_timer()
@@ -68,6 +68,10 @@ class Session:
         for plugin in (session, session.selection, session.faults):
             config.pluginmanager.register(plugin)
         return session
+
+    @cached_property
+    def speedometer(self) -> Speedometer:
+        return Speedometer()
 
     @property
     def bridge(self) -> Bridge:

@@ -24,7 +24,7 @@ def markdown(survey: Survey) -> str:
 
 def csv(survey: Survey) -> str:
     """Times are seconds; `spread` and `change` are fractions."""
-    worst = {verdict.name: verdict for verdict in reversed(survey.conclusion.by_severity)}
+    worst = survey.conclusion.worst
 
     def cells(entry: Entry) -> list[object]:
         verdict, run = worst.get(entry.name), survey.runs[entry.run]

@@ -68,10 +68,9 @@ class Survey:
 
     @property
     def headline(self) -> str:
-        counts = self.conclusion.counts
-        if not counts:
+        counted = verdict_views.tally(self.conclusion)
+        if not counted:
             return "Nothing was compared: no row has a baseline in an earlier run."
-        counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
         against = f"Against {self.conclusion.baseline}" if self.conclusion.baseline else "Rows"
         return f"{against}: {counted}."
 

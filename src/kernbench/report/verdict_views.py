@@ -117,6 +117,10 @@ def _worth_listing(conclusion: Conclusion) -> list[Verdict]:
     return [verdict for verdict in listed if verdict.verdict != verdicts.SAME or verdict.note]
 
 
+def tally(conclusion: Conclusion) -> str:
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in conclusion.counts.items())
+
+
 def resolution(conclusion: Conclusion) -> Iterator[str]:
     """What size of change the data could show, and how to see a smaller one."""
     for clock in ("device", "wall"):
@@ -130,7 +134,7 @@ def resolution(conclusion: Conclusion) -> Iterator[str]:
 
 def _summary(conclusion: Conclusion) -> Iterator[str]:
     counts = conclusion.counts
-    counted = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "none"
+    counted = tally(conclusion) or "none"
     obstacles = [f"Cannot judge: {obstacle}." for obstacle in conclusion.obstacles]
     if conclusion.status == verdicts.CANNOT_JUDGE:
         yield from (*obstacles, f"Rows: {counted}.")

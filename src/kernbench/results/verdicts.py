@@ -113,10 +113,14 @@ class Conclusion:
     """Whether the two sides were timed in turns."""
 
     @property
+    def worst(self) -> dict[str, Verdict]:
+        """For each row, the worse of its clocks' verdicts."""
+        return {verdict.name: verdict for verdict in reversed(self.by_severity)}
+
+    @property
     def counts(self) -> dict[str, int]:
         """Rows by their worst verdict."""
-        worst = {v.name: v.verdict for v in reversed(self.by_severity)}
-        counted = Counter(worst.values())
+        counted = Counter(verdict.verdict for verdict in self.worst.values())
         return {verdict: counted[verdict] for verdict in BY_SEVERITY if counted[verdict]}
 
     @property
