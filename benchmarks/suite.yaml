@@ -102,6 +102,10 @@ mlp:
   full: {layers: 1000}
 
 resnet50:
-  axes: {batch: 4, side: 224, input: random, device: cpu}
+  axes: {batch: 4, side: 224, input: random}
   quick: {batch: 1}
   full: {input: [random, ones]}
+
+resnet50_streams:
+  axes: {batch: 4, side: 224, streams: exec+io, transfers: 4, device: cuda}
+  full: {streams: [default, exec, exec+io, multi], transfers: [0, 1, 4]}

@@ -4,18 +4,42 @@ import pytest
 
 import kernbench as kb
 
+resnet50 = kb.kernels.resnet50
 
-@pytest.mark.kernbench(kernel="resnet50")
-def test_resnet50(kernbench, tensors, case):
+
+@pytest.fixture
+def infer(kernbench, tensors, case):
     stored = kb.kernels.resnet50_weights(kernbench.model_dir)
     weights = {name: tensors.constant(stored.pop(name)) for name in list(stored)}
     shape = (case.batch, 3, case.side, case.side)
-    x = tensors.full(shape, 1) if case.input == "ones" else tensors.normal(shape)
-    kernbench(
-        kb.kernels.resnet50,
-        x,
-        weights,
-        name="loaded weights" if kernbench.model_dir else "seeded weights",
-        items=(case.batch, "images"),
-        clock="wall",
-    )
+    x = tensors.full(shape, 1) if case.get("input") == "ones" else tensors.normal(shape)
+
+    def infer(pick, **options):
+        kernbench(
+            pick(x, weights),
+            x,
+            weights,
+            name="loaded weights" if kernbench.model_dir else "seeded weights",
+            reference=resnet50.reference,
+            flops=resnet50.flops(x, weights),
+            items=(case.batch, "images"),
+            clock="wall",
+            **options,
+        )
+
+    return infer
+
+
+@pytest.mark.kernbench(kernel="resnet50")
+def test_resnet50(infer):
+    infer(lambda *_: resnet50)
+
+
+# A hundred calls, for the 99th percentile.
+@pytest.mark.benchmark(min_rounds=100)
+@pytest.mark.kernbench(kernel="resnet50_streams", devices=["cuda"])
+def test_resnet50_streams(infer, device, case):
+    roles = {"exec", "io"}.intersection(case.streams.split("+"))
+    supplied = {role: device.xp.cuda.Stream(non_blocking=True) for role in roles}
+    with device.streams(**supplied, multi=case.streams == "multi"):
+        infer(lambda *args: resnet50.target(device, *args), transfers=case.transfers)

@@ -30,7 +30,7 @@ def test_the_wheel_holds_every_source_file(wheel):
     sources = {
         f.relative_to(ROOT / "src").as_posix() for f in files if "__pycache__" not in f.parts
     }
-    assert {"kernbench/py.typed", "kernbench/timing/instruments.cu"} <= sources
+    assert {"kernbench/py.typed", "kernbench/devices/instruments.cu"} <= sources
     assert sources <= set(wheel.namelist())
 
 

@@ -45,9 +45,17 @@ class Binding:
         assert self._fn is not None
         return self._fn
 
+    @property
+    def is_prepared(self) -> bool:
+        return self._fn is not None
+
+    def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
+        """The same implementation on other arrays."""
+        return Binding(self.name, self.implementation, self.arguments, self.device, array_of)
+
     def prepare(self) -> None:
         if self._fn is None:
-            self._fn = self.implementation.prepared(*self.args, **self.kwargs)
+            self._fn = self._prepared()
             # Preparation may have run the kernel, on inputs that it writes.
             self.load(self.draw)
 
@@ -105,10 +113,13 @@ class Binding:
         """`outputs`, safe from the next implementation that writes the same buffers."""
         if not self.arguments.outputs:
             return outputs
-        return tree.rebuild(outputs, lambda array: _mutable_owner(array).clone(array))
+        return tree.rebuild(outputs, lambda array: frameworks.mutable_owner(array).clone(array))
 
     def writer(self, slot: Slot) -> MutableFramework:
-        return _mutable_owner(self.arrays[slot])
+        return frameworks.mutable_owner(self.arrays[slot])
+
+    def _prepared(self) -> Callable[..., Any]:
+        return self.implementation.prepared(*self.args, **self.kwargs)
 
     def _convert(self, slot: Slot, array: Any) -> Any:
         name = self.implementation.framework
@@ -133,12 +144,6 @@ class Binding:
         if mine is None or theirs is None:
             return True
         return (mine.location, mine.address) != (theirs.location, theirs.address)
-
-
-def _mutable_owner(array: Any) -> MutableFramework:
-    framework = frameworks.owner(array)
-    assert isinstance(framework, MutableFramework)
-    return framework
 
 
 def _is_lazy(returned: Any) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from kernbench.binding import Binding
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.errors import UsageError
@@ -34,6 +36,14 @@ class Contest:
         """A kernel's budget binds what dispatch picks, not the slower peers it is raced with."""
         return self.options.budget if self.kernel_name is None or racer == TARGET else None
 
+    def bindings(self) -> list[Binding]:
+        bind: Callable[..., Binding] = Binding
+        if self.options.transfers:
+            from kernbench.transfers import TransferBinding
+
+            bind = partial(TransferBinding, self.options.transfers)
+        return [bind(*entry, self.arguments, self.device) for entry in self.implementations.items()]
+
     @classmethod
     def parse(
         cls,
@@ -55,6 +65,11 @@ class Contest:
             )
         else:
             entries = _entries(kernel)
+        if options.transfers and device.framework != "cupy":
+            raise UsageError(
+                f"transfers= needs a CUDA device, not {device.name}; "
+                "pass transfers=device.kind == 'cuda', or narrow the test"
+            )
         device.synchronize()
         named_by = next(iter(entries.values())).fn
         arguments = Arguments(args, options.kwargs, options.outputs, ledger, named_by)

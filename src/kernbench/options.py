@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from kernbench import units
@@ -28,6 +28,7 @@ class CallOptions:
     flops: float | None = None
     bytes: float | None = None
     items: tuple[float, str] | None = None
+    transfers: int = 0
     clock: str | None = None
     cache: str | None = None
     threshold: float | None = None
@@ -69,6 +70,12 @@ def _items(value: Any, key: str) -> tuple[float, str]:
     return _amount(count, key), noun[0]
 
 
+def _requests(value: Any, key: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 0:
+        raise UsageError(f"{key}={value!r} cannot be used; pass True, or a number of requests")
+    return int(value)
+
+
 def _choice(choices: tuple[str, ...]) -> Callable[[Any, str], str]:
     def parse(value: Any, key: str) -> str:
         if value not in choices:
@@ -94,6 +101,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "flops": _amount,
     "bytes": _amount,
     "items": _items,
+    "transfers": _requests,
     "clock": _choice(CLOCKS),
     "cache": _choice(CACHES),
     "threshold": units.parse_fraction,

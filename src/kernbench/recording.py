@@ -32,6 +32,7 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
     samples = {"wall": measurement.wall, "device": measurement.device}
     listed = contest.arguments.slots[:_LISTED_ARRAYS]
     is_target = contest.kernel_name is not None and binding.name == TARGET
+    streams, requests = contest.device.active_streams, max(1, options.transfers)
     made = Record(
         kernel=kernel,
         name=options.name,
@@ -56,11 +57,14 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
         samples={name: record.thinned(taken) for name, taken in samples.items()},
         first_call=lane.checker.first_call,
         warmup_calls=measurement.warm_up_calls,
-        flops=options.flops,
-        items=options.items,
+        flops=options.flops and requests * options.flops,
+        items=options.items and (requests * options.items[0], options.items[1]),
         # A sample of several calls would average the slow ones away.
         p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
-        bytes=_bytes_moved(lane) if options.bytes is None else options.bytes,
+        bytes=requests * (_bytes_moved(lane) if options.bytes is None else options.bytes),
+        streams=streams.name if streams else None,
+        transfers=options.transfers,
+        peak_memory=lane.checker.footprint.peak,
         restored=measurement.restoring,
         threshold=options.threshold,
         budget=contest.budget(binding.name),
@@ -106,6 +110,7 @@ def _add_launches(made: Record, measurement: Measurement) -> None:
     if traced := measurement.traced:
         made.launches = median(call.launches for call in traced)
         made.span = median(call.span for call in traced)
+        made.overlap = median(call.overlap for call in traced)
         parts = activity.breakdown(traced)
         longest = sorted(parts, key=lambda part: -part[2])[:_LISTED_LAUNCHES]
         made.breakdown = [

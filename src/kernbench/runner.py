@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import cProfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from kernbench.accuracy.reference import Reference
 from kernbench.accuracy.verdict import Judge
 from kernbench.binding import Binding
 from kernbench.contest import Contest
+from kernbench.devices.base import Device
 from kernbench.settings import Settings
 from kernbench.timing import cache_flush, performance, profiling, threads
 from kernbench.timing.measurement import Measurement
@@ -54,16 +56,15 @@ def run(
     if judge_of is None and (reference := options.reference) is not None:
         judge_of = lambda draw: Expectation(Reference(reference, arguments, draw), options)  # noqa: E731
     judges = judge_of and cache(judge_of)
-    bindings = [Binding(*entry, arguments, device) for entry in contest.implementations.items()]
-    lanes = [Lane(binding, Checker(binding, judges)) for binding in bindings]
+    lanes = [Lane(binding, Checker(binding, judges)) for binding in contest.bindings()]
     try:
-        with threads.fixed(settings.threads):
+        with _set_up(device, settings):
             for lane in lanes:
                 lane.checker.before_timing(
                     _REPEATS_AROUND_TIMING if settings.timed else _REPEATS_ALONE
                 )
-        # Once more, for the thread pools that first calls have loaded.
-        with threads.fixed(settings.threads):
+        # Once more, for the libraries that first calls have loaded.
+        with _set_up(device, settings):
             if settings.timed:
                 (stand_in or _time)(lanes, contest, settings, labels)
             for lane in lanes:
@@ -79,6 +80,13 @@ def run(
             arguments.load(0, everything=True)
         raise
     return lanes
+
+
+@contextmanager
+def _set_up(device: Device, settings: Settings) -> Iterator[None]:
+    streams = device.active_streams
+    with threads.fixed(settings.threads), streams.current() if streams else nullcontext():
+        yield
 
 
 def _time(lanes: list[Lane], contest: Contest, settings: Settings, labels: Sequence[str]) -> None:

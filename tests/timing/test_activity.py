@@ -30,6 +30,14 @@ def test_busy_time_is_the_size_of_the_union(intervals):
     assert activity.busy_ticks(trace) == len(covered)
 
 
+def test_overlap_is_the_time_that_a_transfer_shares_with_other_work():
+    copies = Activity(50, 150, "memcpy HTOD"), Activity(120, 130, "memcpy DTOH")
+    work = Activity(100, 300, "a"), Activity(200, 400, "memcpy DTOD")
+    (beside,) = activity.calls(enclosed(*copies, *work), 1, 1_000_000)
+    (alone,) = activity.calls(enclosed(*work), 1, 1_000_000)
+    assert (beside.overlap, alone.overlap) == pytest.approx((50e-9, 0))
+
+
 def test_busy_time_span_and_parts():
     work = Activity(100, 300, "a"), Activity(200, 400, "b"), Activity(900, 1000, "a")
     (call,) = activity.calls(reversed(enclosed(*work)), 1, 1_000_000)

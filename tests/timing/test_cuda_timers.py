@@ -12,7 +12,7 @@ pytestmark = pytest.mark.kernbench(devices=["cuda"])
 
 PRELUDE = """
 import cupy, numpy as np, pytest
-from kernbench.timing import instruments
+from kernbench.devices import instruments
 
 def spin(microseconds):
     instruments.kernel("spin")((1,), (1,), (np.uint64(1000 * microseconds),))

@@ -46,7 +46,7 @@ def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
         return copy
 
     arguments.load(0)
-    placed = Binding(binding.name, binding.implementation, arguments, binding.device, moved)
+    placed = binding.moved(moved)
     placed.prepare()
     ballast = [placed.call()]
     sizes = (int(2 ** rng.uniform(6, 16)) for _ in range(_BALLAST_BLOCKS))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -11,6 +13,7 @@ from kernbench.accuracy.reference import split_outputs
 from kernbench.accuracy.verdict import Accepted, Judge, Wrong
 from kernbench.binding import Binding
 from kernbench.errors import AccuracyError
+from kernbench.footprint import Footprint
 from kernbench.tensors import chunks, frameworks
 from kernbench.tensors.dtypes import Host
 
@@ -19,6 +22,7 @@ _DRAWS_WHEN_WEAK = 8
 _MOST_REPEATS = 256
 _FEWEST_REPEATS = 4
 _SLOW_CALL = 0.05
+_LONGEST_DELAY = 0.2
 _LARGEST_KEPT = 32 << 20
 
 
@@ -33,6 +37,7 @@ class Checker:
         self._fingerprints: dict[int, object] = {}
         self._seconds = 0.0
         self.error: float | None = None
+        self.footprint = Footprint(binding)
         self.calls = 0
         self.first_call = 0.0
         self.output: Any = None
@@ -54,6 +59,7 @@ class Checker:
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
             raise AccuracyError(f"{self._binding.name}: {message}")
+        self._check_waits()
         self._repeat(repeat_seconds, "")
 
     def after_timing(self, repeat_seconds: float) -> None:
@@ -72,17 +78,36 @@ class Checker:
             self._binding.load(0)
             self._call()
 
-    def _check(self, draw: int, when: str) -> Accepted:
+    def _check_waits(self) -> None:
+        """Make each stream late in turn, since a missing wait seldom shows by itself."""
+        streams, seconds = self._binding.device.active_streams, self._seconds
+        if streams is None:
+            return
+        for name in streams.concurrent:
+            delay = partial(streams.hold_back, name, min(2 * seconds + 0.002, _LONGEST_DELAY))
+            try:
+                self._check((self._binding.draw + 1) % self._draws, "", delay)
+            except AccuracyError as error:
+                raise AccuracyError(
+                    f"{error}\n  the {name} stream was held back in this call: "
+                    "another stream does not wait for it"
+                ) from None
+        self._seconds = seconds
+
+    def _check(self, draw: int, when: str, delay: Callable[[], None] | None = None) -> Accepted:
         assert self._judge_of is not None
         binding = self._binding
         binding.load(draw)
         judge = self._judge_of(draw)
-        binding.prepare()
+        self._prepare()
         binding.poison_outputs(self.calls)
         surroundings = memory.Surroundings(binding)
         self.output = None
         memory.spoil_free_memory(binding, judge.shapes())
-        with binding.device.poisoning_allocations():
+        if delay:
+            delay()
+        # Poisoning an allocation waits for its stream, which would undo the delay.
+        with nullcontext() if delay else binding.device.poisoning_allocations():
             self._call()
         return self._judge(draw, when, surroundings)
 
@@ -102,15 +127,21 @@ class Checker:
             if not _same(split_outputs(self.output), self._accepted.get(draw, [])):
                 self._judge(draw, when, memory.Surroundings(self._binding))
 
+    def _prepare(self) -> None:
+        with self.footprint.counting(not self._binding.is_prepared):
+            self._binding.prepare()
+
     def _call(self) -> None:
-        self._binding.prepare()
-        start = perf_counter()
-        try:
-            returned = self._binding.call()
-        except Exception as error:
-            error.add_note(self._binding.describe_call(error))
-            raise
-        self._seconds = perf_counter() - start
+        self._prepare()
+        # Not the first call, in which libraries try out algorithms and their workspaces.
+        with self.footprint.counting(self.calls == 1):
+            start = perf_counter()
+            try:
+                returned = self._binding.call()
+            except Exception as error:
+                error.add_note(self._binding.describe_call(error))
+                raise
+            self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
         self.output = self._binding.outputs(returned)

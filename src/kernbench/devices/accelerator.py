@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from kernbench.devices.allocations import Counter, TorchCounter
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.errors import DeviceError, first_line
@@ -70,6 +71,10 @@ class Accelerator(Device):
 
     def cache_bytes(self) -> int | None:
         return HOST.cache_bytes() if self._type == "cpu" else self._level_2_cache
+
+    def memory_counters(self) -> list[Counter]:
+        counts = self._which and hasattr(self._backend, "reset_peak_memory_stats")
+        return [TorchCounter(self._backend, self._index)] if counts else []
 
     def selected(self) -> AbstractContextManager[Any]:
         selection: AbstractContextManager[Any]

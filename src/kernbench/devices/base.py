@@ -5,11 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernbench import units
-from kernbench.errors import DeviceError, first_line
+from kernbench.errors import DeviceError, UsageError, first_line
 from kernbench.tensors import dtypes, frameworks, tree
+
+if TYPE_CHECKING:
+    from kernbench.devices.allocations import Counter
+    from kernbench.devices.streams import Streams
 
 _TOO_SMALL_TO_ASK = 32 << 20
 
@@ -19,6 +23,7 @@ class Device(ABC):
 
     name: str
     framework: str
+    active_streams: Streams | None = None
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"
@@ -49,6 +54,27 @@ class Device(ABC):
         self.synchronize()
         return tree.rebuild(array, lambda leaf: _host_copy(leaf) if frameworks.of(leaf) else leaf)
 
+    def streams(self, *, exec: Any = None, io: Any = None, multi: bool = False) -> Any:
+        """A context in which kernels run on `exec`, and `transfers=` copies on `io`.
+
+        Given one, the other is created. `multi` creates both, and a pool for `spread`.
+        """
+        if multi and not (exec is None and io is None):
+            supplied = "io" if exec is None else "exec"
+            raise UsageError(
+                f"multi=True picks its own streams, so it cannot be given {supplied}=; "
+                "pass either multi=True or your streams"
+            )
+        return self._streams(exec, io, multi)
+
+    def _streams(self, exec: Any, io: Any, multi: bool) -> Any:
+        if multi or not (exec is None and io is None):
+            raise UsageError(
+                f"{self.name} has no streams to choose from; "
+                "mark the test @pytest.mark.kernbench(devices=['cuda'])"
+            )
+        return nullcontext()
+
     def describe(self) -> dict[str, Any]:
         """What a saved run records about the device. `hardware` names the chip."""
         return {"hardware": self.name}
@@ -59,6 +85,10 @@ class Device(ABC):
     def cache_bytes(self) -> int | None:
         """The size of the last-level cache."""
         return None
+
+    def memory_counters(self) -> list[Counter]:
+        """Fresh ones, for the frameworks whose allocations here can be counted."""
+        return []
 
     def selected(self) -> AbstractContextManager[Any]:
         """Make this the device that new arrays and launches go to."""

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from kernbench.devices import nvml
+from kernbench.devices.allocations import Counter, CupyCounter, TorchCounter
 from kernbench.devices.base import Device
 from kernbench.errors import DeviceError, first_line
 
@@ -39,6 +40,11 @@ class CudaDevice(Device):
     def synchronize(self) -> None:
         self._device.synchronize()
 
+    def _streams(self, exec: Any, io: Any, multi: bool) -> Any:
+        from kernbench.devices.streams import Streams
+
+        return Streams(self, exec, io, multi)
+
     def describe(self) -> dict[str, Any]:
         runtime = self.xp.cuda.runtime
         return {
@@ -54,6 +60,12 @@ class CudaDevice(Device):
 
     def cache_bytes(self) -> int:
         return int(self.properties["l2CacheSize"])
+
+    def memory_counters(self) -> list[Counter]:
+        counters: list[Counter] = [CupyCounter(self.xp)]
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            counters.append(TorchCounter(torch.cuda, self.index))
+        return counters
 
     def selected(self) -> AbstractContextManager[Any]:
         device: AbstractContextManager[Any] = self.xp.cuda.Device(self.index)

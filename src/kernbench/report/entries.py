@@ -43,6 +43,7 @@ class Entry:
     is_target: bool = False
     device_time: float | None = None
     p99: float | None = None
+    peak_memory: float | None = None
     speedup: float | None = None
     error: float | None = None
     bytes: float | None = None
@@ -118,6 +119,7 @@ def _ours(row: Json, saved: SavedRow, record: Json, peers: Sequence[Json]) -> En
         speedup=over_numpy,
         error=saved.error,
         p99=_figure(record["p99"]),
+        peak_memory=_figure(record.get("peak_memory")),
         bytes=_figure(record["bytes"]),
         flops=_figure(record["flops"]),
         launches=_figure(record["launches"]),

@@ -15,6 +15,7 @@ from kernbench.results.verdicts import NEW, SAME
 _CSV_FIELDS = (
     *("name", "kernel", "case", "device", "implementation", "timer", "clock", "time", "spread"),
     *("wall", "device_time", "p99", "speedup", "bytes", "flops", "error", "launches"),
+    "peak_memory",
 )
 
 

@@ -115,6 +115,10 @@ def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator
         yield f"target is not the fastest: {better[0]} is {better[1]:.2f}x as fast"
     if record["items"]:
         yield _service(record)
+    if record["transfers"]:
+        yield _transfers(record)
+    if record["peak_memory"] and (verbose or record["items"]):
+        yield f"peak device memory: {units.format_bytes(record['peak_memory'])}"
     if record["profile"]:
         yield f"profile: {record['profile']}"
     if record["clock"] == "wall" and record["device_time"] is not None:
@@ -138,6 +142,15 @@ def _service(record: Record) -> str:
     latency = f"median {units.format_seconds(record['wall'])}"
     latency += f", p99 {units.format_seconds(tail)}" if tail else ""
     return f"{units.three_digits(count / record['wall'])} {noun}/s; latency: {latency}"
+
+
+def _transfers(record: Record) -> str:
+    requests, overlap = record["transfers"], record["overlap"]
+    text = f"a call is {requests} requests, with" if requests > 1 else "with"
+    text += " the copies from and to the host"
+    return text + (
+        f", which overlap kernels for {units.format_seconds(overlap)}" if overlap else ""
+    )
 
 
 def _warnings(peers: Sequence[Record]) -> Iterator[str]:

@@ -46,9 +46,13 @@ class Record:
     flops: float | None = None
     items: tuple[float, str] | None = None
     p99: float | None = None
+    streams: str | None = None
+    transfers: int = 0
+    peak_memory: int | None = None
     roofline: dict[str, Any] = field(default_factory=dict)
     launches: float | None = None
     span: float | None = None
+    overlap: float | None = None
     host_bound: bool = False
     breakdown: list[dict[str, Any]] = field(default_factory=list)
     restored: str | None = None

@@ -141,7 +141,7 @@ def parse_row(
     if record["device"] != "cpu":
         readings["wall"] = replace(readings["wall"], method=method | {"host": environment["host"]})
     error, threshold, budget = (
-        record[key] and _positive(record[key], name, key)
+        record[key] if record[key] in (None, 0) else _positive(record[key], name, key)
         for key in ("error", "threshold", "budget")
     )
     probe = [_positive(end, name, "probe") for end in record["conditions"].get("probe", ())]

@@ -51,10 +51,7 @@ class Slot:
 
     @property
     def is_dense(self) -> bool:
-        """Whether it fills the memory from its first element on, so that a clone is alike."""
-        return (
-            self.layout is not None and self.layout.extent[1] - self.layout.address == self.nbytes
-        )
+        return self.layout is not None and self.layout.is_dense
 
 
 def find(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kernbench.timing.timer import TimerUnfit
 
 MARK = "kernbench_mark"
+_TRANSFERS = ("memcpy HTOD", "memcpy DTOH")
 # Within this, a disagreement between the clocks is the jitter of the marks themselves.
 _CLOCKS_AGREE = 0.003
 
@@ -29,6 +30,8 @@ class TracedCall:
 
     busy: float
     span: float
+    overlap: float
+    """For how long a copy from or to the host ran beside other work."""
     parts: dict[str, tuple[int, float]]
 
     @property
@@ -81,4 +84,7 @@ def _summarise(activities: Sequence[Activity], tick: float) -> TracedCall:
         durations[name].append(end - start)
     span = max(a.end for a in activities) - activities[0].start if activities else 0
     parts = {name: (len(ticks), sum(ticks) * tick) for name, ticks in durations.items()}
-    return TracedCall(busy_ticks(activities) * tick, span * tick, parts)
+    busy = busy_ticks(activities)
+    copying = busy_ticks(a for a in activities if a.name in _TRANSFERS)
+    working = busy_ticks(a for a in activities if a.name not in _TRANSFERS) if copying else busy
+    return TracedCall(busy * tick, span * tick, (copying + working - busy) * tick, parts)

@@ -9,8 +9,8 @@ from functools import partial
 import cupy
 import numpy as np
 
+from kernbench.devices import instruments
 from kernbench.devices.base import Device
-from kernbench.timing import instruments
 
 _BLOCK = 256
 _OPERATIONS_PER_ROUND = 2 * 8 * 64

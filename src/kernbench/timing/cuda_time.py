@@ -5,9 +5,10 @@ from __future__ import annotations
 from statistics import median
 from time import perf_counter
 
+from kernbench.devices import instruments
 from kernbench.errors import DeviceError
 from kernbench.settings import Settings
-from kernbench.timing import cupti_session, instruments, sampling
+from kernbench.timing import cupti_session, sampling
 from kernbench.timing.events import EventTimer
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.sampling import Series

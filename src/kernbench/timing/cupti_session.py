@@ -14,7 +14,8 @@ from kernbench.errors import first_line
 from kernbench.timing.activity import Activity
 from kernbench.timing.timer import TimerUnfit
 
-_BUFFER_BYTES = 1 << 20
+# CUPTI asks for more as it needs them; a megabyte takes 2 ms to hand over.
+_BUFFER_BYTES = 1 << 16
 _PROFILER_VARIABLES = (
     "CUDA_INJECTION64_PATH",
     "NV_COMPUTE_PROFILER_PERFWORKS_DIR",

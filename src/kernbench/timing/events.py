@@ -13,7 +13,7 @@ from time import perf_counter
 import cupy
 import numpy as np
 
-from kernbench.timing import instruments
+from kernbench.devices import instruments
 from kernbench.timing.timer import TimerUnfit
 from kernbench.timing.workload import Workload
 

@@ -34,7 +34,7 @@ class Pace:
 
 # A CPU shared with others changes speed within milliseconds; a GPU does not.
 HOST_PACE = Pace(warm_up=0.005, least=0.04, most=0.07)
-ACCELERATOR_PACE = Pace(warm_up=0.001, least=0.002, most=0.006)
+ACCELERATOR_PACE = Pace(warm_up=0.001, least=0.002, most=0.004)
 
 
 @dataclass

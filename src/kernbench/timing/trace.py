@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernbench.timing import activity, instruments
+from kernbench.devices import instruments
+from kernbench.timing import activity
 from kernbench.timing.activity import Activity, TracedCall
 from kernbench.timing.workload import Workload
 

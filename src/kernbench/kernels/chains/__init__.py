@@ -5,7 +5,8 @@ They measure dispatch, so each comes as PyTorch autograd ("torch"), operation by
 """
 
 from kernbench import Implementation
-from kernbench.kernels.chains import graph, torch_peers
+from kernbench.kernels.chains import torch_peers
+from kernbench.kernels.support import torch_graph
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.family import YARDSTICK, assemble
 
@@ -20,7 +21,7 @@ matmul_chain = assemble(__name__, "matmul_chain", cpu_when=_is_narrow, cuda_when
 mlp = assemble(__name__, "mlp", cpu_when=_is_narrow, cuda_when=_is_narrow)
 
 for _kernel in (scale_chain, matmul_chain, mlp):
-    _replayed = Implementation(prepare=graph.capture(getattr(torch_peers, _kernel.name)))
+    _replayed = Implementation(prepare=torch_graph.capture(getattr(torch_peers, _kernel.name)))
     _kernel.implementation("torch-graph", device="cuda", framework="torch", priority=YARDSTICK)(
         _replayed
     )

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
 from kernbench.kernels.reductions import peers, shapes
 from kernbench.kernels.support.arrays import Array
-from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
+from kernbench.kernels.support.cuda.source import Source, ceil_div, multiprocessors, pack_width
 from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.libraries import cupy
 
@@ -23,16 +21,11 @@ SOURCE = Source(
 )
 
 
-@cache
-def _resident_blocks(device: int) -> int:
-    """As many as run at once, so that none is left to finish alone."""
-    return 2 * int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
-
-
 def reduce(op: str, x: Array, out: Array) -> None:
     """Two launches rather than atomics, so the order of a sum is always the same."""
     if x.size > _ONE_BLOCK:
-        blocks = min(ceil_div(x.size, _PER_ROUND), _resident_blocks(x.device.id))
+        # No more than run at once, so that none is left to finish alone.
+        blocks = min(ceil_div(x.size, _PER_ROUND), 2 * multiprocessors(x.device.id))
         partial = cupy.empty(blocks, np.float32)
         SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", blocks, _THREADS, x, partial, x.size)
         x = partial

@@ -8,6 +8,7 @@ from pathlib import Path
 from kernbench import Implementation
 from kernbench.kernels.resnet import (
     checkpoint,
+    cuda,
     layers,
     peers,
     reference,
@@ -16,13 +17,20 @@ from kernbench.kernels.resnet import (
     torch_peers,
 )
 from kernbench.kernels.resnet.layers import Weights
-from kernbench.kernels.support.family import ARRAY_LIBRARY, YARDSTICK, BuiltinKernel
+from kernbench.kernels.support import torch_graph
+from kernbench.kernels.support.family import ARRAY_LIBRARY, TUNED, YARDSTICK, BuiltinKernel
 
 resnet50 = BuiltinKernel("resnet50", reference.resnet50, shapes.resnet50, layers.flops)
-resnet50.implementation("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(
-    Implementation(prepare=peers.prepare)
+_add, _folded = resnet50.implementation, Implementation(prepare=peers.prepare)
+_add("cuda", device="cuda", framework="cupy", when=cuda.accepts, priority=TUNED)(
+    Implementation(prepare=cuda.prepare)
 )
-resnet50.implementation("torch", framework="torch", priority=YARDSTICK)(torch_peers.resnet50)
+_add("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(_folded)
+_add("cupy", device="cuda", framework="cupy", priority=ARRAY_LIBRARY)(_folded)
+_add("torch", framework="torch", priority=YARDSTICK)(torch_peers.resnet50)
+_add("torch-graph", device="cuda", framework="torch", priority=YARDSTICK)(
+    Implementation(prepare=torch_graph.capture(torch_peers.resnet50))
+)
 
 
 def resnet50_weights(model_dir: str | os.PathLike[str] | None = None, seed: int = 0) -> Weights:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -75,6 +75,14 @@ STEM = Convolution("conv1", "bn1", 3, 64, 7, 2)
 BLOCKS = list(_blocks())
 CONVOLUTIONS = [STEM, *(layer for block in BLOCKS for layer in vars(block).values() if layer)]
 TENSOR_SHAPES = dict(_tensor_shapes())
+
+
+def through_blocks(convolve: Callable[..., Array], x: Array) -> Array:
+    """The residual blocks, given a fused `convolve(layer, x, residual=None, relu=True)`."""
+    for block in BLOCKS:
+        residual = convolve(block.shortcut, x, relu=False) if block.shortcut else x
+        x = convolve(block.widen, convolve(block.spatial, convolve(block.narrow, x)), residual)
+    return x
 
 
 def flops(x: Array, weights: Weights) -> float:

@@ -1,16 +1,16 @@
-"""ResNet-50 in NumPy: channels last, batch normalisation folded in, one product for each layer."""
+"""ResNet-50 in NumPy or CuPy: channels last, normalisation folded in, a product for each layer."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from kernbench.kernels.normalization.peers import softmax
 from kernbench.kernels.resnet import layers
 from kernbench.kernels.resnet.layers import Convolution, Weights
 from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.libraries import cupy
 
 
 def prepare(x: Array, weights: Weights, *, into: Array = None) -> Callable[..., Array]:
@@ -28,10 +28,7 @@ def prepare(x: Array, weights: Weights, *, into: Array = None) -> Callable[..., 
 
     def resnet50(x: Array, weights: Weights, *, into: Array = None) -> Array:
         x = convolve(layers.STEM, x.transpose(0, 2, 3, 1))
-        x = _windows(x, size=3, stride=2).max(axis=(3, 4))
-        for block in layers.BLOCKS:
-            residual = convolve(block.shortcut, x, relu=False) if block.shortcut else x
-            x = convolve(block.widen, convolve(block.spatial, convolve(block.narrow, x)), residual)
+        x = layers.through_blocks(convolve, _windows(x, size=3, stride=2).max(axis=(3, 4)))
         return softmax(x.mean(axis=(1, 2)) @ weights["fc.weight"].T + weights["fc.bias"], into=into)
 
     return resnet50
@@ -50,8 +47,10 @@ def _windows(x: Array, size: int, stride: int) -> Array:
     """[batch, height, width, size, size, channels], over `x` padded with zeros."""
     batch, height, width, channels = x.shape
     if margin := size // 2:
-        padded = np.zeros((batch, height + 2 * margin, width + 2 * margin, channels), x.dtype)
+        shape = batch, height + 2 * margin, width + 2 * margin, channels
+        padded = np.zeros_like(x, order="C", shape=shape)
         padded[:, margin:-margin, margin:-margin] = x
         x = padded
-    windows = sliding_window_view(x, (size, size), axis=(1, 2))[:, ::stride, ::stride]
+    slide = np.lib.stride_tricks if isinstance(x, np.ndarray) else cupy.lib.stride_tricks
+    windows = slide.sliding_window_view(x, (size, size), axis=(1, 2))[:, ::stride, ::stride]
     return windows.transpose(0, 1, 2, 4, 5, 3)

@@ -15,7 +15,11 @@ def resnet50(x: Array, weights: Weights, *, into: Array = None) -> Array:
         y = functional.conv2d(x, layer.filters(weights), None, layer.stride, layer.padding)
         return functional.batch_norm(y, mean, variance, scale, bias, eps=NORM_EPSILON)
 
-    with torch.no_grad():
+    # By default cuDNN would round float32 to TF32, and not look for its fastest algorithm.
+    with (
+        torch.no_grad(),
+        torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
+    ):
         x = functional.max_pool2d(normalised(STEM, x).relu_(), 3, stride=2, padding=1)
         for block in BLOCKS:
             y = normalised(block.spatial, normalised(block.narrow, x).relu_()).relu_()

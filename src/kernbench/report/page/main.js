@@ -32,6 +32,7 @@ const ROW_COLUMNS = [
   { title: "wall", value: (row) => (row.clock === "device" ? row.wall : null), text: seconds },
   column("wall p99", "p99", { text: seconds }),
   column("vs numpy", "speedup", { text: ratio }),
+  column("peak MB", "peak_memory", { text: (bytes) => threeDigits(bytes / 1e6) }),
   { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
   { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },
   column("error", "error", { text: errorText, blank: "unchecked" }),

@@ -60,6 +60,12 @@ def owner(array: object) -> Framework:
     return framework
 
 
+def mutable_owner(array: object) -> MutableFramework:
+    framework = of(array)
+    assert isinstance(framework, MutableFramework)
+    return framework
+
+
 def to_host(value: object) -> dtypes.Host:
     framework = of(value)
     return framework.to_host(value) if framework else np.asarray(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,12 @@ class Layout:
             self.address + sum(r for r in reach if r < 0),
             self.address + sum(r for r in reach if r > 0) + self.dtype.itemsize,
         )
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it fills the memory from its first element on, so that a clone is alike."""
+        nbytes = math.prod(self.shape) * self.dtype.itemsize
+        return self.extent == (self.address, self.address + nbytes)
 
     def may_overlap(self, other: Layout) -> bool:
         (start, stop), (other_start, other_stop) = self.extent, other.extent

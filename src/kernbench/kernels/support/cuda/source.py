@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,11 @@ class Source:
             function = self._kernels[kernel] = module.get_function(kernel)
         block = threads if isinstance(threads, tuple) else (threads,)
         function((blocks,), block, args, shared_mem=shared)
+
+
+@cache
+def multiprocessors(device: int) -> int:
+    return int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
 
 
 def ceil_div(count: int, each: int) -> int:

@@ -21,7 +21,7 @@ def kernel(name: str) -> Any:
 
 @cache
 def _kernel(name: str, device: int) -> Any:
-    source = files("kernbench.timing").joinpath("instruments.cu").read_text()
+    source = files("kernbench.devices").joinpath("instruments.cu").read_text()
     return cupy.RawModule(code=source).get_function(f"kernbench_{name}")
 
 
