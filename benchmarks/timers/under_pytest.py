@@ -26,7 +26,9 @@ def test_kernbench_prelude(kernbench, tensors, device):
     """What a process pays once is paid here, as the other timers pay it before their first case."""
     report(LABEL, "wall before", plain_wall_time(tensors, device))
     kernel, args, reference = scale(128)(tensors)
-    kernbench(kernel, *args, reference=reference, flops=128)
+    # The second call looks for thread pools among the libraries that the first has loaded.
+    for name in ("first", "second"):
+        kernbench(kernel, *args, reference=reference, flops=128, name=name)
     if "after torch.profiler" in LABEL:
         import torch
 

@@ -41,6 +41,14 @@ StandIn = Callable[[list[Lane], Contest, Settings, Sequence[str]], None]
 """Another way to do the warm-up and performance phases."""
 
 
+def expectations(contest: Contest) -> Callable[[int], Judge] | None:
+    """The right answer for each draw, worked out once however often the contest is run."""
+    arguments, options = contest.arguments, contest.options
+    if (reference := options.reference) is None:
+        return None
+    return cache(lambda draw: Expectation(Reference(reference, arguments, draw), options))
+
+
 def run(
     contest: Contest,
     settings: Settings,
@@ -52,10 +60,8 @@ def run(
 
     `labels` name the implementations' rows for profilers.
     """
-    device, arguments, options = contest.device, contest.arguments, contest.options
-    if judge_of is None and (reference := options.reference) is not None:
-        judge_of = lambda draw: Expectation(Reference(reference, arguments, draw), options)  # noqa: E731
-    judges = judge_of and cache(judge_of)
+    device, arguments = contest.device, contest.arguments
+    judges = cache(judge_of) if judge_of else expectations(contest)
     lanes = [Lane(binding, Checker(binding, judges)) for binding in contest.bindings()]
     try:
         with _set_up(device, settings):

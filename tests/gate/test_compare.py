@@ -69,6 +69,13 @@ def test_on_a_gpu_both_clocks_are_judged(compare, device_time, wall, slower):
     assert re.findall(r"^slower .* (device|wall) ", printed, re.MULTILINE) == slower
 
 
+@pytest.mark.parametrize(("wall", "counted"), [(13, "same"), (26, "same"), (36, "unsure")])
+def test_the_usual_wander_of_launches_does_not_make_a_row_unsure(compare, wall, counted):
+    _, printed = compare(gpu_run(1e-6, 20e-6), gpu_run(1e-6, wall * 1e-6))
+    assert f"Passed: 1 {counted}." in printed
+    assert bool(re.search(r"^unsure .* wall ", printed, re.MULTILINE)) == (counted == "unsure")
+
+
 def test_many_short_launches_resolve_less(compare):
     old, new = (gpu_run(seconds, 4e-4, launches=20) for seconds in (20e-6, 21e-6))
     assert "Passed: 1 unsure" in compare(old, new)[1]

@@ -55,14 +55,17 @@ def test_an_unused_plugin_changes_nothing(pytester, suite):
     assert comparable(installed) == comparable(absent)
 
 
-def test_loading_the_plugin_imports_nothing_heavy(pytester):
+def test_loading_the_plugin_imports_nothing_heavy(pytester, monkeypatch):
+    # Other installed plugins import what they like.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     pytester.makepyfile("""
         import sys
         def test_it():
             heavy = {"numpy", "numba", "cupy", "torch", "yaml", "kernbench.plugin.session"}
             assert "kernbench.plugin" in sys.modules and not heavy & set(sys.modules)
     """)
-    pytester.runpytest_subprocess("-p", "no:hypothesispytest").assert_outcomes(passed=1)
+    plugins = "-p", "pytest_benchmark.plugin", "-p", "kernbench.plugin"
+    pytester.runpytest_subprocess(*plugins).assert_outcomes(passed=1)
 
 
 def test_a_suites_own_device_is_kept_and_followed(bench):

@@ -32,8 +32,14 @@ def in_positions(wrong: Host) -> str | None:
                 return f"{run} {unit}"
     if np.count_nonzero(wrong) > _NEARLY_ALL * wrong.size:
         return "nearly every element"
-    run = _describe_run(wrong.reshape(-1))
-    return run and f"{run} element(s)"
+    if run := _describe_run(wrong.reshape(-1)):
+        return f"{run} element(s)"
+    counts = np.count_nonzero(wrong.reshape(-1, wrong.shape[-1]), axis=1)
+    hit = np.count_nonzero(counts)
+    # Errors this dense would leave no row alone if they fell by chance.
+    if counts.sum() >= 8 * hit and hit <= _NEARLY_ALL * len(counts):
+        return f"only in {hit:,} of {len(counts):,} rows, as from a wrong value that a row shares"
+    return None
 
 
 def in_values(got: Host, expected: Host, found: Mismatch, dtype: DType) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -103,13 +104,15 @@ class KernBench(_Caller):
         if not settings.timed or session.stand_in:
             lanes = self._run(contest, settings, labels=labels, stand_in=session.stand_in)
             return _result(contest, lanes, [])
-        lanes, rows = self._measure(contest, settings, suffixes, labels)
+        judge_of = runner.expectations(contest)
+        run = partial(self._run, contest, settings, judge_of=judge_of, labels=labels)
+        lanes, rows = self._measure(run, contest, settings, suffixes)
         for pause in _PAUSES_BEFORE_MEASURING_AGAIN:
             suspects = [index for index, row in enumerate(rows) if self._is_suspect(row)]
             if not suspects:
                 break
             time.sleep(pause)
-            lanes, again = self._measure(contest, settings, suffixes, labels)
+            lanes, again = self._measure(run, contest, settings, suffixes)
             for index in suspects:
                 if (
                     not self._is_suspect(again[index])
@@ -120,7 +123,11 @@ class KernBench(_Caller):
         return _result(contest, lanes, [row.record for row in rows])
 
     def _measure(
-        self, contest: Contest, settings: Settings, suffixes: list[str], labels: list[str]
+        self,
+        run: Callable[[], list[Lane]],
+        contest: Contest,
+        settings: Settings,
+        suffixes: list[str],
     ) -> tuple[list[Lane], list[Row]]:
         """A run that will be compared with another waits for the processor's full speed."""
         speedometer = self._session.speedometer
@@ -130,7 +137,7 @@ class KernBench(_Caller):
             at_full_speed = patient and speedometer.wait_for_full_speed()
             if attempt and not at_full_speed:
                 break
-            lanes = self._run(contest, settings, labels=labels)
+            lanes = run()
             records = [self._record(lane, contest, settings) for lane in lanes]
             slowed = [_note_speed(record, speedometer) for record in records]
             if not (at_full_speed and any(slowed)):

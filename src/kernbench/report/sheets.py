@@ -44,7 +44,7 @@ def _markdown_lines(survey: Survey) -> Iterator[str]:
     yield from ("# kernbench report", "", "## Regressions", "")
     sentences = survey.headline, *survey.failures, *survey.notes
     yield from (f"{for_markdown(sentence)}\n" for sentence in sentences)
-    changed = [v for v in survey.conclusion.by_severity if v.verdict not in (SAME, NEW) or v.note]
+    changed = [v for v in survey.conclusion.telling if v.verdict not in (SAME, NEW) or v.note]
     yield from verdict_views.markdown_table(changed)
     if survey.standings:
         yield from ("", "## Fastest implementations", "")

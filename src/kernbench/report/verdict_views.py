@@ -44,7 +44,7 @@ def markdown(conclusion: Conclusion, most: int | None = None) -> str:
     lines = [f"### kernbench: against {text.for_markdown(conclusion.baseline)}", ""]
     lines += [f"{text.for_markdown(sentence)}\n" for sentence in _summary(conclusion)]
     lines += markdown_table(listed)
-    if omitted := len(conclusion.verdicts) - len(listed):
+    if omitted := max(0, len(conclusion.telling) - len(listed)):
         lines.append(f"\n{omitted:,} more are not listed.")
     return "\n".join(lines) + "\n"
 
@@ -111,7 +111,7 @@ def describe(verdict: Verdict) -> str:
 
 
 def _worth_listing(conclusion: Conclusion) -> list[Verdict]:
-    listed = conclusion.by_severity
+    listed = conclusion.telling
     if len(listed) <= _LISTED_IN_FULL:
         return listed
     return [verdict for verdict in listed if verdict.verdict != verdicts.SAME or verdict.note]

@@ -34,7 +34,7 @@ def _data(survey: Survey) -> dict[str, Any]:
     return {
         "runs": [{"label": r.label, "date": r.date, "commit": r.commit} for r in survey.runs],
         "rows": list(map(_row, survey.entries)),
-        "verdicts": [vars(verdict) for verdict in survey.conclusion.by_severity],
+        "verdicts": [vars(verdict) for verdict in survey.conclusion.telling],
         "standings": [vars(standing) for standing in survey.standings],
         "environments": survey.environments,
         "failures": survey.failures,

@@ -11,6 +11,8 @@ from kernbench.results.saved_run import SavedRow
 from kernbench.results.storage import Baseline
 from kernbench.results.verdicts import Conclusion, Policy, Verdict
 
+_USUAL_WANDER = 0.5
+
 
 def row(new: SavedRow, baseline: Baseline, policy: Policy) -> list[Verdict]:
     """One verdict for each clock that both runs read."""
@@ -22,7 +24,7 @@ def row(new: SavedRow, baseline: Baseline, policy: Policy) -> list[Verdict]:
     ]
     own = next((i for i, verdict in enumerate(found) if verdict.clock == new.clock), 0)
     found[own] = found[own].with_errors(old.error, new.error).within(new.budget)
-    return found
+    return [v if v is found[own] else replace(v, aside=_is_launch_noise(v)) for v in found]
 
 
 def run(
@@ -39,6 +41,12 @@ def over_budget(new: SavedRow) -> list[Verdict]:
     """A budget needs no baseline."""
     verdict = _alone(new)
     return [verdict] if verdict.verdict == verdicts.SLOWER else []
+
+
+def _is_launch_noise(verdict: Verdict) -> bool:
+    """Launches wander so much between processes that nearly every GPU row would be unsure."""
+    undecided = verdict.verdict in (verdicts.SAME, verdicts.UNSURE) and not verdict.note
+    return verdict.clock == "wall" and undecided and verdict.rise < _USUAL_WANDER
 
 
 def _alone(new: SavedRow) -> Verdict:

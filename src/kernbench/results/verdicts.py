@@ -55,6 +55,8 @@ class Verdict:
     old_error: float | None = None
     new_error: float | None = None
     note: str = ""
+    aside: bool = False
+    """A GPU row's wall time that says nothing: its device time speaks for the row."""
 
     @property
     def rise(self) -> float:
@@ -115,7 +117,7 @@ class Conclusion:
     @property
     def worst(self) -> dict[str, Verdict]:
         """For each row, the worse of its clocks' verdicts."""
-        return {verdict.name: verdict for verdict in reversed(self.by_severity)}
+        return {verdict.name: verdict for verdict in reversed(self.telling)}
 
     @property
     def counts(self) -> dict[str, int]:
@@ -130,6 +132,10 @@ class Conclusion:
             self.verdicts,
             key=lambda v: (BY_SEVERITY.index(v.verdict), -v.rise * (v.verdict in (SLOWER, UNSURE))),
         )
+
+    @property
+    def telling(self) -> list[Verdict]:
+        return [verdict for verdict in self.by_severity if not verdict.aside]
 
     @property
     def obstacles(self) -> list[str]:

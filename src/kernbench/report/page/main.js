@@ -23,6 +23,7 @@ const STANDING_COLUMNS = [
   column("vs numpy", "speedup", { text: ratio }),
 ];
 const perSecond = (key) => (row) => (row[key] ? row[key] / row.time / 1e9 : null);
+const changeText = (change, { verdict, clock }) => (verdict.clock === clock ? "" : `${verdict.clock} `) + percent(change);
 const ROW_COLUMNS = [
   column("case", "case"),
   column("device", "device"),
@@ -36,7 +37,7 @@ const ROW_COLUMNS = [
   { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
   { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },
   column("error", "error", { text: errorText, blank: "unchecked" }),
-  { title: "change", value: (row) => row.verdict?.change, text: percent, tone: (row) => TONES[row.verdict?.verdict] },
+  { title: "change", value: (row) => row.verdict?.change, text: changeText, tone: (row) => TONES[row.verdict?.verdict] },
   { title: "note", value: (row) => row.notes, tone: () => "hint" },
 ];
 
