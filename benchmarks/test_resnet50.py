@@ -5,6 +5,7 @@ import pytest
 import kernbench as kb
 
 resnet50 = kb.kernels.resnet50
+SUPPLIED = {"default": [], "exec": ["exec"], "exec+io": ["exec", "io"], "multi": []}
 
 
 @pytest.fixture
@@ -39,7 +40,8 @@ def test_resnet50(infer):
 @pytest.mark.benchmark(min_rounds=100)
 @pytest.mark.kernbench(kernel="resnet50_streams", devices=["cuda"])
 def test_resnet50_streams(infer, device, case):
-    roles = {"exec", "io"}.intersection(case.streams.split("+"))
-    supplied = {role: device.xp.cuda.Stream(non_blocking=True) for role in roles}
+    if case.streams not in SUPPLIED:
+        raise kb.UsageError(f"streams is {case.streams!r}; use one of {', '.join(SUPPLIED)}")
+    supplied = {role: device.xp.cuda.Stream(non_blocking=True) for role in SUPPLIED[case.streams]}
     with device.streams(**supplied, multi=case.streams == "multi"):
         infer(lambda *args: resnet50.target(device, *args), transfers=case.transfers)

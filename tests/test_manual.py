@@ -34,6 +34,12 @@ def test_the_python_samples_run(bench, pytester):
     assert rows <= result.rows.keys()
 
 
+@pytest.mark.kernbench(devices=["cuda"])
+def test_the_sample_of_streams_runs(bench, device):
+    result = bench(samples("docs/streams.md", "python")[0], subprocess=True, device="cuda")
+    assert [record["streams"] for record in result.records.values()] == ["exec+io"]
+
+
 def test_the_reference_lists_each_option_and_no_page_invents_one():
     real = {*options.VALUED, *options.FLAGS}
     table = PAGES[ROOT / "docs/reference.md"].split("\n\n")[2]

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 class Binding:
     """Holds the arrays that the implementation really receives, in its own framework."""
 
+    first_of_several: Any = None
+    """The first request's outputs, where a call serves more than one."""
+
     def __init__(
         self,
         name: str,

@@ -32,6 +32,10 @@ class Contest:
     def cache(self, settings: Settings) -> str:
         return self.options.cache or settings.cache
 
+    @property
+    def streams(self) -> str:
+        return self.device.active_streams.name if self.device.active_streams else "default"
+
     def budget(self, racer: str) -> float | None:
         """A kernel's budget binds what dispatch picks, not the slower peers it is raced with."""
         return self.options.budget if self.kernel_name is None or racer == TARGET else None

@@ -32,7 +32,7 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
     samples = {"wall": measurement.wall, "device": measurement.device}
     listed = contest.arguments.slots[:_LISTED_ARRAYS]
     is_target = contest.kernel_name is not None and binding.name == TARGET
-    streams, requests = contest.device.active_streams, max(1, options.transfers)
+    requests = max(1, options.transfers)
     made = Record(
         kernel=kernel,
         name=options.name,
@@ -62,7 +62,7 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
         # A sample of several calls would average the slow ones away.
         p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
         bytes=requests * (_bytes_moved(lane) if options.bytes is None else options.bytes),
-        streams=streams.name if streams else None,
+        streams=contest.streams,
         transfers=options.transfers,
         peak_memory=lane.checker.footprint.peak,
         restored=measurement.restoring,
@@ -75,6 +75,8 @@ def make(lane: Lane, contest: Contest, settings: Settings, kernel: str, environm
     varying = any(slot.role is Role.INPUT and slot.size for slot in contest.arguments.inputs)
     if made.error is not None and varying and not contest.arguments.redrawn:
         made.warnings.append(_NOT_REDRAWN)
+    if requests > 1 and made.cache == "cold":
+        made.warnings.append("only the first request of each call is cold")
     made.roofline = _roofline(made, lane, contest)
     _add_launches(made, measurement)
     return made

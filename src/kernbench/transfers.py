@@ -28,8 +28,8 @@ class TransferBinding(Binding):
 
     def __init__(self, requests: int, *args: Any) -> None:
         super().__init__(*args)
-        configured = self.device.active_streams or self.device.streams()
-        self._exec, self._io = configured.exec, configured.io
+        self._streams = self.device.active_streams or self.device.streams()
+        self._exec, self._io = self._streams.exec, self._streams.io
         varying = (slot for slot in self.arguments.inputs if slot.role is Role.INPUT and slot.size)
         self._sent = [slot for slot in varying if _is_on_gpu(self.arrays[slot])]
         self._inputs = [_dense_layout(self.arrays[slot], slot.label) for slot in self._sent]
@@ -37,7 +37,7 @@ class TransferBinding(Binding):
         self._requests = requests
         self._staging: list[list[Any]] = []
         self._landings = [[layout.address for layout in self._inputs]]
-        self._received: dict[tuple[int, Layout], Host] = {}
+        self._received: dict[tuple[int, int, Layout], Host] = {}
 
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         same = self.name, self.implementation, self.arguments, self.device
@@ -72,8 +72,10 @@ class TransferBinding(Binding):
             self._landings = [[buffer.data.ptr for buffer in each] for each in self._staging]
 
         def serve(*args: Any, **kwargs: Any) -> Any:
-            in_flight: list[Any] = []
-            streams.order(self._exec, self._io)
+            in_flight, received = [], []
+            # So that events on exec enclose the uploads. In a check, it would pass the delay on.
+            if not self._streams.is_holding_back:
+                streams.order(self._exec, self._io)
             arrived = self._upload(0)
             for request, landing in enumerate(self._landings):
                 self._await_upload(arrived)
@@ -86,10 +88,11 @@ class TransferBinding(Binding):
                 in_flight.append(results)
                 if request + 1 < self._requests:
                     arrived = self._upload(request + 1)
-                streams.order(self._exec, self._io)
-                received = self._download(results)
+                self._await_kernel()
+                received.append(self._download(results, request))
             streams.order(self._io, self._exec)
-            return received
+            self.first_of_several = received[0] if self._requests > 1 else None
+            return received[-1]
 
         return serve
 
@@ -101,6 +104,9 @@ class TransferBinding(Binding):
     def _await_upload(self, arrived: Any) -> None:
         self._exec.wait_event(arrived)
 
+    def _await_kernel(self) -> None:
+        streams.order(self._exec, self._io)
+
     def _fit_to_send(self, output: Any) -> Any:
         """Without gaps, and out of the next request's way."""
         layout = ledger.layout_of(output) if _is_on_gpu(output) else None
@@ -108,14 +114,14 @@ class TransferBinding(Binding):
             return output
         return frameworks.mutable_owner(output).clone(output)
 
-    def _download(self, results: Any) -> Any:
+    def _download(self, results: Any, request: int) -> Any:
         positions = count()
 
         def receive(output: Any) -> Any:
             if not _is_on_gpu(output):
                 return output
             layout = _dense_layout(output, "the output")
-            key = next(positions), replace(layout, address=0)
+            key = request, next(positions), replace(layout, address=0)
             if key not in self._received:
                 self._received[key] = _pinned_like(layout)
             host = self._received[key]

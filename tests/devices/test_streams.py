@@ -112,12 +112,36 @@ def test_an_input_with_gaps_cannot_be_transferred(kerncheck, tensors):
 
 @on_cuda
 @pytest.mark.parametrize("transfers", [1, 3])
-def test_a_missing_wait_for_the_upload_is_caught(
-    kerncheck, device, tensors, monkeypatch, transfers
+@pytest.mark.parametrize("wait", ["_await_upload", "_await_kernel"])
+def test_a_missing_wait_around_the_kernel_is_caught(
+    kerncheck, device, tensors, monkeypatch, wait, transfers
 ):
-    monkeypatch.setattr("kernbench.transfers.TransferBinding._await_upload", lambda *_: None)
+    def slow_on_the_host(x, y):
+        np.multiply(x, 2, y)
+        time.sleep(0.02)
+
+    monkeypatch.setattr(f"kernbench.transfers.TransferBinding.{wait}", lambda *_: None)
+    arrays = tensors.normal(8), tensors.empty(8)
     with configured(device, "exec+io"), pytest.raises(kb.AccuracyError):
-        kerncheck(double, tensors.full(8, 1), reference=double, transfers=transfers)
+        kerncheck(slow_on_the_host, *arrays, reference=double, transfers=transfers)
+
+
+@on_cuda
+def test_a_kernel_that_is_one_request_late_is_caught(kerncheck, tensors):
+    def late(x, kept, y):
+        np.multiply(kept, 2, y)
+        kept[...] = x
+
+    arrays = tensors.normal(8), tensors.scratch(8), tensors.empty(8)
+    with pytest.raises(kb.AccuracyError, match="zero where the reference is not"):
+        kerncheck(late, *arrays, reference=double, transfers=2)
+
+
+@on_cuda
+def test_an_input_and_an_output_may_be_parts_of_one_array(kerncheck, tensors):
+    x, y = tensors.normal((2, 64))
+    options = {"reference": lambda x, _: 2 * x, "outputs": [y], "transfers": True}
+    assert kerncheck(lambda x, y: np.multiply(x, 2, y), x, y, **options).error == 0
 
 
 @on_cuda
@@ -172,6 +196,7 @@ def test_spread_deals_branches_out_and_joins_them(kerncheck, device, tensors, na
 def test_rows_tell_of_transfers_and_memory(bench, device):
     result = bench(
         """
+        import functools
         from kernbench.devices import instruments
 
         def slow_double(x):
@@ -181,6 +206,8 @@ def test_rows_tell_of_transfers_and_memory(bench, device):
         def test_it(kernbench, device, tensors):
             x, options = tensors.normal(1 << 18), dict(reference=double, items=(5, "things"))
             kernbench(slow_double, x, name="plain", **options)
+            workspace = functools.cache(lambda: device.xp.empty(1 << 20, "f4"))
+            kernbench(lambda x: (workspace(), double(x))[1], x, name="lazy", **options)
             kernbench(slow_double, x, name="serial", transfers=3, **options)
             with device.streams(io=device.xp.cuda.Stream(non_blocking=True)):
                 kernbench(slow_double, x, name="piped", transfers=3, **options)
@@ -191,8 +218,9 @@ def test_rows_tell_of_transfers_and_memory(bench, device):
     plain, serial, piped = (
         result.records[f"test_it[cuda][{name}]"] for name in ("plain", "serial", "piped")
     )
-    assert (plain["peak_memory"], plain["streams"], plain["transfers"]) == (3 << 20, None, 0)
+    assert (plain["peak_memory"], plain["streams"], plain["transfers"]) == (3 << 20, "default", 0)
+    assert result.records["test_it[cuda][lazy]"]["peak_memory"] == 6 << 20
     assert (piped["streams"], piped["transfers"], piped["items"]) == ("io", 3, [15, "things"])
     if piped["timer"] == "trace":
         assert serial["overlap"] == 0 < piped["overlap"]
-    result.stdout.fnmatch_lines(["*peak device memory: *", "*a call is 3 requests, with the*"])
+    result.stdout.fnmatch_lines(["*peak device memory: *", "*serial: slow_double (3 requests)*"])

@@ -69,11 +69,26 @@ def test_on_a_gpu_both_clocks_are_judged(compare, device_time, wall, slower):
     assert re.findall(r"^slower .* (device|wall) ", printed, re.MULTILINE) == slower
 
 
-@pytest.mark.parametrize(("wall", "counted"), [(13, "same"), (26, "same"), (36, "unsure")])
+@pytest.mark.parametrize(("wall", "counted"), [(13, "same"), (24, "same"), (27, "unsure")])
 def test_the_usual_wander_of_launches_does_not_make_a_row_unsure(compare, wall, counted):
     _, printed = compare(gpu_run(1e-6, 20e-6), gpu_run(1e-6, wall * 1e-6))
     assert f"Passed: 1 {counted}." in printed
     assert bool(re.search(r"^unsure .* wall ", printed, re.MULTILINE)) == (counted == "unsure")
+
+
+def test_launches_that_hid_behind_the_device_may_come_out(compare):
+    """A host at half speed makes the first row host-bound. The second has no launches to hide."""
+    statuses = [
+        compare(*(gpu_run(160e-6, wall, launches=launches) for wall in (185e-6, 320e-6)))[0]
+        for launches in (20, 1)
+    ]
+    assert statuses == [0, 1]
+
+
+@pytest.mark.parametrize("change", [{"transfers": 4}, {"streams": "multi"}], ids=str)
+def test_other_transfers_or_streams_are_not_comparable(compare, change):
+    status, printed = compare(gpu_run(1e-4, 2e-4), gpu_run(1e-4, 2e-4, **change))
+    assert (status, f"{next(iter(change))} was" in printed) == (2, True)
 
 
 def test_many_short_launches_resolve_less(compare):

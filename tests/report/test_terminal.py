@@ -65,3 +65,10 @@ def test_a_printed_time_reads_back_to_three_digits(seconds):
     printed = units.format_seconds(seconds)
     assert units.parse_seconds(printed, "time") == pytest.approx(seconds, rel=0.0051)
     assert len(printed) <= 7
+
+
+def test_a_call_of_several_requests_is_set_against_numpy_by_the_request():
+    one = record(4e-3, implementation="numpy")
+    several = record(2e-3, device="cuda", transfers=4)
+    assert speedup.over_numpy(several, [one, several]) == 8
+    assert speedup.label(several) == "mine (4 requests)"

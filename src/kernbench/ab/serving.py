@@ -89,6 +89,8 @@ class Server:
                 "hardware": environment.describe(contest.device, settings.threads)["hardware"],
                 "cache": contest.cache(settings),
                 "threads": settings.threads,
+                "streams": contest.streams,
+                "transfers": contest.options.transfers,
                 "shapes": [slot.shape for slot in slots],
                 "dtypes": [slot.dtype.name for slot in slots],
             },

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -49,12 +48,13 @@ class Checker:
 
     def before_timing(self, repeat_seconds: float) -> None:
         """Check fresh draws in the same buffers, then keep calling in case of a race."""
-        if self._judge_of is None:
-            # Twice, because the first call may compile and must not calibrate anything.
-            self.finish()
-            self.finish()
-            return
-        verdicts = [self._check(call % self._draws, "") for call in range(_DRAWS)]
+        with self.footprint.counting():
+            if self._judge_of is None:
+                # Twice, because the first call may compile and must not calibrate anything.
+                self.finish()
+                self.finish()
+                return
+            verdicts = [self._check(call % self._draws, "") for call in range(_DRAWS)]
         while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
@@ -76,6 +76,7 @@ class Checker:
             self._check(0, when)
         else:
             self._binding.load(0)
+            self.output = None
             self._call()
 
     def _check_waits(self) -> None:
@@ -84,7 +85,7 @@ class Checker:
         if streams is None:
             return
         for name in streams.concurrent:
-            delay = partial(streams.hold_back, name, min(2 * seconds + 0.002, _LONGEST_DELAY))
+            delay = streams.holding_back(name, min(2 * seconds + 0.002, _LONGEST_DELAY))
             try:
                 self._check((self._binding.draw + 1) % self._draws, "", delay)
             except AccuracyError as error:
@@ -94,22 +95,26 @@ class Checker:
                 ) from None
         self._seconds = seconds
 
-    def _check(self, draw: int, when: str, delay: Callable[[], None] | None = None) -> Accepted:
+    def _check(
+        self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
+    ) -> Accepted:
         assert self._judge_of is not None
         binding = self._binding
         binding.load(draw)
         judge = self._judge_of(draw)
         self._prepare()
-        binding.poison_outputs(self.calls)
         surroundings = memory.Surroundings(binding)
+        binding.poison_outputs(self.calls)
         self.output = None
         memory.spoil_free_memory(binding, judge.shapes())
-        if delay:
-            delay()
         # Poisoning an allocation waits for its stream, which would undo the delay.
-        with nullcontext() if delay else binding.device.poisoning_allocations():
+        with delay or binding.device.poisoning_allocations():
             self._call()
-        return self._judge(draw, when, surroundings)
+        verdict = self._judge(self.output, draw, when, surroundings)
+        # Requests have equal inputs, so a kernel that is one call late is right after the first.
+        if binding.first_of_several is not None:
+            self._judge(binding.first_of_several, draw, when, surroundings)
+        return verdict
 
     def _repeat(self, seconds: float, when: str) -> None:
         """Cheap calls: a result with the bits of an accepted one needs no second look."""
@@ -125,16 +130,17 @@ class Checker:
             self._binding.poison_outputs(self.calls)
             self._call()
             if not _same(split_outputs(self.output), self._accepted.get(draw, [])):
-                self._judge(draw, when, memory.Surroundings(self._binding))
+                self._judge(self.output, draw, when, memory.Surroundings(self._binding))
 
     def _prepare(self) -> None:
-        with self.footprint.counting(not self._binding.is_prepared):
-            self._binding.prepare()
+        if not self._binding.is_prepared:
+            with self.footprint.preparing():
+                self._binding.prepare()
 
     def _call(self) -> None:
         self._prepare()
         # Not the first call, in which libraries try out algorithms and their workspaces.
-        with self.footprint.counting(self.calls == 1):
+        with self.footprint.calling() if self.calls == 1 else nullcontext():
             start = perf_counter()
             try:
                 returned = self._binding.call()
@@ -146,14 +152,16 @@ class Checker:
         self.calls += 1
         self.output = self._binding.outputs(returned)
 
-    def _judge(self, draw: int, when: str, surroundings: memory.Surroundings) -> Accepted:
+    def _judge(
+        self, output: Any, draw: int, when: str, surroundings: memory.Surroundings
+    ) -> Accepted:
         assert self._judge_of is not None
         judge, hosts = self._judge_of(draw), []
         try:
             surroundings.require_intact(draw)
-            outputs = split_outputs(structure.in_order(self.output, judge.names()))
+            outputs = split_outputs(structure.in_order(output, judge.names()))
             structure.require_arrays(outputs)
-            hosts = [frameworks.to_host(output) for output in outputs]
+            hosts = [frameworks.to_host(each) for each in outputs]
             structure.require_shapes(hosts, judge.shapes(), self._binding.arguments)
             fingerprint = [(host.dtype, chunks.checksum(host)) for host in hosts]
             if fingerprint == self._fingerprints.get(draw):

@@ -2,53 +2,63 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
 
 
-class Counter(ABC):
-    """`peak` is the most held at once, of what was allocated while counting."""
+class Counter(Protocol):
+    """Bytes, from any origin: only differences mean something."""
 
-    held = peak = 0
+    def counting(self) -> AbstractContextManager[Any]: ...
 
-    @abstractmethod
-    def counting(self) -> AbstractContextManager[None]: ...
+    def restart(self) -> int:
+        """Forget the peak, and return what is held now."""
+
+    def peak(self) -> int: ...
 
 
-class CupyCounter(Counter):
+class CupyCounter:
     """Sees every memory pool, private ones too."""
 
     def __init__(self, cupy: Any) -> None:
-        self._sizes: dict[int, int] = {}
+        self._held = self._peak = 0
         handlers = {"malloc_postprocess": self._allocated, "free_postprocess": self._freed}
+        self._hook: AbstractContextManager[Any]
         self._hook = type("Hook", (cupy.cuda.MemoryHook,), {"name": "kernbench", **handlers})()
+        self._ours: set[int] = set()
 
-    @contextmanager
-    def counting(self) -> Iterator[None]:
-        with self._hook:
-            yield
+    def counting(self) -> AbstractContextManager[Any]:
+        return self._hook
+
+    def restart(self) -> int:
+        self._peak = self._held
+        return self._held
+
+    def peak(self) -> int:
+        return self._peak
 
     def _allocated(self, *, mem_ptr: int, mem_size: int, **_: object) -> None:
         if mem_ptr:
-            self.held += mem_size - self._sizes.get(mem_ptr, 0)
-            self._sizes[mem_ptr] = mem_size
-            self.peak = max(self.peak, self.held)
+            self._ours.add(mem_ptr)
+            self._held += mem_size
+            self._peak = max(self._peak, self._held)
 
-    def _freed(self, *, mem_ptr: int, **_: object) -> None:
-        self.held -= self._sizes.pop(mem_ptr, 0)
+    def _freed(self, *, mem_ptr: int, mem_size: int, **_: object) -> None:
+        if mem_ptr in self._ours:
+            self._ours.remove(mem_ptr)
+            self._held -= mem_size
 
 
-class TorchCounter(Counter):
+class TorchCounter:
     def __init__(self, backend: Any, index: int) -> None:
         self._backend, self._index = backend, index
 
-    @contextmanager
-    def counting(self) -> Iterator[None]:
-        backend, index = self._backend, self._index
-        backend.reset_peak_memory_stats(index)
-        others = backend.memory_allocated(index) - self.held
-        yield
-        self.peak = max(self.peak, backend.max_memory_allocated(index) - others)
-        self.held = max(0, backend.memory_allocated(index) - others)
+    def counting(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def restart(self) -> int:
+        self._backend.reset_peak_memory_stats(self._index)
+        return int(self._backend.memory_allocated(self._index))
+
+    def peak(self) -> int:
+        return int(self._backend.max_memory_allocated(self._index))

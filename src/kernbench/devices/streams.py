@@ -36,6 +36,7 @@ class Streams:
             self.exec = own_exec if exec is None else self._adopt("exec", exec)
             self.io = own_io if io is None else self._adopt("io", io)
             self.pool = [self.exec, *others] if multi else [self.exec]
+        self.is_holding_back = False
         self._exits: list[ExitStack] = []
 
     def __enter__(self) -> Streams:
@@ -62,17 +63,18 @@ class Streams:
             yield
 
     def spread(self, *branches: Callable[[], Any]) -> list[Any]:
-        """Deal independent pieces of work out to the pool. Later work on `exec` waits for all."""
-        others, results = self.pool[1 : len(branches)], []
+        """Deal independent pieces of work out to the pool. The current stream waits for all."""
+        origin, results = cupy.cuda.get_current_stream(), []
+        others = [s for s in self.pool[1:] if s.ptr != origin.ptr][: max(0, len(branches) - 1)]
         for stream in others:
-            order(self.exec, stream)
-        for branch, stream in zip(branches, cycle(self.pool)):
+            order(origin, stream)
+        for branch, stream in zip(branches, cycle([origin, *others])):
             with ExitStack() as stack:
-                if stream is not self.exec:
+                if stream is not origin:
                     _use(stream, self._device.index, stack)
                 results.append(branch())
         for stream in others:
-            order(stream, self.exec)
+            order(stream, origin)
         return results
 
     @property
@@ -82,9 +84,15 @@ class Streams:
         named |= {f"pool[{index}]": stream for index, stream in enumerate(self.pool) if index}
         return named if self.io.ptr != self.exec.ptr else {}
 
-    def hold_back(self, name: str, seconds: float) -> None:
+    @contextmanager
+    def holding_back(self, name: str, seconds: float) -> Iterator[None]:
         stream, spin = self.concurrent[name], instruments.kernel("spin")
         spin(*instruments.ONE_THREAD, (np.uint64(1e9 * seconds),), stream=stream)
+        self.is_holding_back = True
+        try:
+            yield
+        finally:
+            self.is_holding_back = False
 
     def _adopt(self, role: str, stream: Any) -> Any:
         if not isinstance(stream, cupy.cuda.Stream | cupy.cuda.ExternalStream):

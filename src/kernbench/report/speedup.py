@@ -15,6 +15,8 @@ def label(record: Record) -> str:
     label = f"target={record['target']}" if record["target"] else str(record["implementation"])
     if record["name"] is not None:
         label = f"{record['name']}: {label}"
+    if _requests(record) > 1:
+        label += f" ({_requests(record)} requests)"
     return label + (" (cold)" if record["cache"] == "cold" else "")
 
 
@@ -38,7 +40,7 @@ def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
     base = min(bases, key=lambda peer: peer["device"] != record["device"])
     alike = all(base[key] == record[key] for key in ("device", "clock"))
     key = "time" if alike else "wall"
-    return float(base[key] / record[key])
+    return float(base[key] / _requests(base) / record[key] * _requests(record))
 
 
 def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, float] | None:
@@ -54,3 +56,7 @@ def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, fl
     own = min(record["time"], rivals.get(record["target"], math.inf))
     best = min(rivals, key=rivals.__getitem__)
     return (best, own / rivals[best]) if own > _CLEARLY_FASTER * rivals[best] else None
+
+
+def _requests(record: Record) -> int:
+    return max(1, int(record.get("transfers", 0)))

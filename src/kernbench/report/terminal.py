@@ -9,9 +9,10 @@ from kernbench import units
 from kernbench.report import speedup
 from kernbench.report.speedup import Record
 from kernbench.report.text import WIDTH, Line, printable, wrapped
+from kernbench.results import record as records
 
 _LABEL = "implementation"
-_SAME_METHOD = ("timer", "clock", "cache", "threads")
+_SAME_METHOD = ("timer", "clock", "cache", "threads", "streams", "transfers")
 _LEGEND = {
     "time": "time: median per call. +-: half the interquartile range.",
     "wall": "On a GPU, time is the device's busy time, and wall is a call plus the wait for it.",
@@ -105,7 +106,13 @@ def _change(record: Record, saved: Mapping[str, Any] | None) -> str:
         return "new"
     method = (saved.get("extra_info") or {}).get("kernbench", record)
     before = saved["stats"].get("median")
-    if any(method.get(key) != record[key] for key in _SAME_METHOD) or not (before or 0) > 0:
+    if (
+        any(
+            method.get(key, getattr(records.Record, key, None)) != record[key]
+            for key in _SAME_METHOD
+        )
+        or not (before or 0) > 0
+    ):
         return "n/a"
     return f"{record['time'] / before - 1:+.1%}"
 
@@ -116,7 +123,8 @@ def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator
     if record["items"]:
         yield _service(record)
     if record["transfers"]:
-        yield _transfers(record)
+        overlap = record["overlap"] and units.format_seconds(record["overlap"])
+        yield "from host to host" + (f"; copies overlap kernels for {overlap}" if overlap else "")
     if record["peak_memory"] and (verbose or record["items"]):
         yield f"peak device memory: {units.format_bytes(record['peak_memory'])}"
     if record["profile"]:
@@ -141,16 +149,8 @@ def _service(record: Record) -> str:
     (count, noun), tail = record["items"], record["p99"]
     latency = f"median {units.format_seconds(record['wall'])}"
     latency += f", p99 {units.format_seconds(tail)}" if tail else ""
-    return f"{units.three_digits(count / record['wall'])} {noun}/s; latency: {latency}"
-
-
-def _transfers(record: Record) -> str:
-    requests, overlap = record["transfers"], record["overlap"]
-    text = f"a call is {requests} requests, with" if requests > 1 else "with"
-    text += " the copies from and to the host"
-    return text + (
-        f", which overlap kernels for {units.format_seconds(overlap)}" if overlap else ""
-    )
+    of = "all requests" if record["transfers"] > 1 else "latency"
+    return f"{units.three_digits(count / record['wall'])} {noun}/s; {of}: {latency}"
 
 
 def _warnings(peers: Sequence[Record]) -> Iterator[str]:

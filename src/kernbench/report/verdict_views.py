@@ -40,11 +40,11 @@ def terminal(conclusion: Conclusion) -> Iterator[Line]:
 
 
 def markdown(conclusion: Conclusion, most: int | None = None) -> str:
-    listed = conclusion.by_severity if most is None else _worth_listing(conclusion)[:most]
+    listed = conclusion.telling if most is None else _worth_listing(conclusion)[:most]
     lines = [f"### kernbench: against {text.for_markdown(conclusion.baseline)}", ""]
     lines += [f"{text.for_markdown(sentence)}\n" for sentence in _summary(conclusion)]
     lines += markdown_table(listed)
-    if omitted := max(0, len(conclusion.telling) - len(listed)):
+    if omitted := len(conclusion.telling) - len(listed):
         lines.append(f"\n{omitted:,} more are not listed.")
     return "\n".join(lines) + "\n"
 
@@ -144,7 +144,7 @@ def _summary(conclusion: Conclusion) -> Iterator[str]:
     if conclusion.paired:
         yield "A change is the ratio of paired turns, so it need not match the two medians."
     elif verdicts.FASTER in counts and not conclusion.status:
-        doubted = any(v.verdict == verdicts.UNSURE and v.rise > 0 for v in conclusion.verdicts)
+        doubted = any(v.verdict == verdicts.UNSURE and v.rise > 0 for v in conclusion.telling)
         when = "but first look into the unsure slowdowns" if doubted else "to hold on to that"
         yield f"Some rows are faster: save a new baseline, {when}."
 

@@ -11,7 +11,7 @@ from kernbench.results.saved_run import SavedRow
 from kernbench.results.storage import Baseline
 from kernbench.results.verdicts import Conclusion, Policy, Verdict
 
-_USUAL_WANDER = 0.5
+_USUAL_WANDER = 0.25
 
 
 def row(new: SavedRow, baseline: Baseline, policy: Policy) -> list[Verdict]:

@@ -17,7 +17,7 @@ Drift = dict[str, list[float]]
 
 _HOST = math.log(1.4)
 # The host's part of a call on a GPU, launching and waiting, has been seen to vary almost twofold.
-_LAUNCHING = math.log(2.2)
+_LAUNCHING = 2.2
 # A fraction of the time, and seconds for each launch: one of 1 us reads up to 5% apart.
 _DEVICE = {"trace": (0.02, 0.06e-6), "events": (0.03, 0.3e-6)}
 # A step this large is a change of the code: no history or scatter may blind the gate to one.
@@ -84,8 +84,12 @@ def _default(row: SavedRow, clock: str) -> float:
     on_device = math.log1p(max(fraction, seconds * row.launches / device.seconds))
     if clock == "device":
         return on_device
-    busy = min(1.0, device.seconds / row.readings["wall"].seconds)
-    return busy * on_device + (1 - busy) * _LAUNCHING
+    idle = max(0.0, 1 - device.seconds / row.readings["wall"].seconds)
+    # Only the first launch shows as idle time. The others hide behind the device's work, until
+    # the host slows down. Events do not say how many there are.
+    launching = min(1.0, idle * row.launches) if device.method["timer"] == "trace" else 1.0
+    slow_host = max(1 + (_LAUNCHING - 1) * idle, _LAUNCHING * launching)
+    return (1 - idle) * on_device + math.log(slow_host)
 
 
 def _kind(row: SavedRow, clock: str) -> str:

@@ -46,7 +46,7 @@ class Record:
     flops: float | None = None
     items: tuple[float, str] | None = None
     p99: float | None = None
-    streams: str | None = None
+    streams: str = "default"
     transfers: int = 0
     peak_memory: int | None = None
     roofline: dict[str, Any] = field(default_factory=dict)

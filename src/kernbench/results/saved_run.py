@@ -131,6 +131,8 @@ def parse_row(
     method = {
         "hardware": environment["hardware"],
         **{key: record[key] for key in ("timer", "cache", "threads", "shapes", "dtypes")},
+        "streams": record.get("streams", "default"),
+        "transfers": record.get("transfers", 0),
     }
     readings = {}
     for clock, key in (("device", "device_time"), ("wall", "wall")):

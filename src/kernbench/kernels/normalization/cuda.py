@@ -11,7 +11,7 @@ from kernbench.kernels.support.guard import on_cuda
 from kernbench.kernels.support.libraries import cupy
 
 _WARP = 32
-_VALUES = {1: (4, 16), 4: (4, 16, 32)}
+_VALUES = {1: (1, 4, 16), 4: (4, 16, 32)}
 """How many values of a row one thread can hold without spilling, by floats per access."""
 _CHUNK_THREADS, _CHUNK = 512, 512 * 16
 _FILLS_THE_CARD = 1 << 19
@@ -30,7 +30,7 @@ def softmax(x: Array, *, into: Array) -> None:
     n = x.shape[-1]
     rows, width = x.size // n, pack_width(x, into, row=n)
     if n <= 1024 * (most := _VALUES[width][-1]):
-        values = min(_values_per_thread(rows, n), most)
+        values = 1 if n == 1 else min(_values_per_thread(rows, n), most)
         team = power_of_two(ceil_div(n, values))
         teams = 128 // team if team <= _WARP else 1
         kernel = f"whole_rows<{width}, {values}>"
