@@ -148,7 +148,7 @@ def _c_value(position: int, value: Any, ctype: Any) -> Any:
         if value is None:
             return 0
         layout = ledger.layout_of(value) if is_array else None
-        if layout is None or layout.extent[1] - layout.address != value.nbytes:
+        if layout is None or not layout.is_dense:
             raise UsageError(f"argument {position} is a pointer in C; pass a contiguous array")
         return layout.address
     is_real = np.dtype(ctype).kind == "f"

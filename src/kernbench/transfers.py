@@ -63,13 +63,13 @@ class TransferBinding(Binding):
         return returned
 
     def _prepared(self) -> Callable[..., Any]:
-        kernel, outputs = super()._prepared(), super().outputs
         if self._requests > 1:
             self._staging = [
                 [cupy.empty(source.nbytes, np.uint8) for source in self._sources]
                 for _ in range(self._requests)
             ]
             self._landings = [[buffer.data.ptr for buffer in each] for each in self._staging]
+        kernel, outputs = super()._prepared(), super().outputs
 
         def serve(*args: Any, **kwargs: Any) -> Any:
             in_flight, received = [], []

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 # The project's addopts may save or gate; here there are no rows for that.
 _SWITCHED_OFF = (
-    *("kernbench_gate", "kernbench_verdicts", "kernbench_profile", "benchmark_json"),
+    *("kernbench_gate", "kernbench_verdicts", "kernbench_profile", "kernbench_report"),
     *("benchmark_compare", "benchmark_compare_fail", "benchmark_save", "benchmark_autosave"),
+    "benchmark_json",
 )
 
 

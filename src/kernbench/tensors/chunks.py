@@ -34,11 +34,6 @@ def sample(array: Host, count: int = 4096) -> Host:
     return pick(array, np.random.default_rng(0).integers(0, array.size, count))
 
 
-def bytes_of(piece: Host) -> Host:
-    """One row of bytes for each element of a contiguous 1-d array."""
-    return piece.view(np.uint8).reshape(piece.size, piece.itemsize)
-
-
 def same_bits(first: Host, second: Host) -> bool:
     if (first.shape, first.dtype) != (second.shape, second.dtype):
         return False
