@@ -140,8 +140,9 @@ def test_a_side_that_reaches_into_the_users_tree_is_refused(ab, project):
             "def test_wrong(kernbench): kernbench(abs, 9, reference=double)",
             "test_wrong[cpu] fails on the head",
         ),
+        ("def test_false(kernbench): assert 1 > 2", "AssertionError at test_"),
     ],
-    ids=["crash", "syntax", "wrong"],
+    ids=["crash", "syntax", "wrong", "assert"],
 )
 def test_a_head_that_fails_cannot_be_judged(ab, project, extra, message):
     commit(write(project, {"k": 1e-4}))

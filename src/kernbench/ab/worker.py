@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import socket
 import sys
@@ -44,7 +45,10 @@ class Worker:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
-            self._failures.append(crash.message if crash else report.longreprtext)
+            cause = crash.message if crash else report.longreprtext
+            if crash and cause == "AssertionError":
+                cause += f" at {Path(crash.path).name}:{crash.lineno}"
+            self._failures.append(cause)
         self._skipped = self._skipped or report.skipped
 
     @pytest.hookimpl(tryfirst=True)
@@ -68,6 +72,8 @@ class Worker:
             self._prove()
             failure = next(iter(self._failures), None)
             self._channel.send(event="finished", failure=failure, skipped=self._skipped)
+        # Collecting garbage is most of the time that pytest and Python take to exit.
+        gc.freeze()
         return True
 
     @pytest.hookimpl(tryfirst=True)
@@ -118,8 +124,8 @@ def main(descriptor: str, folders: str, *arguments: str) -> int:
     end.set_inheritable(False)
     worker = Worker(Channel(end), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
-    # This module has imported the package before pytest could.
-    forced += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]
+    # No bytecode may be written, so every process would rewrite every plugin: half its start.
+    forced.append("--assert=plain")
     return int(pytest.main([*arguments, *forced], plugins=[worker]))
 
 
