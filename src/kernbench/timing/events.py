@@ -20,6 +20,8 @@ from kernbench.timing.workload import Workload
 # What a launch and a wait add to the wall clock, beyond which work is taken to have escaped.
 _ROUND_TRIP = 20e-6
 _EVENT_TICK = 32e-9
+# Between events the shortest launch takes three times this, and an empty pair wanders by a third.
+_LEAST_WORK = 0.5e-6
 
 
 class EventTimer:
@@ -46,7 +48,7 @@ class EventTimer:
         on_device, launching = map(median, zip(*readings, strict=True))
         if self._wall > 1.1 * (on_device + launching) + _ROUND_TRIP:
             raise TimerUnfit("events miss some of the work, which may be on another stream")
-        if on_device < self._empty + 4 * _EVENT_TICK:
+        if on_device < self._empty + _LEAST_WORK:
             raise TimerUnfit("events saw no work on the current stream")
         return [max(seconds - self._empty, _EVENT_TICK) for seconds, _ in readings]
 
