@@ -45,7 +45,7 @@ def read_races(path):
     for (device, kernel, case), rows in times.items():
         sizes = [int(size) for axis, size in re.findall(r"(\w+)=(\d+)", case) if axis in SIZE_AXES]
         peers = {name: time for name, time in rows.items() if name not in TUNED}
-        for name in TUNED & rows.keys():
+        for name in TUNED & rows.keys() if peers else ():
             races[device][kernel].append(Race(case, sizes, rows[name], peers))
     return races
 
