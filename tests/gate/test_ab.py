@@ -2,10 +2,12 @@
 
 import json
 import os
+import platform
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import pytest
 
@@ -198,6 +200,34 @@ def test_it(kernbench, tensors):
     verdicts = json.loads((project.parent / "v.json").read_text())["verdicts"]
     assert status == 1
     assert {v["clock"] for v in verdicts} == {"wall", "wall" if device.kind == "cpu" else "device"}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="relies on glibc's malloc")
+def test_a_kernels_temporaries_move_with_its_arguments(ab, project, tmp_path):
+    body = f"""
+import collections, json
+def test_it(kernbench, tensors):
+    used = collections.defaultdict(set)
+    def kernel(x, y):
+        for _ in range(4):
+            result = x + y
+            used[x.ctypes.data].add(result.ctypes.data)
+        return result
+    kernbench(kernel, *map(tensors.normal, [200_000] * 2), reference=lambda x, y: x + y)
+    with open({str(tmp_path / "used")!r}, "a") as log:
+        print(json.dumps(list(map(list, used.values()))), file=log)
+"""
+    project.mkdir()
+    (project / "test_it.py").write_text(body)
+    commit(project)
+    status, printed, _ = ab("HEAD", "--threshold=90%", "--", "--kernbench-device=cpu")
+    assert status == 0, printed
+    processes = list(map(json.loads, (tmp_path / "used").read_text().splitlines()))
+    assert len(processes) >= 2
+    for placements in processes:
+        assert len(placements) > 8
+        # A placement's first call still uses the blocks of the one before.
+        assert max(Counter(block for blocks in placements for block in blocks).values()) <= 2
 
 
 def test_a_project_deep_in_a_repository_is_found(ab, project, tmp_path):

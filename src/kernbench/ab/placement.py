@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.ab import heap
+from kernbench.ab.heap import PAGE
 from kernbench.binding import Binding
-from kernbench.tensors import slots
+from kernbench.tensors import slots, tree
 from kernbench.tensors.frameworks.base import MutableFramework
 from kernbench.tensors.slots import Slot
-
-_PAGE = 4096
-_BALLAST_BLOCKS = 32
 
 
 def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
@@ -31,14 +30,14 @@ def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
 
     def moved(slot: Slot) -> Any:
         framework, layout = slot.framework, slot.layout
-        offset = rng.randrange(0, _PAGE, alignment)
+        offset = rng.randrange(0, PAGE, alignment)
         movable = slot.is_dense and slot.size and not slots.overlapping(slot, arguments.slots)
         if not (movable and layout and isinstance(framework, MutableFramework)):
             return slot.array
-        raw = framework.allocate(slot.nbytes + _PAGE, layout.location)
+        raw = framework.allocate(slot.nbytes + PAGE, layout.location)
         # An array that the test has misaligned on purpose stays so.
         offset += layout.address % alignment
-        skip = (offset - framework.layout(raw).address) % _PAGE
+        skip = (offset - framework.layout(raw).address) % PAGE
         copy = framework.view(raw[skip : skip + slot.nbytes], slot.dtype).reshape(slot.shape)
         if framework.layout(copy).strides != layout.strides or _tracks_gradients(slot.array):
             return slot.array
@@ -48,9 +47,12 @@ def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
     arguments.load(0)
     placed = binding.moved(moved)
     placed.prepare()
-    ballast = [placed.call()]
-    sizes = (int(2 ** rng.uniform(6, 16)) for _ in range(_BALLAST_BLOCKS))
-    ballast += [np.empty(size, np.uint8) for size in sizes]
+    returned = placed.call()
+    ballast = [returned, *heap.small_ballast(rng)]
+    if binding.device.kind == "cpu":
+        results = (leaf for leaf in tree.leaves(returned) if isinstance(leaf, np.ndarray))
+        sizes = [slot.nbytes for slot in arguments.slots] + [array.nbytes for array in results]
+        ballast += heap.ballast_for(max(sizes, default=0), rng)
     return placed, ballast
 
 

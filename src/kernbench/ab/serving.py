@@ -5,6 +5,8 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from kernbench import environment
 from kernbench.ab import placement
 from kernbench.ab.channel import Channel, Message
@@ -25,6 +27,7 @@ class Server:
         cold = contest.cache(settings) == "cold"
         self._flush = cache_flush.flusher(contest.device) if cold else None
         self._held: list[object] = []
+        self._held_bytes = 0
         self._tracing = ExitStack()
         self._collect: Any = None
         self._timer: Timer | None = None
@@ -50,10 +53,11 @@ class Server:
         return {"samples": self._timer.take(order["samples"])}
 
     def _place(self, lane: Lane, seed: int, clock: str) -> Timer:
-        nbytes = sum(slot.nbytes for slot in self._contest.arguments.slots)
-        if len(self._held) * nbytes > _HELD_BYTES:
-            self._held.clear()
+        if self._held_bytes > _HELD_BYTES:
+            self._held, self._held_bytes = [], 0
         binding, ballast = placement.elsewhere(lane.binding, seed)
+        self._held_bytes += sum(slot.nbytes for slot in self._contest.arguments.slots)
+        self._held_bytes += sum(block.nbytes for block in ballast if isinstance(block, np.ndarray))
         workload = Workload(binding, self._flush)
         self._held.append((workload, ballast))
         if clock == "device":
