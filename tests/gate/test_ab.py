@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import select
 import signal
 import subprocess
 import sys
@@ -228,6 +229,32 @@ def test_it(kernbench, tensors):
         assert len(placements) > 8
         # A placement's first call still uses the blocks of the one before.
         assert max(Counter(block for blocks in placements for block in blocks).values()) <= 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sides are forked on Linux")
+def test_the_sides_share_addresses_but_not_folders_and_leave_no_children(ab, project, tmp_path):
+    extra = f"""
+import json, os, subprocess, sys
+def test_where(kernbench):
+    kernbench(taking(1e-4), 1, reference=double)
+    asked = [sys.executable, "-P", "-c", "import mylib; print(mylib.__file__)"]
+    child_imports = subprocess.check_output(asked, text=True).strip()
+    subprocess.Popen(["sleep", "1000"], stdout=open({str(tmp_path / "pipe")!r}, "w"))
+    with open({str(tmp_path / "seen")!r}, "a") as log:
+        print(json.dumps([os.getcwd(), id(None), child_imports]), file=log)
+"""
+    commit(write(project, {"k": 1e-4}, extra=extra))
+    os.mkfifo(tmp_path / "pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        status, printed, _ = ab("HEAD")
+        assert status == 0, printed
+        # The pipe ends once no `sleep` holds it.
+        assert select.select([pipe], [], [], 60)[0]
+    base, head = sorted(map(json.loads, (tmp_path / "seen").read_text().splitlines()))
+    assert base[1] == head[1]
+    for (folder, _, child_imports), side in ((base, "base"), (head, "head")):
+        assert folder.endswith(side)
+        assert child_imports == f"{folder}/src/mylib/__init__.py"
 
 
 def test_a_project_deep_in_a_repository_is_found(ab, project, tmp_path):

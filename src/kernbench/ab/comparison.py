@@ -5,13 +5,14 @@ from __future__ import annotations
 import random
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from tqdm import tqdm
 
 from kernbench.ab import duel, estimates
 from kernbench.ab.evidence import Evidence
-from kernbench.ab.side import Side, Worker
+from kernbench.ab.pair import Worker, started
+from kernbench.ab.side import Side
 from kernbench.results.verdicts import Conclusion, Policy
 from kernbench.timing.timer import TimerUnfit
 
@@ -39,9 +40,7 @@ class Comparison:
 
     def _run_pair(self, plan: dict[str, list[str]] | None, title: str) -> None:
         """`plan` has the rows to time, by test. None is every row of either side."""
-        hash_seed = self._rng.getrandbits(31)
-        with ExitStack() as stack:
-            workers = [stack.enter_context(side.worker(hash_seed)) for side in self._sides]
+        with started(self._sides, hash_seed=self._rng.getrandbits(31)) as workers:
             collected = [worker.listen() for worker in workers]
             tests = list(plan or dict.fromkeys([*collected[1]["tests"], *collected[0]["tests"]]))
             queues = [

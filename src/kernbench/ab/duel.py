@@ -11,7 +11,7 @@ from time import perf_counter
 from kernbench.ab import estimates
 from kernbench.ab.channel import Message
 from kernbench.ab.estimates import Estimate, Placement
-from kernbench.ab.side import Worker
+from kernbench.ab.pair import Worker
 from kernbench.timing.timer import TimerUnfit
 
 _SAMPLE_SECONDS = 60e-6
