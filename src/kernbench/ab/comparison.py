@@ -59,8 +59,9 @@ class Comparison:
                 self._run_test(test, [worker for worker, _ in present])
             for worker in workers:
                 worker.tell(do="stop")
+            # Their fixtures may clean up before the processes are killed.
             for worker in workers:
-                worker.finish()
+                worker.wait()
 
     def _wanted(self, plan: dict[str, list[str]] | None, test: str) -> list[str] | None:
         if plan is None:

@@ -70,17 +70,17 @@ def _become_worker(launch: Launch) -> None:
 
 
 def _supervise(workers: dict[int, Launch]) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: _kill_groups(workers))
+    signal.signal(signal.SIGTERM, lambda *_: kill_groups(workers))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     while workers:
         pid, status = os.wait()
         if launch := workers.pop(pid, None):
-            _kill_groups([pid])
+            kill_groups([pid])
             with suppress(BrokenPipeError):
                 os.write(launch["status"], b"%d" % os.waitstatus_to_exitcode(status))
 
 
-def _kill_groups(leaders: Iterable[int]) -> None:
+def kill_groups(leaders: Iterable[int]) -> None:
     for leader in leaders:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)

@@ -71,7 +71,7 @@ class Worker:
         try:
             message = self._channel.receive()
         except ConnectionError:
-            raise self.side.failure(f"pytest ended with status {self._status()}") from None
+            raise self.side.failure(f"pytest ended with status {self.wait()}") from None
         if message["event"] == "foreign":
             raise CannotJudge(
                 f"{self.side.name} loaded {message['what']}, which is not its own copy, so the two "
@@ -88,12 +88,7 @@ class Worker:
         self.tell(**order)
         return self.listen()
 
-    def finish(self) -> None:
-        """Let its fixtures clean up before the process is killed."""
-        self.tell(do="stop")
-        self._status()
-
-    def _status(self) -> str:
-        """Waits for the process to end."""
+    def wait(self) -> str:
+        """Its exit status, once the process has ended."""
         ended, _, _ = select.select([self._status_pipe], [], [], _SECONDS_TO_EXIT)
         return (ended and os.read(self._status_pipe, 16).decode()) or "unknown"

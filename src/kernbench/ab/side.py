@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernbench.ab import provenance
 from kernbench.ab.checkouts import Checkout
+from kernbench.ab.launcher import kill_groups
 from kernbench.errors import KernbenchError
 
 _QUOTED_LINES = 25
@@ -54,8 +53,7 @@ class Side:
             if process.wait():
                 raise self.failure(f"the build command failed with status {process.returncode}")
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_groups([process.pid])
             process.wait()
 
     def import_folders(self) -> list[str]:
