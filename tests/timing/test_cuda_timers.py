@@ -82,13 +82,12 @@ def test_the_trace(pytester, device):
 def test_gated_events_fall_back_to_wall_time_where_they_would_misread(pytester, device):
     result, rows = run(pytester, KINDS, "--kernbench-timer=events")
     result.assert_outcomes(passed=7)
-    timed_by_events = {name for name, row in rows.items() if row["timer"] == "events"}
-    fit = {"plain", "graph", "in_place_and_cold"}
-    # Waiting for another process's turn on the GPU looks like escaped work, and falls back too.
-    alone = all(row["conditions"].get("other_processes") == 0 for row in rows.values())
-    assert timed_by_events == fit if alone else timed_by_events <= fit
-    for name in timed_by_events & {"plain", "graph"}:
+    # On a busy card the two shortest kernels may go either way; test_event_readings.py has them.
+    for name in ("plain", "graph"):
+        assert rows[name]["timer"] == "events"
         assert rows[name]["time"] == pytest.approx(200e-6, rel=0.25)
+    for name in ("side_stream", "two_streams_at_once", "synchronises_inside"):
+        assert rows[name]["timer"] == "wall"
     assert rows["side_stream"]["time"] > 200e-6
     assert "waits for the device" in rows["synchronises_inside"]["warnings"][0]
 

@@ -6,22 +6,23 @@ Python takes to launch is not between the events.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
-from statistics import median
 from time import perf_counter
 
 import cupy
 import numpy as np
 
 from kernbench.devices import instruments
+from kernbench.timing.event_readings import Reading, why_unfit
 from kernbench.timing.timer import TimerUnfit
 from kernbench.timing.workload import Workload
 
-# What a launch and a wait add to the wall clock, beyond which work is taken to have escaped.
-_ROUND_TRIP = 20e-6
 _EVENT_TICK = 32e-9
-# Between events the shortest launch takes three times this, and an empty pair wanders by a third.
-_LEAST_WORK = 0.5e-6
+_MOST_JUDGED = 32
+# A turn may be a single call, and one odd reading should not cost a short kernel this timer.
+_ENOUGH_TO_GIVE_UP = 5
+_SHORT_CALL = 0.05
 
 
 class EventTimer:
@@ -34,26 +35,27 @@ class EventTimer:
         self._events = cupy.cuda.Event(), cupy.cuda.Event()
         self._patience_ns = np.uint64(1e9 * (0.05 + 4 * wall_seconds))
         self._wall = wall_seconds
-        self._empty = median(self._gated(lambda: None)[0] for _ in range(7))
+        self._latest: deque[Reading] = deque(maxlen=_MOST_JUDGED)
+        self._empty = min(self._gated(lambda: None).between_events for _ in range(7))
 
     def resize(self, calls: int, *, exactly: bool = False) -> None:
         """One call goes between each pair of events."""
 
     def take(self, count: int) -> list[float]:
-        (call,) = self._workload.calls
-        readings = []
-        for _ in range(count):
-            self._workload.reset()
-            readings.append(self._gated(call))
-        on_device, launching = map(median, zip(*readings, strict=True))
-        if self._wall > 1.1 * (on_device + launching) + _ROUND_TRIP:
-            raise TimerUnfit("events miss some of the work, which may be on another stream")
-        if on_device < self._empty + _LEAST_WORK:
-            raise TimerUnfit("events saw no work on the current stream")
-        return [max(seconds - self._empty, _EVENT_TICK) for seconds, _ in readings]
+        readings = [self._read() for _ in range(count)]
+        while reason := why_unfit(self._latest, self._empty, self._wall):
+            if len(self._latest) >= _ENOUGH_TO_GIVE_UP or self._wall > _SHORT_CALL:
+                raise TimerUnfit(reason)
+            self._read()
+        return [max(reading.between_events - self._empty, _EVENT_TICK) for reading in readings]
 
-    def _gated(self, call: Callable[[], object]) -> tuple[float, float]:
-        """Seconds between the events, and seconds that the host took to queue the work."""
+    def _read(self) -> Reading:
+        (call,) = self._workload.calls
+        self._workload.reset()
+        self._latest.append(self._gated(call))
+        return self._latest[-1]
+
+    def _gated(self, call: Callable[[], object]) -> Reading:
         (start, stop), (flags, (opened, gave_up)) = self._events, instruments.shared_words()
         flags[:] = 0
         self._gate(*instruments.ONE_THREAD, (opened, gave_up, self._patience_ns))
@@ -65,7 +67,10 @@ class EventTimer:
             stop.record()
         finally:
             flags[0] = 1
+        stop.synchronize()
+        passed = perf_counter()
         self._workload.synchronize()
+        left_over = perf_counter() - passed
         if flags[1]:
             raise TimerUnfit("the kernel waits for the device, so events cannot be gated")
-        return cupy.cuda.get_elapsed_time(start, stop) * 1e-3, launching
+        return Reading(cupy.cuda.get_elapsed_time(start, stop) * 1e-3, launching, left_over)
