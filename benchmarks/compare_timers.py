@@ -91,6 +91,14 @@ def each_run(runs):
 def on_cpu(runs):
     readings = collect({"native": pytest_command("native_loops.py", "cpu")}, "cpu", [])
     print_table("Nanoseconds per call", readings, list(readings["kb.native"]), in_units(1e-9))
+    # Turn by turn, since the machine's speed changes between them.
+    ratios = {
+        name: [a / b for (a, _), (b, _) in zip(readings["kb.native"][name], turns, strict=True)]
+        for name, turns in readings["C loop"].items()
+        if turns
+    }
+    title = "kb.native over the C loop: the median of the turns' ratios"
+    print_table(title, {"ratio": ratios}, ratios, lambda turns: f"{median(turns):.3f}")
     print_cost("cpu", list(WORKLOADS["cpu"]), {}, runs)
 
 

@@ -30,7 +30,7 @@ double loop(kernel *f, const float *x, float *y, long n, long calls) {
     return (b.tv_sec - a.tv_sec + 1e-9 * (b.tv_nsec - a.tv_nsec)) / calls;
 }
 """
-TURNS = 9
+TURNS = 31
 
 
 @pytest.fixture(scope="module")
