@@ -153,6 +153,21 @@ def test_a_file_cut_anywhere_is_called_cut_short(compare):
         assert "new.json is cut short" in compare(whole, whole[:length])[1]
 
 
+@pytest.mark.parametrize("layout", [{}, {"indent": 4}, {"separators": (",", ":")}])
+def test_samples_are_dropped_and_a_name_like_them_is_kept(tmp_path, layout):
+    run, path = plain_run(1.0), tmp_path / "run.json"
+    (row,) = run["benchmarks"]
+    row["fullname"], row["stats"]["data"] = 'm.py::t[{"data": [1, 2]}]', [1e-7, 1.0, 2]
+    path.write_text(json.dumps(run, **layout))
+    assert list(saved_run.read(path).rows) == [row["fullname"]]
+    assert saved_run.load(path, with_samples=False)["benchmarks"][0]["stats"]["data"] == []
+
+
+def test_damage_after_samples_is_placed_by_its_line_in_the_file(compare):
+    damaged = b'{"benchmarks": [{"stats": {"data": [\n1,\n2\n],\n oops}}]}'
+    assert "new.json is not valid JSON (line 5:" in compare(plain_run(1.0), damaged)[1]
+
+
 def test_a_huge_file_is_refused_unread(compare, tmp_path, capsys):
     compare(plain_run(1.0), b"")
     with (tmp_path / "new.json").open("wb") as sparse:

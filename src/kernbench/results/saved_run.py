@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ LARGEST_FILE = 256 * 10**6
 PROCESSOR_KEY = "kernbench_processor"
 STATS = ("median", "min", "max", "mean", "iqr", "rounds")
 _HOW_TO_SAVE = "give a file from --benchmark-save or --benchmark-json"
+# Within a string the closing quote would be escaped, so this matches only a key and its list.
+_SAMPLES = re.compile(r'"(data|samples)": ?\[[-+.0-9eE, \t\r\n]*\]')
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def load(path: Path, *, with_samples: bool) -> dict[str, Any]:
             f"{units.format_bytes(LARGEST_FILE)} can be read; "
             "save with --benchmark-save, which leaves out the raw samples"
         )
-    return _parse(path, _thinning_samples if with_samples else _without_samples)
+    return _parse(path, with_samples)
 
 
 def from_content(content: Mapping[str, Any], path: Path) -> SavedRun:
@@ -159,12 +162,12 @@ def processor_of(machine_info: Mapping[str, Any]) -> str | None:
     return " ".join(str(part) for part in (model, machine_info.get("machine")) if part) or None
 
 
-def _parse(path: Path, hook: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+def _parse(path: Path, with_samples: bool) -> dict[str, Any]:
     text = files.read_text(path, "saved run")
     if not text.strip():
         raise UsageError(f"{path} is empty; save that run again")
     try:
-        content = json.loads(text, object_hook=hook)
+        content = _decode(text, with_samples)
     except json.JSONDecodeError as error:
         if text.lstrip()[0] != "{":
             raise UsageError(f"{path} is not JSON; {_HOW_TO_SAVE}") from None
@@ -185,12 +188,12 @@ def _parse(path: Path, hook: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
     return content
 
 
-def _without_samples(mapping: dict[str, Any]) -> dict[str, Any]:
-    if "median" in mapping:
-        mapping.pop("data", None)
-    elif "timer" in mapping:
-        mapping.pop("samples", None)
-    return mapping
+def _decode(text: str, with_samples: bool) -> Any:
+    if not with_samples:
+        # Cutting them out is faster than reading them. An error is placed in the whole text below.
+        with suppress(json.JSONDecodeError):
+            return json.loads(_SAMPLES.sub(r'"\1": []', text))
+    return json.loads(text, object_hook=_thinning_samples)
 
 
 def _thinning_samples(mapping: dict[str, Any]) -> dict[str, Any]:
