@@ -15,6 +15,7 @@ import numpy as np
 
 from kernbench.devices import instruments
 from kernbench.timing.event_readings import Reading, why_unfit
+from kernbench.timing.sampling import LONG_CALL
 from kernbench.timing.timer import TimerUnfit
 from kernbench.timing.workload import Workload
 
@@ -22,7 +23,6 @@ _EVENT_TICK = 32e-9
 _MOST_JUDGED = 32
 # A turn may be a single call, and one odd reading should not cost a short kernel this timer.
 _ENOUGH_TO_GIVE_UP = 5
-_SHORT_CALL = 0.05
 
 
 class EventTimer:
@@ -44,7 +44,7 @@ class EventTimer:
     def take(self, count: int) -> list[float]:
         readings = [self._read() for _ in range(count)]
         while reason := why_unfit(self._latest, self._empty, self._wall):
-            if len(self._latest) >= _ENOUGH_TO_GIVE_UP or self._wall > _SHORT_CALL:
+            if len(self._latest) >= _ENOUGH_TO_GIVE_UP or self._wall > LONG_CALL:
                 raise TimerUnfit(reason)
             self._read()
         return [max(reading.between_events - self._empty, _EVENT_TICK) for reading in readings]

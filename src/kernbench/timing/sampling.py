@@ -14,7 +14,7 @@ Clock = Callable[[], float]
 
 _SAMPLE_SECONDS = 3e-4
 _TURN_SECONDS = 4e-3
-_LONG_CALL = 0.05
+LONG_CALL = 0.05
 _WARM_UP_LIMIT = 0.5
 _STILL_FALLING = 0.97
 _DRIFT = 1.25
@@ -61,7 +61,7 @@ def warm_up(series: Series, settings: Settings, pace: Pace, clock: Clock) -> Non
             timer.resize(settings.warmup, exactly=True)
             series.call_seconds = median(timer.take(settings.warmup // timer.calls))
         series.warm_up_calls = settings.warmup
-    elif series.call_seconds < _LONG_CALL:
+    elif series.call_seconds < LONG_CALL:
         limit = _WARM_UP_LIMIT if settings.max_time is None else settings.max_time / 2
         start, best = clock(), math.inf
         while True:
