@@ -47,6 +47,8 @@ def test_graph(kernbench):
         graph = stream.end_capture()
     kernbench(graph.launch, reference=None)
 
+# Enough readings to outlast a busy moment, in which an empty pair of events looks like work.
+@pytest.mark.benchmark(min_rounds=200)
 def test_no_gpu_work(kernbench):
     kernbench(lambda: None, reference=None)
 
@@ -82,11 +84,11 @@ def test_the_trace(pytester, device):
 def test_gated_events_fall_back_to_wall_time_where_they_would_misread(pytester, device):
     result, rows = run(pytester, KINDS, "--kernbench-timer=events")
     result.assert_outcomes(passed=7)
-    # On a busy card the two shortest kernels may go either way; test_event_readings.py has them.
+    # On a busy card the shortest kernel may go either way; test_event_readings.py has it.
     for name in ("plain", "graph"):
         assert rows[name]["timer"] == "events"
         assert rows[name]["time"] == pytest.approx(200e-6, rel=0.25)
-    for name in ("side_stream", "two_streams_at_once", "synchronises_inside"):
+    for name in ("side_stream", "two_streams_at_once", "synchronises_inside", "no_gpu_work"):
         assert rows[name]["timer"] == "wall"
     assert rows["side_stream"]["time"] > 200e-6
     assert "waits for the device" in rows["synchronises_inside"]["warnings"][0]
