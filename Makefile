@@ -8,13 +8,16 @@ CUDA_EXTRA := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),c
 comma := ,
 INSTALLED := $(VENV)/installed-$(or $(CUDA_EXTRA),cpu)
 
-.PHONY: bench test test-models lint setup
+.PHONY: bench test test-slow test-models lint setup
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pytest --benchmark-only $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest tests examples -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest tests examples -m "not slow" -n 2 --dist worksteal $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m pytest tests -m slow -n 2 --dist worksteal $(ARGS)
 
 test-models: $(INSTALLED)
 	$(BIN)/pip install --quiet torch transformers

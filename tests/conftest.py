@@ -75,7 +75,7 @@ def bench(pytester):
     pytester.makepyfile(quick_machine_info=QUICK_CONFTEST)
     pytester.syspathinsert()
 
-    def run(body, *options, subprocess=False, device="cpu"):
+    def run(body, *options, subprocess=False, device="cpu", timeout=120):
         if body is not None:
             pytester.makepyfile(test_it=PRELUDE + textwrap.dedent(body))
         saved = pytester.path / "run.json"
@@ -85,7 +85,7 @@ def bench(pytester):
         if device:
             options.append(f"--kernbench-device={device}")
         if subprocess:
-            result = pytester.runpytest_subprocess(*options, timeout=120)
+            result = pytester.runpytest_subprocess(*options, timeout=timeout)
         else:
             result = pytester.runpytest_inprocess(*options, no_reraise_ctrlc=True)
         result.run = json.loads(saved.read_text(), parse_constant=refuse) if saved.exists() else {}
