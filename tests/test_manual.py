@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kernbench.plugin import options
+from kernbench.config import options
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -41,7 +41,7 @@ def test_the_sample_of_streams_runs(bench, device):
 
 
 def test_the_reference_lists_each_option_and_no_page_invents_one():
-    real = {*options.VALUED, *options.FLAGS}
+    real = set(options.OF_PYTEST)
     table = PAGES[ROOT / "docs/reference.md"].split("\n\n")[2]
     first_cells = " ".join(line.split("|")[1] for line in table.splitlines()[2:])
     assert set(re.findall(r"`([a-z-]+)", first_cells)) == real

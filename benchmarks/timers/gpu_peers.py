@@ -13,7 +13,7 @@ from workloads import report, requested
 
 from kernbench.devices.cuda import CudaDevice
 from kernbench.tensors.factory import Tensors
-from kernbench.tensors.ledger import Ledger
+from kernbench.tensors.tracking import Scope
 from kernbench.timing.cache_flush import flusher
 
 DEVICE = CudaDevice("cuda")
@@ -23,7 +23,7 @@ NVBENCH_TIMEOUT = 3
 
 def calls():
     for name, build in requested()[1].items():
-        kernel, args, _ = build(Tensors(DEVICE, Ledger(seed=0)))
+        kernel, args, _ = build(Tensors(DEVICE, Scope(seed=0)))
         kernel(*args)
         DEVICE.synchronize()
         yield name, partial(kernel, *args)

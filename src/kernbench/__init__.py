@@ -1,22 +1,25 @@
-"""Check tensor kernels against a NumPy reference and time them, inside pytest."""
+"""Check tensor kernels against a reference and time them, under pytest or in a script."""
 
 from __future__ import annotations
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kernbench.support.version import VERSION
+
 if TYPE_CHECKING:
-    from kernbench import kernels
+    from kernbench.api import bench, check
+    from kernbench.definitions.configurations import configs
+    from kernbench.definitions.implementation import Implementation
+    from kernbench.definitions.kernel import Kernel
+    from kernbench.definitions.native import native
     from kernbench.devices.base import Device
+    from kernbench.engine.result import Result
     from kernbench.errors import AccuracyError, DeviceError, KernbenchError, UsageError
-    from kernbench.implementation import Implementation
-    from kernbench.kernel import Kernel
-    from kernbench.native_function import native
-    from kernbench.results.result import Result
     from kernbench.suite.case import Case
     from kernbench.tensors.factory import Tensors
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "AccuracyError",
     "Case",
@@ -28,6 +31,9 @@ __all__ = [
     "Result",
     "Tensors",
     "UsageError",
+    "bench",
+    "check",
+    "configs",
     "kernels",
     "native",
 ]
@@ -38,13 +44,16 @@ _HOMES = {
     "Case": "suite.case",
     "Device": "devices.base",
     "DeviceError": "errors",
-    "Implementation": "implementation",
+    "Implementation": "definitions.implementation",
     "KernbenchError": "errors",
-    "Kernel": "kernel",
-    "Result": "results.result",
+    "Kernel": "definitions.kernel",
+    "Result": "engine.result",
     "Tensors": "tensors.factory",
     "UsageError": "errors",
-    "native": "native_function",
+    "bench": "api",
+    "check": "api",
+    "configs": "definitions.configurations",
+    "native": "definitions.native",
 }
 
 

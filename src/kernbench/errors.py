@@ -14,7 +14,25 @@ class UsageError(KernbenchError, ValueError, TypeError):
 
 
 class AccuracyError(KernbenchError, AssertionError):
-    """A kernel's result is wrong, or the check could not have failed."""
+    """A kernel's result is wrong, or the check could not have failed.
+
+    A field is None where it does not apply: a changed input has no worst element.
+    """
+
+    implementation: str | None = None
+    output: int | None = None
+    """The position of the wrong output, counted from 0."""
+    wrong_count: int | None = None
+    worst_index: tuple[int, ...] | None = None
+    got: complex | None = None
+    """The value at `worst_index`, beside the reference's in `expected`."""
+    expected: complex | None = None
+    draw: int | None = None
+    """0 for the values that the caller passed; later draws are kernbench's own."""
+
+
+class BudgetError(KernbenchError, AssertionError):
+    """A kernel took longer than its `budget=`."""
 
 
 class DeviceError(KernbenchError, RuntimeError):
@@ -35,3 +53,11 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in one of ours."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip("= \t")]
     return lines[0] if lines else type(error).__name__
+
+
+def add_lines(error: BaseException, *lines: str) -> None:
+    """Add to an error's message, keeping its type and fields."""
+    if error.args == (str(error),):
+        error.args = ("\n  ".join([str(error), *lines]),)
+    else:
+        error.add_note("\n".join(lines))

@@ -8,7 +8,7 @@ import pytest
 from formulas import affine, on_host, row_sums, running_sum
 
 import kernbench as kb
-from kernbench.tensors import dtypes
+from kernbench.arrays import dtypes
 
 
 @pytest.mark.parametrize("dtype", dtypes.NAMES)

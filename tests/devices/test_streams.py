@@ -120,7 +120,7 @@ def test_a_missing_wait_around_the_kernel_is_caught(
         np.multiply(x, 2, y)
         time.sleep(0.02)
 
-    monkeypatch.setattr(f"kernbench.transfers.TransferBinding.{wait}", lambda *_: None)
+    monkeypatch.setattr(f"kernbench.call.transfers.TransferBinding.{wait}", lambda *_: None)
     arrays = tensors.normal(8), tensors.empty(8)
     with configured(device, "exec+io"), pytest.raises(kb.AccuracyError):
         kerncheck(slow_on_the_host, *arrays, reference=double, transfers=transfers)

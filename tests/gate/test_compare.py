@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from records import record
 
 from kernbench import cli
+from kernbench.regression.verdicts import Conclusion, Policy, Verdict
 from kernbench.report import verdict_views
 from kernbench.results import saved_run
-from kernbench.results.verdicts import Conclusion, Policy, Verdict
 
 
 def plain_run(seconds, **machine):
@@ -160,7 +160,7 @@ def test_samples_are_dropped_and_a_name_like_them_is_kept(tmp_path, layout):
     row["fullname"], row["stats"]["data"] = 'm.py::t[{"data": [1, 2]}]', [1e-7, 1.0, 2]
     path.write_text(json.dumps(run, **layout))
     assert list(saved_run.read(path).rows) == [row["fullname"]]
-    assert saved_run.load(path, with_samples=False)["benchmarks"][0]["stats"]["data"] == []
+    assert saved_run.read(path).rows[row["fullname"]].stats["data"] == []
 
 
 def test_damage_after_samples_is_placed_by_its_line_in_the_file(compare):

@@ -97,7 +97,7 @@ def test_every_stream_configuration_gives_the_same_bits(kernbench, device, tenso
 
 @on_cuda
 def test_a_missing_wait_for_the_images_is_caught(kerncheck, device, tensors, weights, monkeypatch):
-    monkeypatch.setattr("kernbench.transfers.TransferBinding._await_upload", lambda *_: None)
+    monkeypatch.setattr("kernbench.call.transfers.TransferBinding._await_upload", lambda *_: None)
     x = tensors.normal((1, 3, 32, 32))
     tuned = resnet50.target(device, x, weights)
     with device.streams(io=device.xp.cuda.Stream()), pytest.raises(kb.AccuracyError):

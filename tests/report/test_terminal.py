@@ -3,13 +3,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records import record
 
-from kernbench import units
-from kernbench.report import speedup, terminal
+from kernbench.report import speedup, table, terminal
+from kernbench.results import row_json
+from kernbench.results.record import Record
+from kernbench.support import units
+
+
+def as_row(name, saved):
+    stats = {"median": saved["time"]}
+    content = {"fullname": name, "stats": stats, "extra_info": {"kernbench": saved}}
+    return row_json.parse(content, {"here": {"hardware": "a processor", "host": "a host"}})
 
 
 def lines(*records, saved=None, **options):
-    rows = [(f"m.py::{i}", r) for i, r in enumerate(records)]
-    return [text for text, _ in terminal.table(rows, saved or {}, **options)]
+    rows = [as_row(f"m.py::{i}", r) for i, r in enumerate(records)]
+    earlier = saved and {rows[0].name: as_row(rows[0].name, saved)}
+    return [text for text, _ in terminal.lines(table.of(rows, (), earlier, **options))]
+
+
+def over_numpy(mine, peers):
+    return speedup.over_numpy(Record.from_json(mine), list(map(Record.from_json, peers)))
 
 
 def on_gpu(**fields):
@@ -28,8 +41,8 @@ def test_a_row():
 
 def test_the_speed_up_needs_the_same_dtype_and_uses_wall_time_across_devices():
     base = record(implementation="numpy", time=40e-6)
-    assert speedup.over_numpy(record(time=1e-6, dtypes=["float16"]), [base]) is None
-    assert speedup.over_numpy(on_gpu(time=1e-6, wall=10e-6), [base]) == pytest.approx(4)
+    assert over_numpy(record(time=1e-6, dtypes=["float16"]), [base]) is None
+    assert over_numpy(on_gpu(time=1e-6, wall=10e-6), [base]) == pytest.approx(4)
 
 
 def test_a_host_bound_row_shows_both_times_and_its_launches():
@@ -42,10 +55,10 @@ def test_a_host_bound_row_shows_both_times_and_its_launches():
 
 def test_a_saved_row_timed_another_way_is_not_compared():
     def change(**method):
-        saved = {"stats": {"median": 1e-6}, "extra_info": {"kernbench": record(**method)}}
-        return lines(record(time=2e-6), saved={"m.py::0": saved})[3].split()[-1]
+        return lines(record(time=2e-6), saved=record(**method))[3].split()[-1]
 
     assert (change(), change(timer="native"), change(cache="cold")) == ("+100.0%", "n/a", "n/a")
+    assert (change(shapes=[[9]]), change(dtypes=["float16"])) == ("n/a", "n/a")
 
 
 @given(st.text(max_size=300), st.floats(1e-9, 1e3), st.floats(1e-9, 1e3), st.booleans())
@@ -53,7 +66,7 @@ def test_whatever_it_holds_the_table_fits_100_columns_and_stays_text(name, time,
     busy = on_gpu(implementation=name + "x", case=name, time=time, device_time=time, wall=time * 3)
     busy |= {"flops": time * 1e15, "bytes": time * 5e12, "error": None, "warnings": [name]}
     busy |= {"launches": 8000.0, "host_bound": True, "span": time}
-    saved = {"m.py::0": {"stats": {"median": other}}}
+    saved = busy | {"time": other}
     base = record(implementation="numpy", case=name, time=other)
     for line in lines(busy, base, saved=saved, verbose=verbose):
         assert len(line) <= 100
@@ -70,5 +83,5 @@ def test_a_printed_time_reads_back_to_three_digits(seconds):
 def test_a_call_of_several_requests_is_set_against_numpy_by_the_request():
     one = record(4e-3, implementation="numpy")
     several = record(2e-3, device="cuda", transfers=4)
-    assert speedup.over_numpy(several, [one, several]) == 8
-    assert speedup.label(several) == "mine (4 requests)"
+    assert over_numpy(several, [one, several]) == 8
+    assert speedup.label(Record.from_json(several)) == "mine (4 requests)"

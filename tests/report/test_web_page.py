@@ -71,7 +71,7 @@ def test_it_opens_on_the_regression_and_charts_it(show):
     page = show(old, new)
     assert page.inner_text("#headline") == "Against 0.json: 2 slower, 10 same."
     assert cells(page, "verdicts", 6) == ["+200%", "+200%"]
-    assert cells(page, "standings", 6) == ["4.00×", "1.33×"]  # noqa: RUF001
+    assert cells(page, "winners", 6) == ["4.00×", "1.33×"]  # noqa: RUF001
     assert page.inner_text("#case-title") == "scale[n=1]"
     line = traces(page, "time")["cpu mine"]
     assert (line["x"], line["y"]) == ([1, 10], pytest.approx([3e-6, 3e-5]))

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernbench import UsageError
+from kernbench.arrays import dtypes, tree
 from kernbench.devices.cpu import HOST
-from kernbench.tensors import dtypes, tree
 from kernbench.tensors.factory import Tensors
-from kernbench.tensors.ledger import Ledger
+from kernbench.tensors.tracking import Scope
 
 
 def draws(tensors):
@@ -20,13 +20,13 @@ def test_values_are_equal_on_every_device_and_in_every_framework(tensors, device
         pytest.importorskip(framework)
         tensors = tensors.using(framework)
     tensors.full(3, 1), tensors.arange(4)
-    expected = draws(Tensors(HOST, Ledger(tensors._ledger.seed)))
+    expected = draws(Tensors(HOST, Scope(tensors._scope.seed)))
     for got, wanted in zip(device.to_host(draws(tensors)), expected, strict=True):
         assert np.array_equal(got, wanted)
 
 
 def test_two_draws_differ_and_so_do_two_seeds():
-    first, other = Tensors(HOST, Ledger(0)), Tensors(HOST, Ledger(1))
+    first, other = Tensors(HOST, Scope(0)), Tensors(HOST, Scope(1))
     assert len({t.normal(4).tobytes() for t in (first, first, other)}) == 3
 
 
@@ -53,7 +53,7 @@ def test_fixed_values(tensors, device):
 
 @given(st.sampled_from(["float16", "bfloat16", "float32"]), st.integers(-9, 9), st.integers(1, 9))
 def test_uniform_never_reaches_its_upper_end(dtype, low, width):
-    x = Tensors(HOST, Ledger(0)).uniform(5000, low, low + width, dtype).astype(float)
+    x = Tensors(HOST, Scope(0)).uniform(5000, low, low + width, dtype).astype(float)
     assert low <= x.min() < x.mean() < x.max() < low + width
 
 

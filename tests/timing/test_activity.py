@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernbench.timing import activity
-from kernbench.timing.activity import MARK, Activity
+from kernbench.timing.cuda import activity
+from kernbench.timing.cuda.activity import MARK, Activity
 from kernbench.timing.timer import TimerUnfit
 
 RECORDED = json.loads((Path(__file__).parent / "h200_traces.json").read_text())

@@ -3,8 +3,8 @@ import pytest
 from kernbench import cli
 from kernbench.devices import nvml
 from kernbench.devices.cpu import HOST
-from kernbench.results import roofline
-from kernbench.timing import ceilings, ceilings_cpu, conditions
+from kernbench.timing import conditions
+from kernbench.timing.ceilings import cpu, roofline, store
 
 
 @pytest.mark.parametrize(
@@ -27,14 +27,14 @@ def test_the_nearer_ceiling_is_the_bound(flops, in_cache, bound, fraction):
 )
 def test_ceilings_are_measured_once_unless_their_file_is_damaged(tmp_path, monkeypatch, damage):
     def in_a_new_process(threads=1):
-        monkeypatch.setattr(ceilings, "_known", {})
-        return ceilings.of(HOST, threads).bandwidth
+        monkeypatch.setattr(store, "_known", {})
+        return store.of(HOST, threads).bandwidth
 
     readings = iter([1.0, 2.0, 3.0])
     monkeypatch.setenv("KERNBENCH_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(ceilings_cpu, "measure", lambda *_: (next(readings), {"float32": 9.0}))
+    monkeypatch.setattr(cpu, "measure", lambda *_: (next(readings), {"float32": 9.0}))
     assert [in_a_new_process(), in_a_new_process(), in_a_new_process(threads=2)] == [1, 1, 2]
-    ceilings.cache_file(HOST, 1).write_text(damage)
+    store.cache_file(HOST, 1).write_text(damage)
     assert in_a_new_process() == 3
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernbench.timing.event_readings import Reading, why_unfit
+from kernbench.timing.cuda.event_readings import EventReading, why_unfit
 
 # Microseconds: the wall time, an empty pair, and the readings.
 FIT = {
@@ -22,7 +22,7 @@ IDLE = {
 
 
 def judge(wall, empty_pair, readings):
-    in_seconds = [Reading(*(1e-6 * value for value in reading)) for reading in readings]
+    in_seconds = [EventReading(*(1e-6 * value for value in reading)) for reading in readings]
     return why_unfit(in_seconds, 1e-6 * empty_pair, 1e-6 * wall)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kernbench.timing.host_speed import Speedometer
+from kernbench.timing.host_speed import HostSpeed
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def machine(tmp_path, monkeypatch):
             now[0] += 0.001
             return speed(now[0])
 
-        return Speedometer(read, lambda: now[0]), now
+        return HostSpeed(read, lambda: now[0]), now
 
     return start
 

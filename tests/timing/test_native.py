@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import kernbench as kb
-from kernbench import runner
-from kernbench.contest import Contest
+from kernbench.call.call import Call
+from kernbench.config.settings import Settings
 from kernbench.devices.cpu import HOST
-from kernbench.settings import Settings
+from kernbench.engine import phases
+from kernbench.engine.origin import Origin
 from kernbench.tensors.factory import Tensors
-from kernbench.tensors.ledger import Ledger
 
 numba = pytest.importorskip("numba")
 C_SIGNATURE = "void(CPointer(float32), CPointer(int64), int32, float32)"
@@ -34,16 +34,16 @@ def triple_in_c(x, tally, n, factor):
 
 
 def time_in_place(function, size, *extra):
-    ledger = Ledger(0)
-    tensors = Tensors(HOST, ledger)
+    tensors = Tensors.on("cpu")
     x, tally = tensors.uniform(size, 1, 2), tensors.scratch(2, "int64")
     options = {"reference": lambda x, *_: 3 * x, "outputs": [x]}
-    contest = Contest.parse(function, (x, tally, *extra), options, HOST, ledger)
-    (lane,) = runner.run(contest, Settings(warmup=8, repeat=960), labels=["row"])
+    call = Call.parse(function, (x, tally, *extra), options, HOST)
+    settings, origin = Settings(warmup=8, repeat=960), Origin("row", "", "")
+    (outcome,) = phases.run(call, settings, phases.expectations(call), origin, phases.time)
     calls, drifted = tally
-    assert (lane.measurement.timer, drifted) == ("native", 0)
+    assert (outcome.measurement.timer, drifted) == ("native", 0)
     # One more call finds out whether the kernel follows its arguments to a copy.
-    assert calls == lane.checker.calls + 8 + 960 + (lane.measurement.restoring != "singly")
+    assert calls == outcome.checker.calls + 8 + 960 + (outcome.measurement.restoring != "singly")
 
 
 @pytest.mark.parametrize("size", [8, 10_000])
@@ -78,9 +78,8 @@ def test_an_error_inside_the_loop_comes_out():
         return x[:]
 
     x, tally = np.ones(3), np.zeros(1, np.int64)
-    contest = Contest.parse(kb.native(fails_late), (x, tally), {"reference": None}, HOST, Ledger(0))
     with pytest.raises(ValueError, match="worn out"):
-        runner.run(contest, Settings(warmup=0, repeat=3000), labels=["row"])
+        kb.bench(kb.native(fails_late), x, tally, reference=None, warmup=0, repeat=3000)
 
 
 @pytest.mark.parametrize(

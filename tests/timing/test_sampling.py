@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernbench.settings import Settings
+from kernbench.config.settings import Settings
 from kernbench.timing import sampling
 from kernbench.timing.sampling import HOST_PACE, Series, median_margin
 from kernbench.timing.timer import TimerUnfit

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field
 from statistics import median
 
-from kernbench.ab import estimates
-from kernbench.ab.channel import Message
-from kernbench.ab.duel import Duel
-from kernbench.results import verdicts
-from kernbench.results.verdicts import Policy, Verdict
+from kernbench.ab.turns import PairedTiming
+from kernbench.regression import paired, verdicts
+from kernbench.regression.verdicts import Policy, Verdict
+from kernbench.results import comparability
+from kernbench.workers.channel import Message
 
 
 @dataclass
@@ -20,8 +20,19 @@ class Evidence:
     policy: Policy
     described: dict[str, Message] = field(default_factory=dict)
     """What each side that has the row says about it."""
-    duels: dict[str, list[Duel]] = field(default_factory=dict)
+    timings: dict[str, list[PairedTiming]] = field(default_factory=dict)
     """By clock, one for each pair of processes."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """The recorded cause, on each side where the implementation was wrong or raised."""
+    notes: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def device_timers(self) -> list[str]:
+        """A row stays with the timer that first read it."""
+        if earlier := self.timings.get("device"):
+            return [earlier[0].timers[1]]
+        named = [side["timers"] for side in self.described.values() if "timers" in side]
+        return list(min(named, key=len, default=["trace", "events"]))
 
     @property
     def threshold(self) -> float:
@@ -33,46 +44,58 @@ class Evidence:
 
     def open_clocks(self) -> list[str]:
         """The clocks that need another pair of processes, or a first."""
-        if len(self.described) < 2 or (self._mismatch() and "mismatch" not in self.policy.allowed):
+        if len(self.described) < 2 or self.failed:
             return []
-        if not self.duels:
+        if self._mismatch() and "mismatch" not in self.policy.allowed:
+            return []
+        if not self.timings:
             shared = self.described["base"]["clocks"]
             return [clock for clock in self.described["head"]["clocks"] if clock in shared]
         return [
             clock
-            for clock, duels in self.duels.items()
-            if not estimates.is_settled(
-                [d.typical for d in duels], [d.average for d in duels], self.limit
+            for clock, timings in self.timings.items()
+            if not paired.is_settled(
+                [d.typical for d in timings], [d.average for d in timings], self.limit
             )
         ]
 
     def verdicts(self) -> list[Verdict]:
-        if len(self.described) < 2:
-            return [Verdict(self.name, verdicts.NEW if "head" in self.described else verdicts.GONE)]
-        if not self.duels:
+        right = self.described.keys() - self.failed.keys()
+        if "head" in self.failed and right:
+            return [Verdict(self.name, verdicts.FAILED, note=self.failed["head"])]
+        if len(right) < 2:
+            return [
+                Verdict(self.name, verdicts.NEW if s == "head" else verdicts.GONE) for s in right
+            ]
+        if not self.timings:
             cause = self._mismatch() or "it could not be timed on both sides together"
             return [Verdict(self.name, verdicts.NOT_COMPARABLE, note=cause)]
         base, head = self.described["base"], self.described["head"]
-        found = {clock: self._on(clock) for clock in sorted(self.duels)}
+        found = {clock: self._on(clock) for clock in sorted(self.timings)}
         own = head["clock"] if head["clock"] in found else "wall"
         found[own] = found[own].with_errors(base["error"], head["error"]).within(head["budget"])
+        found[own] = found[own].noting("; ".join(self.notes))
         return list(found.values())
 
     def _mismatch(self) -> str:
-        base, head = (dict(self.described[side]["method"]) for side in ("base", "head"))
-        for duels in self.duels.values():
-            if len(set(duels[0].timers)) > 1:
-                base["timer"], head["timer"] = duels[0].timers
-        return verdicts.differences(base, head)
+        base, head = (_method(self.described[side]["method"]) for side in ("base", "head"))
+        for timings in self.timings.values():
+            if len(set(timings[0].timers)) > 1:
+                base["timer"], head["timer"] = timings[0].timers
+        return comparability.differences(base, head)
 
     def _on(self, clock: str) -> Verdict:
-        duels = self.duels[clock]
-        old, new = (median(duel.seconds[side] for duel in duels) for side in (0, 1))
+        timings = self.timings[clock]
+        old, new = (median(timing.seconds[side] for timing in timings) for side in (0, 1))
         verdict = Verdict(
             self.name, verdicts.NOT_COMPARABLE, clock, old, new, note=self._mismatch()
         )
         if verdict.note and "mismatch" not in self.policy.allowed:
             return verdict
-        typical = verdict.measured(*estimates.combined([d.typical for d in duels]), self.threshold)
-        average = verdict.measured(*estimates.combined([d.average for d in duels]), self.threshold)
+        typical = verdict.measured(*paired.combined([d.typical for d in timings]), self.threshold)
+        average = verdict.measured(*paired.combined([d.average for d in timings]), self.threshold)
         return typical.or_on_average(average)
+
+
+def _method(facts: Message) -> comparability.Method:
+    return comparability.method(facts | comparability.arrays(facts["shapes"], facts["dtypes"]))

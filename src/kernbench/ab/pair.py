@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from kernbench.ab import launcher
-from kernbench.ab.channel import PROTOCOL, Channel, Message
-from kernbench.ab.launcher import Launch
 from kernbench.ab.side import CannotJudge, Side, environment
+from kernbench.workers import launcher
+from kernbench.workers.channel import PROTOCOL, Channel, Message
+from kernbench.workers.launcher import Launch
 
 _SECONDS_TO_EXIT = 10
 
@@ -48,6 +48,7 @@ def _connect(side: Side, ours: ExitStack, theirs: ExitStack) -> tuple[Worker, La
     theirs.callback(os.close, status_writer)
     worker = Worker(side, ours.enter_context(closing(Channel(our_end))), status_reader)
     return worker, Launch(
+        module="kernbench.ab.worker",
         channel=theirs.enter_context(their_end).fileno(),
         status=status_writer,
         log=theirs.enter_context(side.log.open("wb")).fileno(),

@@ -13,9 +13,10 @@ import numpy as np
 
 from kernbench.ab import heap
 from kernbench.ab.heap import PAGE
-from kernbench.binding import Binding
-from kernbench.tensors import slots, tree
-from kernbench.tensors.frameworks.base import MutableFramework
+from kernbench.arrays import tree
+from kernbench.arrays.frameworks.base import MutableFramework
+from kernbench.call.binding import Binding
+from kernbench.tensors import slots
 from kernbench.tensors.slots import Slot
 
 

@@ -3,38 +3,40 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
-from kernbench import environment
 from kernbench.ab import placement
-from kernbench.ab.channel import Channel, Message
-from kernbench.contest import Contest
-from kernbench.runner import Lane
-from kernbench.settings import Settings
-from kernbench.timing import cache_flush, performance
+from kernbench.call.call import Call
+from kernbench.config.settings import Settings
+from kernbench.engine import environment
+from kernbench.engine.outcome import Outcome
+from kernbench.timing import cache_flush, choice, performance
+from kernbench.timing.choice import MakeTimer
 from kernbench.timing.timer import Timer, TimerUnfit
+from kernbench.timing.wall import WallTimer
 from kernbench.timing.workload import Workload
+from kernbench.workers.channel import Channel, Message
 
 # Earlier placements are held on to, or the allocator would hand out the same pages again.
 _HELD_BYTES = 256 << 20
 
 
 class Server:
-    def __init__(self, lanes: dict[str, Lane], contest: Contest, settings: Settings) -> None:
-        self._lanes, self._contest, self._settings = lanes, contest, settings
-        cold = contest.cache(settings) == "cold"
-        self._flush = cache_flush.flusher(contest.device) if cold else None
+    def __init__(self, outcomes: dict[str, Outcome], call: Call, settings: Settings) -> None:
+        self._outcomes, self._call, self._settings = outcomes, call, settings
+        cold = call.cache(settings) == "cold"
+        self._flush = cache_flush.flusher(call.device) if cold else None
         self._held: list[object] = []
         self._held_bytes = 0
-        self._tracing = ExitStack()
-        self._collect: Any = None
+        self._attached = ExitStack()
+        self._device_timers = choice.device_timers(call.device, settings)
+        self._makers: dict[str, MakeTimer] = {}
         self._timer: Timer | None = None
 
     def serve(self, channel: Channel) -> None:
-        channel.send(event="call", rows={row: self._describe(row) for row in self._lanes})
-        with self._tracing, performance.undisturbed():
+        channel.send(event="call", rows={row: self._describe(row) for row in self._outcomes})
+        with self._attached, performance.undisturbed():
             while (order := channel.receive())["do"] != "go on":
                 try:
                     channel.send(event="reply", **self._obey(order))
@@ -43,7 +45,9 @@ class Server:
 
     def _obey(self, order: Message) -> Message:
         if order["do"] == "place":
-            self._timer = self._place(self._lanes[order["row"]], order["seed"], order["clock"])
+            self._timer = self._timer_for(
+                self._place(self._outcomes[order["row"]], order["seed"]), order
+            )
             return {"timer": self._timer.name}
         assert self._timer is not None
         self._timer.resize(1)
@@ -52,49 +56,47 @@ class Server:
         self._timer.resize(order["calls"])
         return {"samples": self._timer.take(order["samples"])}
 
-    def _place(self, lane: Lane, seed: int, clock: str) -> Timer:
+    def _place(self, outcome: Outcome, seed: int) -> Workload:
         if self._held_bytes > _HELD_BYTES:
             self._held, self._held_bytes = [], 0
-        binding, ballast = placement.elsewhere(lane.binding, seed)
-        self._held_bytes += sum(slot.nbytes for slot in self._contest.arguments.slots)
+        binding, ballast = placement.elsewhere(outcome.binding, seed)
+        self._held_bytes += sum(slot.nbytes for slot in self._call.arguments.slots)
         self._held_bytes += sum(block.nbytes for block in ballast if isinstance(block, np.ndarray))
         workload = Workload(binding, self._flush)
         self._held.append((workload, ballast))
-        if clock == "device":
-            return self._device_timer(workload)
-        self._tracing.close()
-        self._collect = None
-        return performance.host_timer(workload, self._contest.device, self._settings)
+        return workload
 
-    def _device_timer(self, workload: Workload) -> Timer:
-        from kernbench.timing import cupti_session
-        from kernbench.timing.events import EventTimer
-        from kernbench.timing.trace import TraceTimer
-        from kernbench.timing.wall import WallTimer
-
-        if self._settings.timer == "events" or cupti_session.why_unavailable():
-            return EventTimer(workload, min(WallTimer(workload).take(3)))
-        if self._collect is None:
-            attached = cupti_session.attached(workload.synchronize)
-            self._collect = self._tracing.enter_context(attached)
-        return TraceTimer(workload, self._collect)
+    def _timer_for(self, workload: Workload, order: Message) -> Timer:
+        # An earlier release's controller leaves the choice to us.
+        name = order.get("timer", self._device_timers[0]) if order["clock"] == "device" else None
+        if name not in self._makers:
+            # Launches are slower while a trace is attached.
+            self._attached.close()
+            self._makers.clear()
+        if name is None:
+            return choice.host_timer(workload, self._settings)
+        if name not in self._makers:
+            opened = choice.device_timer(name, self._call.device)
+            self._makers[name] = self._attached.enter_context(opened)
+        return self._makers[name](workload, min(WallTimer(workload).take(3)))
 
     def _describe(self, row: str) -> Message:
-        lane, contest, settings = self._lanes[row], self._contest, self._settings
-        on_gpu = contest.device.framework == "cupy" and settings.timer != "wall"
-        slots = contest.arguments.slots
+        outcome, call, settings = self._outcomes[row], self._call, self._settings
+        on_gpu = bool(self._device_timers)
+        slots = call.arguments.slots
         return {
             "clocks": ["wall", "device"] if on_gpu else ["wall"],
-            "clock": "device" if on_gpu and contest.options.clock != "wall" else "wall",
-            "error": lane.checker.error,
-            "threshold": contest.options.threshold,
-            "budget": contest.budget(lane.binding.name),
+            "timers": self._device_timers,
+            "clock": "device" if on_gpu and call.options.clock != "wall" else "wall",
+            "error": outcome.checker.error,
+            "threshold": call.options.threshold,
+            "budget": call.budget(outcome.binding.name),
             "method": {
-                "hardware": environment.describe(contest.device, settings.threads)["hardware"],
-                "cache": contest.cache(settings),
+                "hardware": environment.describe(call.device, settings.threads)["hardware"],
+                "cache": call.cache(settings),
                 "threads": settings.threads,
-                "streams": contest.streams,
-                "transfers": contest.options.transfers,
+                "streams": call.streams,
+                "transfers": call.options.transfers,
                 "shapes": [slot.shape for slot in slots],
                 "dtypes": [slot.dtype.name for slot in slots],
             },

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from kernbench.ab import provenance
 from kernbench.ab.checkouts import Checkout
-from kernbench.ab.launcher import kill_groups
 from kernbench.errors import KernbenchError
+from kernbench.workers.launcher import kill_groups
 
 _QUOTED_LINES = 25
 

@@ -6,7 +6,7 @@ import gc
 import json
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,23 +14,25 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from kernbench.ab.channel import PROTOCOL, Channel
 from kernbench.ab.provenance import Inspector
+from kernbench.workers.channel import PROTOCOL, Channel
 
 if TYPE_CHECKING:
-    from kernbench.contest import Contest
-    from kernbench.runner import Lane
-    from kernbench.settings import Settings
+    from kernbench.call.call import Call
+    from kernbench.config.settings import Settings
+    from kernbench.engine.origin import Origin
+    from kernbench.engine.outcome import Outcome
 
-# The project's addopts may save or gate; here there are no rows for that.
-_SWITCHED_OFF = (
-    *("kernbench_gate", "kernbench_verdicts", "kernbench_profile", "kernbench_report"),
-    *("benchmark_compare", "benchmark_compare_fail", "benchmark_save", "benchmark_autosave"),
-    "benchmark_json",
-)
+# The project may save or gate by default; here there are no rows for that.
+_SWITCHED_OFF: dict[str, Any] = {
+    **dict.fromkeys(("kernbench_gate", "kernbench_profile"), False),
+    **{name: [] for name in ("kernbench_verdicts", "kernbench_report")},
+    **dict.fromkeys(("benchmark_compare", "benchmark_compare_fail", "benchmark_save")),
+    **dict.fromkeys(("benchmark_autosave", "benchmark_json")),
+}
 
 
-class Worker:
+class SideRunner:
     def __init__(self, channel: Channel, inspector: Inspector) -> None:
         self._channel, self._inspector = channel, inspector
         self._wanted: list[str] | None = None
@@ -39,8 +41,8 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        for name in _SWITCHED_OFF:
-            setattr(config.option, name, None)
+        for name, value in _SWITCHED_OFF.items():
+            setattr(config.option, name, value)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -54,7 +56,7 @@ class Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         from kernbench.devices.sharing import allowed_cores, pin
-        from kernbench.plugin.hooks import session_of
+        from kernbench.plugin.startup import session_of
 
         if session.testsfailed:
             raise session.Interrupted("its tests could not be collected")
@@ -71,7 +73,12 @@ class Worker:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             self._prove()
             failure = next(iter(self._failures), None)
-            self._channel.send(event="finished", failure=failure, skipped=self._skipped)
+            failed = {
+                r.name: f"{r.status}: {r.cause}" for r in ours.bridge.failed_rows(item.nodeid)
+            }
+            self._channel.send(
+                event="finished", failure=failure, skipped=self._skipped, failed=failed
+            )
         # Collecting garbage is most of the time that pytest and Python take to exit.
         gc.freeze()
         return True
@@ -79,32 +86,35 @@ class Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Function) -> None:
         """A plain `benchmark(fn, ...)` is timed as an unchecked kernel on the CPU."""
-        from kernbench import runner
-        from kernbench.contest import Contest
+        from kernbench.call.call import Call
         from kernbench.devices.cpu import HOST
-        from kernbench.plugin.hooks import session_of
-        from kernbench.tensors.ledger import Ledger
+        from kernbench.engine import core
+        from kernbench.engine.origin import Origin
+        from kernbench.plugin.startup import session_of
 
         ours = session_of(item.config)
 
         def time(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             kernel = partial(fn, *args, **kwargs)
-            contest = Contest.parse(kernel, (), {"reference": None}, HOST, Ledger(seed=0))
-            return runner.run(contest, ours.settings, None, [item.nodeid], self._stand_in)[0].output
+            call = Call.parse(kernel, (), {"reference": None}, HOST)
+            origin = Origin(item.nodeid, item.name, item.name)
+            return core.bench(call, ours.settings, origin, stand_in=self._stand_in).output
 
         if not _uses(item, "kernbench"):
             ours.bridge.divert(item.funcargs["benchmark"], time)
 
     def _stand_in(
-        self, lanes: list[Lane], contest: Contest, settings: Settings, labels: Sequence[str]
+        self, outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin
     ) -> None:
         from kernbench.ab.serving import Server
 
-        named = zip(labels, lanes, strict=True)
-        wanted = {row: lane for row, lane in named if self._wanted is None or row in self._wanted}
+        named = ((origin.row_name(call, outcome.name), outcome) for outcome in outcomes)
+        wanted = {
+            row: outcome for row, outcome in named if self._wanted is None or row in self._wanted
+        }
         if wanted:
             try:
-                Server(wanted, contest, settings).serve(self._channel)
+                Server(wanted, call, settings).serve(self._channel)
             except ConnectionError:
                 pytest.exit("the controller is gone")
 
@@ -122,7 +132,7 @@ def main(descriptor: str, folders: str, *arguments: str) -> int:
     root, *foreign = map(Path, json.loads(folders))
     end = socket.socket(fileno=int(descriptor))
     end.set_inheritable(False)
-    worker = Worker(Channel(end), Inspector(root, foreign))
+    worker = SideRunner(Channel(end), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
     # No bytecode may be written, so every process would rewrite every plugin: half its start.
     forced.append("--assert=plain")

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference, widened
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 
 _REACH = 8
 _GRID = np.linspace(-_REACH, _REACH, 33)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernbench.accuracy import precision as precisions
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.slack import Slack
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import DType, Host
+from kernbench.arrays import chunks
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays.precision import Precision
 
 _FEWEST_ELEMENTS = 256
 

@@ -10,11 +10,11 @@ from typing import Any
 from kernbench.accuracy import memory, structure
 from kernbench.accuracy.reference import split_outputs
 from kernbench.accuracy.verdict import Accepted, Judge, Wrong
-from kernbench.binding import Binding
-from kernbench.errors import AccuracyError
-from kernbench.footprint import Footprint
-from kernbench.tensors import chunks, frameworks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks, frameworks
+from kernbench.arrays.dtypes import Host
+from kernbench.call.binding import Binding
+from kernbench.call.peak_memory import PeakMemory
+from kernbench.errors import AccuracyError, add_lines
 
 _DRAWS = 2
 _DRAWS_WHEN_WEAK = 8
@@ -36,10 +36,12 @@ class Checker:
         self._fingerprints: dict[int, object] = {}
         self._seconds = 0.0
         self.error: float | None = None
-        self.footprint = Footprint(binding)
+        self.peak_memory = PeakMemory(binding)
         self.calls = 0
         self.first_call = 0.0
         self.output: Any = None
+        self.refusal: AccuracyError | None = None
+        self._surroundings: memory.Surroundings | None = None
 
     @property
     def call_seconds(self) -> float:
@@ -48,7 +50,7 @@ class Checker:
 
     def before_timing(self, repeat_seconds: float) -> None:
         """Check fresh draws in the same buffers, then keep calling in case of a race."""
-        with self.footprint.counting():
+        with self.peak_memory.counting():
             if self._judge_of is None:
                 # Twice, because the first call may compile and must not calibrate anything.
                 self.finish()
@@ -58,12 +60,12 @@ class Checker:
         while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
-            raise AccuracyError(f"{self._binding.name}: {message}")
+            raise self._refusal(Wrong(message), 0)
         self._check_waits()
         self._repeat(repeat_seconds, "")
 
     def after_timing(self, repeat_seconds: float) -> None:
-        """Check that it is still right, ending on the test's own values."""
+        """Check that it is still right, ending on the caller's own values."""
         if self._judge_of is not None:
             self._repeat(repeat_seconds, " after timing")
             if self._draws > 1 and self._seconds < _SLOW_CALL:
@@ -71,13 +73,19 @@ class Checker:
         self.finish(" after timing")
 
     def finish(self, when: str = "") -> None:
-        """Leave `output`, and the test's arrays, as one call on the test's own values does."""
+        """Leave `output`, and the caller's arrays, as one call on the caller's own values does."""
         if self._judge_of is not None:
             self._check(0, when)
         else:
             self._binding.load(0)
             self.output = None
             self._call()
+
+    def clean_up(self) -> None:
+        """After a failure: leave the arguments, and the memory around them, as they came."""
+        (self._surroundings or memory.Surroundings(self._binding)).mend()
+        self._binding.arguments.restore()
+        self.output = self.error = None
 
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
@@ -89,10 +97,9 @@ class Checker:
             try:
                 self._check((self._binding.draw + 1) % self._draws, "", delay)
             except AccuracyError as error:
-                raise AccuracyError(
-                    f"{error}\n  the {name} stream was held back in this call: "
-                    "another stream does not wait for it"
-                ) from None
+                cause = "another stream does not wait for it"
+                add_lines(error, f"the {name} stream was held back in this call: {cause}")
+                raise
         self._seconds = seconds
 
     def _check(
@@ -103,7 +110,7 @@ class Checker:
         binding.load(draw)
         judge = self._judge_of(draw)
         self._prepare()
-        surroundings = memory.Surroundings(binding)
+        surroundings = self._surroundings = memory.Surroundings(binding)
         binding.poison_outputs(self.calls)
         self.output = None
         memory.spoil_free_memory(binding, judge.shapes())
@@ -134,19 +141,15 @@ class Checker:
 
     def _prepare(self) -> None:
         if not self._binding.is_prepared:
-            with self.footprint.preparing():
+            with self.peak_memory.preparing():
                 self._binding.prepare()
 
     def _call(self) -> None:
         self._prepare()
         # Not the first call, in which libraries try out algorithms and their workspaces.
-        with self.footprint.calling() if self.calls == 1 else nullcontext():
+        with self.peak_memory.calling() if self.calls == 1 else nullcontext():
             start = perf_counter()
-            try:
-                returned = self._binding.call()
-            except Exception as error:
-                error.add_note(self._binding.describe_call(error))
-                raise
+            returned = self._binding.call()
             self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
@@ -168,13 +171,17 @@ class Checker:
                 return Accepted()
             accepted = judge.judge(outputs, hosts)
         except Wrong as wrong:
-            history = self._history(draw, when, hosts)
-            raise AccuracyError(f"{self._binding.name}: {wrong}{history}") from None
+            raise self._refusal(wrong, draw, self._history(draw, when, hosts)) from None
         self.error = max(self.error or 0.0, accepted.error)
         self._fingerprints[draw] = fingerprint
         if sum(host.nbytes for host in hosts) <= _LARGEST_KEPT:
             self._accepted[draw] = [host.copy() for host in hosts]
         return accepted
+
+    def _refusal(self, wrong: Wrong, draw: int, history: str = "") -> AccuracyError:
+        self.refusal = AccuracyError(f"{self._binding.name}: {wrong}{history}")
+        vars(self.refusal).update(wrong.fields, implementation=self._binding.name, draw=draw)
+        return self.refusal
 
     def _history(self, draw: int, when: str, hosts: list[Host]) -> str:
         if self.calls == 1:

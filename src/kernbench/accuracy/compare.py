@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernbench.tensors import chunks, dtypes
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks, dtypes
+from kernbench.arrays.dtypes import Host
 
 
 @dataclass(frozen=True)

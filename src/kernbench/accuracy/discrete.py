@@ -9,10 +9,10 @@ import numpy as np
 
 from kernbench.accuracy import emulation, perturbation
 from kernbench.accuracy.compare import distance
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference, Variation
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 
 _TRIES = 16
 

@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from kernbench.accuracy.compare import Comparison, Tolerance, distance
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference, widened
 from kernbench.accuracy.slack import Slack
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 
 _SMALLEST = 1 << 20
 _BATCH = 1 << 17

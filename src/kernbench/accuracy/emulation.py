@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy.precision import Precision
-from kernbench.tensors import chunks, dtypes, tree
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks, dtypes, tree
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 
 # Libraries may differ in the last bits of these, which matters where the result then cancels.
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.matmul)

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import bias, elementwise, explain, structure
-from kernbench.accuracy import precision as precisions
 from kernbench.accuracy.compare import Comparison, Mismatch, Tolerance, largest_finite
 from kernbench.accuracy.discrete import Alternatives
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference
 from kernbench.accuracy.slack import Slack
 from kernbench.accuracy.verdict import Accepted, Wrong
-from kernbench.options import CallOptions
-from kernbench.tensors import chunks, dtypes
-from kernbench.tensors.dtypes import DType, Host
+from kernbench.arrays import chunks, dtypes
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays.precision import Precision
+from kernbench.call.options import CallOptions
 
 _FEW_ELEMENTS = 64
 _STEPS_BEFORE_GIVING_UP = 7
@@ -61,7 +61,15 @@ class Expectation:
                 if comparison.passes(tolerance):
                     break
             if not comparison.passes(tolerance):
-                raise Wrong(self._explain(index, got, dtype, comparison.mismatch(tolerance)))
+                found = comparison.mismatch(tolerance)
+                raise Wrong(
+                    self._explain(index, got, dtype, found),
+                    output=index,
+                    wrong_count=int(found.wrong.sum()),
+                    worst_index=found.worst,
+                    got=got[found.worst].item(),
+                    expected=expected[found.worst].item(),
+                )
         automatic = dtypes.is_inexact(dtype) and not self._is_explicit
         if automatic and precision and bias.applies(precision, got.size):
             self._require_no_bias(index, got, dtype, precision, comparison.total_error)

@@ -8,8 +8,8 @@ from typing import Any
 from kernbench.accuracy import patterns
 from kernbench.accuracy.compare import Mismatch
 from kernbench.accuracy.summation import ANY_ORDER_TERMS
-from kernbench.tensors import dtypes
-from kernbench.tensors.dtypes import DType, Host
+from kernbench.arrays import dtypes
+from kernbench.arrays.dtypes import DType, Host
 
 
 def mismatch(label: str, got: Host, expected: Host, found: Mismatch, dtype: DType) -> str:

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import explain, structure
-from kernbench.accuracy import precision as precisions
 from kernbench.accuracy.reference import split_outputs, widened
 from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.arrays import dtypes, frameworks, tree
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.dtypes import Host
+from kernbench.call.options import CallOptions
 from kernbench.errors import UsageError
-from kernbench.options import CallOptions
-from kernbench.tensors import dtypes, frameworks, slots, tree
+from kernbench.tensors import slots
 from kernbench.tensors.arguments import Arguments, without_unwanted_into
-from kernbench.tensors.dtypes import Host
-from kernbench.tensors.ledger import Role
 from kernbench.tensors.slots import Slot
+from kernbench.tensors.tracking import Role
 
 _STEP = 1e-5
 _PROBED_ELEMENTS = 1 << 21

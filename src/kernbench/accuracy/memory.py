@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.verdict import Wrong
-from kernbench.binding import Binding
-from kernbench.tensors import chunks, frameworks, ledger, markers
-from kernbench.tensors.dtypes import Host
-from kernbench.tensors.frameworks.base import MutableFramework
-from kernbench.tensors.ledger import Entry
+from kernbench.arrays import chunks, frameworks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.frameworks.base import MutableFramework
+from kernbench.call.binding import Binding
+from kernbench.tensors import markers
+from kernbench.tensors.guards import GUARD_BYTES, GuardedBuffer
 from kernbench.tensors.slots import Slot
 
 _ALL_ONES = markers.repeated_byte(np.dtype(np.uint8), 0xFF)
@@ -23,26 +24,32 @@ class Surroundings:
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
-        self._homes: dict[Entry, list[Slot]] = {}
-        for slot in binding.arguments.slots:
-            if slot.home and slot.home.buffer:
-                self._homes.setdefault(slot.home, []).append(slot)
+        self._buffers = binding.arguments.buffers
         # Around a view lies the rest of its array, which the guard bands do not cover.
         self._around_views = {
-            home: frameworks.to_host(home.array).copy()
-            for home, slots in self._homes.items()
-            if any(s.written for s in slots) and not any(s.layout == home.layout for s in slots)
+            buffer: frameworks.to_host(buffer.array).copy()
+            for buffer, slots in self._buffers.items()
+            if any(s.written for s in slots)
+            and not any(s.home and s.layout == s.home.layout for s in slots)
         }
 
+    def mend(self) -> None:
+        """So that the next implementation is not blamed for this one's stray writes."""
+        for buffer in self._buffers:
+            buffer.mend()
+        for buffer, before in self._around_views.items():
+            frameworks.mutable_owner(buffer.array).write(buffer.array, before)
+
     def require_intact(self, draw: int) -> None:
-        for home, slots in self._homes.items():
-            _require_guards(home, slots[0])
-        for home, before in self._around_views.items():
-            _require_only_views_written(home, before, [s for s in self._homes[home] if s.written])
+        for buffer, slots in self._buffers.items():
+            _require_guards(buffer, slots[0])
+        for buffer, before in self._around_views.items():
+            views = [slot for slot in self._buffers[buffer] if slot.written]
+            _require_only_views_written(buffer, before, views)
         arguments = self._binding.arguments
         for slot in arguments.read_only:
             array = self._binding.arrays[slot]
-            if ledger.layout_of(array) and not arguments.holds(slot, array, draw):
+            if frameworks.layout_of(array) and not arguments.holds(slot, array, draw):
                 raise Wrong(
                     f"it changed its input {slot.label}; if it works in place, "
                     f"pass outputs=[{slot.label}], and if that is workspace, use tensors.scratch"
@@ -75,25 +82,20 @@ def _allocate(framework: MutableFramework, nbytes: int, location: str) -> Any:
     return framework.allocate(nbytes, location)
 
 
-def _require_guards(home: Entry, slot: Slot) -> None:
-    buffer = home.buffer
-    assert buffer is not None
-    assert home.layout is not None
+def _require_guards(buffer: GuardedBuffer, slot: Slot) -> None:
     for band, side in ((buffer.after, "past the end"), (buffer.before, "before the start")):
         touched = np.flatnonzero(frameworks.to_host(band) != buffer.band)
         if touched.size:
-            buffer.mend()
-            count = np.unique(touched // home.layout.dtype.itemsize).size
-            many = "at least " if touched[-1] - touched[0] > ledger.GUARD_BYTES - 16 else ""
+            count = np.unique(touched // buffer.array.itemsize).size
+            many = "at least " if touched[-1] - touched[0] > GUARD_BYTES - 16 else ""
             raise Wrong(f"it wrote {many}{count} element(s) {side} of {slot.label}")
 
 
-def _require_only_views_written(home: Entry, before: Host, views: list[Slot]) -> None:
-    assert home.layout is not None
-    now = frameworks.to_host(home.array)
+def _require_only_views_written(buffer: GuardedBuffer, before: Host, views: list[Slot]) -> None:
+    now = frameworks.to_host(buffer.array)
     for view in views:
         assert view.layout is not None
-        place = (view.layout.address - home.layout.address, view.layout.strides)
+        place = (view.layout.address - frameworks.address(buffer.array), view.layout.strides)
         earlier, present = (
             np.ndarray(view.shape, view.dtype, a.reshape(-1).view(np.uint8), *place)
             for a in (before, now)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernbench.accuracy import precision
 from kernbench.accuracy.compare import Mismatch, largest_finite
 from kernbench.accuracy.reference import widened
-from kernbench.tensors import chunks, dtypes, markers
-from kernbench.tensors.dtypes import DType, Host
+from kernbench.arrays import chunks, dtypes, precision
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.tensors import markers
 
 _EXAMINED = 4096
 _NEARLY_ALL = 0.9

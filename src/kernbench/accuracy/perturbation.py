@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from kernbench.accuracy.reference import Reference, Variation, widened
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
-from kernbench.tensors.ledger import Role
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
 from kernbench.tensors.slots import Slot
+from kernbench.tensors.tracking import Role
 
 
 def by_rounding(reference: Reference, eps: float, attempt: int, hold_round: bool) -> Variation:

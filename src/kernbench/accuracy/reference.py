@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import emulation
+from kernbench.arrays import chunks, dtypes, frameworks
+from kernbench.arrays.dtypes import Host
 from kernbench.errors import UsageError
-from kernbench.tensors import chunks, dtypes, frameworks
 from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.dtypes import Host
 from kernbench.tensors.slots import Slot, parameters
 
 Variation = Callable[[Slot, Host], Host]

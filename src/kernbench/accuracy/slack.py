@@ -11,10 +11,10 @@ import numpy as np
 
 from kernbench.accuracy import activations, emulation, perturbation, summation
 from kernbench.accuracy.compare import distance, largest_finite
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference, Variation
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 
 # One try can leave an output almost unmoved by chance; among millions of outputs, several can.
 _TRIES = 20

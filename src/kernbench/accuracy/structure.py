@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import precision
 from kernbench.accuracy.compare import largest_finite
 from kernbench.accuracy.verdict import Wrong
-from kernbench.options import CallOptions
-from kernbench.tensors import dtypes, frameworks
+from kernbench.arrays import dtypes, frameworks, precision
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.call.options import CallOptions
 from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.dtypes import DType, Host
 
 
 def in_order(output: Any, names: list[Any] | None) -> Any:

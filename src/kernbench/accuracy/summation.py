@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from kernbench.accuracy.compare import distance
-from kernbench.accuracy.precision import Precision
 from kernbench.accuracy.reference import Reference, widened
-from kernbench.tensors import chunks
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays import chunks
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.precision import Precision
 from kernbench.tensors.slots import Slot
 
 ANY_ORDER_TERMS = 4096

@@ -5,11 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays.dtypes import Host
 
 
 class Wrong(Exception):
     """A kernel misbehaved. The checker adds which kernel, and when."""
+
+    def __init__(self, message: str, **fields: object) -> None:
+        """`fields` are those of `AccuracyError`."""
+        super().__init__(message)
+        self.fields = fields
 
 
 @dataclass

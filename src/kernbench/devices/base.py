@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kernbench import units
+from kernbench.arrays import dtypes, frameworks, tree
 from kernbench.errors import DeviceError, UsageError, first_line
-from kernbench.tensors import dtypes, frameworks, tree
+from kernbench.support import advice, units
 
 if TYPE_CHECKING:
     from kernbench.devices.allocations import Counter
@@ -70,8 +70,7 @@ class Device(ABC):
     def _streams(self, exec: Any, io: Any, multi: bool) -> Any:
         if multi or not (exec is None and io is None):
             raise UsageError(
-                f"{self.name} has no streams to choose from; "
-                "mark the test @pytest.mark.kernbench(devices=['cuda'])"
+                f"{self.name} has no streams to choose from; {advice.current().device('cuda')}"
             )
         return nullcontext()
 

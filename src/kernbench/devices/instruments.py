@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from kernbench.tensors.dtypes import Host
+from kernbench.arrays.dtypes import Host
 
 ONE_THREAD = ((1,), (1,))
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
+from kernbench.arrays import frameworks
 from kernbench.devices import accelerator
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.devices.cuda import CudaDevice
 from kernbench.errors import DeviceError, UsageError, unknown
-from kernbench.tensors import frameworks
 
 _CUDA_NAME = re.compile(r"cuda(:\d+)?")
 
@@ -54,9 +55,27 @@ class Registry:
             raise DeviceError(f"device {name!r} cannot be used: {problem}")
         return self._opened[name]
 
+    def resolve(self, given: object) -> Device:
+        """From a `Device`, a name or a `torch.device`."""
+        return given if isinstance(given, Device) else self.get(str(given).replace("cpu:0", "cpu"))
+
+    def at(self, location: str) -> Device:
+        """The device for arrays that live there. Without CuPy, PyTorch drives a CUDA card."""
+        name = location if location == "cpu" else location.removesuffix(":0")
+        by_torch = f"torch:{name}"
+        if name.startswith("cuda") and self.problem(name) and not self.problem(by_torch):
+            return self.get(by_torch)
+        return self.get(name)
+
     def defaults(self) -> list[str]:
         names = dict.fromkeys(["cpu", "cuda", *self._added])
         return [name for name in names if self.problem(name) is None]
+
+
+@cache
+def shared() -> Registry:
+    """The built-in devices, for scripts."""
+    return Registry()
 
 
 def _require_complete(device: object) -> None:

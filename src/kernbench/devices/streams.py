@@ -1,4 +1,4 @@
-"""Which CUDA streams run a test's kernels, and which carries its copies."""
+"""Which CUDA streams run the kernels, and which carries its copies."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import cupy
 import numpy as np
@@ -15,16 +15,23 @@ import numpy as np
 from kernbench.devices import instruments
 from kernbench.errors import UsageError
 
-if TYPE_CHECKING:
-    from kernbench.devices.cuda import CudaDevice
-
 _POOL = 6
+
+
+class StreamOwner(Protocol):
+    index: int
+    active_streams: Streams | None
+
+    @property
+    def location(self) -> str: ...
+
+    def synchronize(self) -> None: ...
 
 
 class Streams:
     """What `device.streams(...)` returns. Inside its `with`, `exec` is the current stream."""
 
-    def __init__(self, device: CudaDevice, exec: Any, io: Any, multi: bool) -> None:
+    def __init__(self, device: StreamOwner, exec: Any, io: Any, multi: bool) -> None:
         self._device = device
         supplied = [role for role, given in (("exec", exec), ("io", io)) if given is not None]
         self.name = "multi" if multi else "+".join(supplied) or "default"
@@ -104,8 +111,8 @@ class Streams:
             stream = cupy.cuda.Stream.from_external(stream)
         if stream.device_id not in (-1, self._device.index):
             raise UsageError(
-                f"{role}= is a stream of GPU {stream.device_id}, but this test runs on "
-                f"{self._device.location}; create the stream inside the test"
+                f"{role}= is a stream of GPU {stream.device_id}, but the call runs on "
+                f"{self._device.location}; create the stream on that GPU"
             )
         return stream
 

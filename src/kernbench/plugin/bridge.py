@@ -5,11 +5,10 @@ from __future__ import annotations
 import copy
 import cProfile
 import io
-import itertools
 import json
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,30 +21,19 @@ from pytest_benchmark.stats import Metadata
 from pytest_benchmark.storage.file import FileStorage
 from pytest_benchmark.utils import safe_dumps
 
-from kernbench import files
+from kernbench.config.settings import Settings
+from kernbench.engine.result import Result, python_profiles, rows_of
 from kernbench.errors import UsageError
-from kernbench.plugin.hooks import ARGUMENTS, WITHHELD
-from kernbench.results import record as records
-from kernbench.results import saved_run
-from kernbench.results.saved_run import SavedRow
-from kernbench.results.strict_json import plain
-from kernbench.settings import Settings
+from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
+from kernbench.results import row_json, saved_run, saving
+from kernbench.results.row import PLAIN_ENVIRONMENT, STATS, FailedRow, Row
+from kernbench.results.row_json import KEY, PROCESSOR_KEY, VERDICT_KEY
+from kernbench.support import files
+from kernbench.support.strict_json import plain
 
-_KEY = "kernbench"
-_PROCESSOR = saved_run.PROCESSOR_KEY
 _DEFAULT_MAX_TIME = 1.0
 _AUTOMATIC_CPROFILE_CALLS = 10
 Groups = list[tuple[str | None, list[dict[str, Any]]]]
-
-
-@dataclass(frozen=True)
-class Row:
-    suffix: str
-    params: dict[str, Any]
-    record: records.Record
-    samples: Sequence[float]
-    calls_per_sample: int
-    profile: cProfile.Profile | None
 
 
 class Bridge:
@@ -53,7 +41,8 @@ class Bridge:
         self._config = config
         self._session: Any = config._benchmarksession  # type: ignore[attr-defined]
         self._rows: WeakKeyDictionary[pytest.Item, list[Any]] = WeakKeyDictionary()
-        self.environments: dict[str, dict[str, Any]] = {}
+        self._failed_rows: dict[str, list[FailedRow]] = {}
+        self._environments: dict[str, Mapping[str, Any]] = {}
         self._session.save_json = self._save_json
         if isinstance(self._session.storage, FileStorage):
             self._session.storage.save = self._save_numbered
@@ -65,12 +54,15 @@ class Bridge:
     def settings_for(self, benchmark: Any, base: Settings) -> Settings:
         """Ours, with what pytest-benchmark's options and marker say for this test."""
         asked = benchmark._max_time != _DEFAULT_MAX_TIME or self._typed("--benchmark-max-time")
+        compared = ("benchmark_save", "benchmark_autosave", "benchmark_compare")
+        gated = self._config.stash[VALUES].get("gate")
         loops = benchmark.cprofile_loops or _AUTOMATIC_CPROFILE_CALLS
         return replace(
             base,
             timed=not benchmark.disabled,
             min_rounds=benchmark._min_rounds,
             max_time=benchmark._max_time if asked else None,
+            waits_for_full_speed=bool(gated or any(map(self._config.getoption, compared))),
             cprofile_calls=loops if benchmark.cprofile else 0,
         )
 
@@ -81,21 +73,32 @@ class Bridge:
         """Send a plain `benchmark(fn, ...)` to `time`. `pedantic` then only runs its function."""
         benchmark._raw, benchmark.disabled = time, True
 
-    def add_rows(self, item: pytest.Item, benchmark: Any, rows: list[Row]) -> None:
-        made = [self._stats(benchmark, row) for row in rows]
+    def add(self, item: pytest.Item, benchmark: Any, result: Result) -> None:
+        (rows, failed_rows), profiles = rows_of(result), python_profiles(result)
+        made = [self._stats(benchmark, row, profiles.get(row.name)) for row in rows]
+        self._environments |= {row.record.environment: row.environment for row in rows}
         self._rows.setdefault(item, []).extend(made)
+        self._failed_rows.setdefault(item.nodeid, []).extend(failed_rows)
         # In one step, so that Ctrl-C leaves all of a call's rows, complete, or none.
         self._session.benchmarks.extend(made)
 
     def drop_rows(self, item: pytest.Item) -> None:
+        self._failed_rows.pop(item.nodeid, None)
         if dropped := {id(stats) for stats in self._rows.pop(item, ())}:
             kept = self._session.benchmarks
             kept[:] = [stats for stats in kept if id(stats) not in dropped]
 
-    def finished_rows(self) -> list[tuple[str, dict[str, Any]]]:
-        """The full name and record of each of our rows."""
-        rows = self._session.benchmarks
-        return [(s.fullname, s.extra_info[_KEY]) for s in rows if _KEY in s.extra_info]
+    def rows(self, plain_too: bool = True) -> list[Row]:
+        """As they will read once saved."""
+        return self._parsed(s for s in self._session.benchmarks if plain_too or KEY in s.extra_info)
+
+    def rows_of(self, item: pytest.Item, plain_too: bool = False) -> list[Row]:
+        plain_row = item.funcargs["benchmark"].stats if plain_too else None  # type: ignore[attr-defined]
+        return self._parsed([*self._rows.get(item, ()), plain_row])
+
+    def failed_rows(self, test: str | None = None) -> list[FailedRow]:
+        tests = self._failed_rows if test is None else [test]
+        return [row for each in tests for row in self._failed_rows.get(each, ())]
 
     def as_saved(self) -> dict[str, Any]:
         """The run so far, as `--benchmark-json` would write it."""
@@ -110,19 +113,6 @@ class Bridge:
         self.pytest_benchmark_update_json(run)
         saved: dict[str, Any] = json.loads(safe_dumps(run))
         return saved
-
-    def comparable(self, benchmark: Any, row: Row) -> SavedRow:
-        return self._comparable(self._stats(benchmark, replace(row, profile=None)))
-
-    def comparable_rows(
-        self, item: pytest.Item | None = None, plain_too: bool = True
-    ) -> list[SavedRow]:
-        """One test's rows, or all, as they will read once saved."""
-        rows = self._session.benchmarks
-        if item is not None:
-            plain_row = item.funcargs["benchmark"].stats if plain_too else None  # type: ignore[attr-defined]
-            rows = [*self._rows.get(item, ()), plain_row]
-        return [self._comparable(stats) for stats in rows if stats and not stats.has_error]
 
     @property
     def storage_folders(self) -> list[Path]:
@@ -156,34 +146,40 @@ class Bridge:
         rows = [s.as_dict(cprofile=cprofile) for s in session.benchmarks if s and not s.has_error]
         session.benchmarks.clear()
         for row in rows:
-            if _KEY not in row["extra_info"]:
+            if KEY not in row["extra_info"]:
                 # Workers may be other hosts than the one that machine_info describes.
-                row["extra_info"] = {**row["extra_info"], _PROCESSOR: self._processor}
-        return safe_dumps([rows, self.environments]) if rows else None
+                row["extra_info"] = {**row["extra_info"], PROCESSOR_KEY: self._machine["hardware"]}
+        failed_rows = [vars(row) for row in self.failed_rows()]
+        self._failed_rows.clear()
+        return safe_dumps([rows, failed_rows, self._environments]) if rows else None
 
     def unpack_rows(self, packed: str) -> None:
-        rows, environments = json.loads(packed)
-        self.environments |= environments
+        rows, failed_rows, environments = json.loads(packed)
+        self._environments |= environments
+        for row in map(row_json.parse_failed, failed_rows):
+            self._failed_rows.setdefault(row.test, []).append(row)
         self._session.benchmarks.extend(map(_ShippedStats, rows))
 
     def mark_run(
         self, output_json: dict[str, Any], marks: dict[str, Any], slower: Container[str]
     ) -> None:
-        output_json.setdefault(_KEY, {"format": records.FORMAT, "environments": {}}).update(marks)
+        output_json.setdefault(KEY, saving.our_part({}, ())).update(marks)
         for row in output_json["benchmarks"]:
             if row["fullname"] in slower:
-                row["extra_info"] = {**row["extra_info"], "kernbench_verdict": "slower"}
+                row["extra_info"] = {**row["extra_info"], VERDICT_KEY: "slower"}
 
-    def saved_rows(self) -> dict[str, dict[str, Any]]:
-        """The rows that `--benchmark-compare` loaded, by full name; the latest run wins."""
-        runs = (self._session.compared_mapping or {}).values()
-        return {name: row for run in runs for name, row in run.items()}
-
-    @property
-    def will_be_compared(self) -> bool:
-        """Whether this run's times will be set against another run's."""
-        names = ("benchmark_save", "benchmark_autosave", "benchmark_compare", "kernbench_gate")
-        return any(map(self._config.getoption, names))
+    def compared_rows(self) -> dict[str, Row]:
+        """The rows that `--benchmark-compare` loaded, by name. The latest run wins."""
+        rows: dict[str, Row] = {}
+        if not self._session.compared_mapping:
+            return rows
+        named = [] if self._session.compare is True else [self._session.compare]
+        for path, content in self._session.storage.load(*named):
+            # Only the gate must refuse a damaged run; here it costs a column.
+            with suppress(UsageError):
+                if path in self._session.compared_mapping:
+                    rows |= saved_run.from_content(content, Path(path)).rows
+        return rows
 
     @property
     def is_quiet(self) -> bool:
@@ -217,20 +213,25 @@ class Bridge:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
-        used = {record["environment"] for _, record in self.finished_rows()}
-        if used:
-            table = {key: value for key, value in self.environments.items() if key in used}
-            output_json[_KEY] = {"format": records.FORMAT, "environments": table}
+        ours = (s.extra_info[KEY] for s in self._session.benchmarks if KEY in s.extra_info)
+        if used := {record["environment"] for record in ours}:
+            environments = {key: facts for key, facts in self._environments.items() if key in used}
+            output_json[KEY] = saving.our_part(environments, self.failed_rows())
 
     @cached_property
-    def _processor(self) -> str | None:
-        return saved_run.processor_of(self._session.get_machine_info())
+    def _machine(self) -> dict[str, Any]:
+        return saved_run.machine_of(self._session.get_machine_info())
 
-    def _comparable(self, stats: Any) -> SavedRow:
-        figures = {name: getattr(stats.stats, name) for name in saved_run.STATS}
-        entry = stats.as_dict(stats=False) | {"stats": figures}
-        named = _KEY in stats.extra_info or _PROCESSOR in stats.extra_info
-        return saved_run.parse_row(entry, self.environments, None if named else self._processor)
+    def _parsed(self, listed: Iterable[Any]) -> list[Row]:
+        return [self._parse(stats) for stats in listed if stats and not stats.has_error]
+
+    def _parse(self, stats: Any) -> Row:
+        saved = stats.as_dict(stats=False) | {"stats": {n: getattr(stats.stats, n) for n in STATS}}
+        if KEY in stats.extra_info:
+            return row_json.parse(saved, self._environments)
+        # Asking for the machine's description takes a second.
+        machine = {} if PROCESSOR_KEY in stats.extra_info else self._machine
+        return row_json.parse(saved, {PLAIN_ENVIRONMENT: machine})
 
     def _save_json(self, output_json: dict[str, Any]) -> None:
         """pytest-benchmark empties the file first, so a kill would lose the earlier run too."""
@@ -238,28 +239,24 @@ class Bridge:
         self._session.logger.info(f"Wrote benchmark data in: {self._session.json}")
 
     def _save_numbered(self, output_json: dict[str, Any], name: str) -> None:
-        storage, content = self._session.storage, _encoded(output_json)
-        for number in itertools.count(int(storage._next_num)):
-            path = storage.get(f"{number:04}_{name}.json")
-            with suppress(FileExistsError):
-                files.write_whole(path, content, replace=False)
-                break
+        folder = self._session.storage.get("any").parent
+        path = saving.save_numbered(folder, name, _encoded(output_json))
         self._session.logger.info(f"Saved benchmark data in: {path}")
 
-    def _stats(self, benchmark: Any, row: Row) -> Any:
-        fixture = copy.copy(benchmark)
-        fixture.name += row.suffix
-        fixture.fullname += row.suffix
-        fixture.group = benchmark.group or row.record.case
+    def _stats(self, benchmark: Any, row: Row, profile: cProfile.Profile | None) -> Any:
+        fixture, suffix = copy.copy(benchmark), row.name.removeprefix(row.test)
+        fixture.name += suffix
+        fixture.fullname += suffix
+        fixture.group = benchmark.group or row.group
         fixture.params = plain(row.params)
-        fixture.extra_info = plain({**benchmark.extra_info, _KEY: row.record.as_json()})
+        fixture.extra_info = plain({**benchmark.extra_info, KEY: row.record.as_json()})
         fixture._timer, fixture._disable_gc = row.record.timer, True
         fixture._add_stats = lambda _: None
-        stats = fixture._make_stats(row.calls_per_sample)
-        for seconds in row.samples:
+        stats = fixture._make_stats(row.stats["iterations"])
+        for seconds in row.stats["data"]:
             stats.stats.update(seconds)
-        if row.profile is not None:
-            fixture._save_cprofile(row.profile)
+        if profile is not None:
+            fixture._save_cprofile(profile)
         return stats
 
     def _typed(self, option: str) -> bool:
@@ -286,5 +283,5 @@ def _encoded(output_json: dict[str, Any]) -> bytes:
 
 
 def _only(groups: Groups, ours: bool) -> Groups:
-    kept = ((name, [r for r in rows if (_KEY in r["extra_info"]) == ours]) for name, rows in groups)
+    kept = ((name, [r for r in rows if (KEY in r["extra_info"]) == ours]) for name, rows in groups)
     return [(name, rows) for name, rows in kept if rows]

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pytest
 
+from kernbench.arrays import frameworks
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.errors import AccuracyError
 from kernbench.plugin.callers import KernBench, KernCheck
-from kernbench.tensors import frameworks
 from kernbench.tensors.factory import Tensors
-from kernbench.tensors.ledger import Ledger
+from kernbench.tensors.tracking import Scope
 
 
 def _double(x: Any) -> Any:
@@ -55,7 +55,7 @@ def test_a_host_copy_is_a_copy(device: Device, tensors: Tensors) -> None:
 
 
 def test_a_seed_gives_the_values_that_it_gives_on_the_cpu(device: Device) -> None:
-    here, on_host = (Tensors(place, Ledger(seed=5)).normal(100) for place in (device, HOST))
+    here, on_host = (Tensors(place, Scope(seed=5)).normal(100) for place in (device, HOST))
     np.testing.assert_array_equal(device.to_host(here), on_host, strict=True)
 
 

@@ -8,10 +8,10 @@ from functools import cache
 import pytest
 
 from kernbench.plugin import choices
-from kernbench.results.saved_run import SavedRow
+from kernbench.results.row import Row
 
 
-def among(rows: Mapping[str, SavedRow], session: pytest.Session, deselected: set[str]) -> list[str]:
+def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]) -> list[str]:
     config, chosen = session.config, choices.choices(session.config)
     selected = {item.nodeid for item in session.items}
     functions = {_function(test) for test in selected}
@@ -34,14 +34,15 @@ def among(rows: Mapping[str, SavedRow], session: pytest.Session, deselected: set
         # A file that no longer exists cannot be named, as when the shell expands test_*.py.
         return (any(named) or not path.exists()) and not any(map(path.is_relative_to, ignored))
 
-    def is_expected(row: SavedRow) -> bool:
+    def is_expected(row: Row) -> bool:
         if row.test in selected:
             return True
         if row.test in deselected or _function(row.test) in passed_over:
             return False
-        if row.device and chosen.devices and row.device not in map(str.lower, chosen.devices):
+        devices = [name.lower() for name in chosen.devices]
+        if devices and not row.is_plain and row.record.device not in devices:
             return False
-        if row.sizes not in ("", chosen.sizes) and _function(row.test) in functions:
+        if row.record.sizes not in ("", chosen.sizes) and _function(row.test) in functions:
             return False
         return is_searched(_function(row.test))
 

@@ -7,7 +7,7 @@ from collections.abc import Generator
 import pytest
 
 from kernbench.devices.base import Device
-from kernbench.plugin.trial import TRIAL
+from kernbench.plugin.running_test import RUNNING_TEST
 
 
 class Faults:
@@ -40,12 +40,12 @@ class Faults:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _blame_if_broken(self, item: pytest.Item) -> None:
-        trial = item.stash.get(TRIAL, None)
-        if trial and (fault := trial.device.fault()):
-            kind = trial.device.kind
+        test = item.stash.get(RUNNING_TEST, None)
+        if test and (fault := test.device.fault()):
+            kind = test.device.kind
             self._broken[kind] = f"{kind} is unusable after a fault in {item.nodeid}"
             raise pytest.fail.Exception(
-                f"{fault}. A kernel of this test left {trial.device} unusable, so later {kind} "
+                f"{fault}. A kernel of this test left {test.device} unusable, so later {kind} "
                 "tests are skipped; run this one under compute-sanitizer to find the access",
                 pytrace=False,
             ) from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from kernbench.plugin.hooks import session_of
+from kernbench.plugin.startup import session_of
 
 if TYPE_CHECKING:
     from kernbench.devices.base import Device
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 @pytest.fixture
 def device(request: pytest.FixtureRequest) -> Device:
     """kernbench's device context. The test runs once on each selected device."""
-    return session_of(request.config).trial(request, getattr(request, "param", None)).device
+    return session_of(request.config).running_test(request, getattr(request, "param", None)).device
 
 
 @pytest.fixture
 def tensors(request: pytest.FixtureRequest, device: Any) -> Tensors:
     """Makes seeded arrays on the test's device."""
-    return session_of(request.config).trial(request, device).tensors
+    return session_of(request.config).running_test(request, device).tensors
 
 
 @pytest.fixture
@@ -36,21 +36,21 @@ def case(request: pytest.FixtureRequest) -> Case:
 
 @pytest.fixture
 def kerncheck(request: pytest.FixtureRequest, device: Any) -> KernCheck:
-    """Checks a kernel against its NumPy reference, without timing it."""
+    """Checks a kernel against its reference, without timing it."""
     from kernbench.plugin.callers import KernCheck
 
     session = session_of(request.config)
-    return KernCheck(session, session.trial(request, device))
+    return KernCheck(session, session.running_test(request, device))
 
 
 @pytest.fixture
 def kernbench(request: pytest.FixtureRequest, device: Any, benchmark: Any) -> Iterator[KernBench]:
-    """Checks a kernel against its NumPy reference, warms it up, times it and checks it again."""
+    """Checks a kernel against its reference, warms it up, times it and checks it again."""
     from kernbench.plugin.callers import KernBench
 
     session = session_of(request.config)
-    trial = session.trial(request, device)
-    yield KernBench(session, trial, benchmark)
+    test = session.running_test(request, device)
+    yield KernBench(session, test, benchmark)
     # Otherwise pytest-benchmark warns that its fixture was never used.
-    if trial.row_names or trial.raised:
+    if test.row_names or test.raised:
         session.bridge.mark_used(benchmark)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import json
+import pickle
 from collections.abc import Generator, KeysView
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from kernbench.errors import UsageError
-from kernbench.plugin import choices, expected_rows
+from kernbench.plugin import expected_rows
 from kernbench.plugin.bridge import Bridge
-from kernbench.plugin.hooks import WITHHELD
 from kernbench.plugin.options import PREFIX
+from kernbench.plugin.state import VALUES, WITHHELD
+from kernbench.regression import baseline as baselines
+from kernbench.regression import judge, noise
+from kernbench.regression.baseline import Baseline
+from kernbench.regression.verdicts import PASSED, SLOWER, UNSURE, Conclusion, Policy, Verdict
 from kernbench.report import verdict_views
-from kernbench.results import judge, noise, storage
-from kernbench.results.saved_run import Reading, SavedRow
-from kernbench.results.storage import Baseline
-from kernbench.results.verdicts import PASSED, SLOWER, UNSURE, Conclusion, Policy, Verdict
+from kernbench.results import storage
+from kernbench.results.row import Row
 
 _BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
 
@@ -29,16 +31,16 @@ class Gate:
     ) -> None:
         """`failed` is a live view of the tests that have failed."""
         self._config, self._bridge, self._policy = config, bridge, policy
-        self.destinations = choices.paths(config, "verdicts")
+        self.destinations = config.stash[VALUES].get("verdicts", [])
         if hasattr(config, "workerinput"):
-            self._baseline = _unpack(config.workerinput[_BASELINE])
+            self._baseline: Baseline = pickle.loads(config.workerinput[_BASELINE])
         else:
             verdict_views.check_destinations(self.destinations)
             self._baseline = _load(config, bridge)
         self._expected = list(self._baseline.rows)
         self._deselected: set[str] = set()
         self._failed = failed
-        self._rows: dict[str, SavedRow] = {}
+        self._rows: dict[str, Row] = {}
         self._started = False
         self._conclusion: Conclusion | None = None
 
@@ -46,24 +48,33 @@ class Gate:
     def from_options(
         cls, config: pytest.Config, bridge: Bridge, failed: KeysView[str]
     ) -> Gate | None:
-        policy = choices.policy(config)
-        if config.getoption(PREFIX + "gate"):
-            return cls(config, bridge, policy, failed)
-        if config.getoption(PREFIX + "verdicts"):
+        values = config.stash[VALUES]
+        if values.get("gate"):
+            return cls(config, bridge, Policy.of(values, PREFIX), failed)
+        if values.get("verdicts"):
             raise UsageError(f"{PREFIX}verdicts has nothing to write; add {PREFIX}gate")
         return None
 
-    def slower(self, row: SavedRow) -> list[Verdict]:
+    def slower(self, row: Row) -> list[Verdict]:
         return [v for v in judge.row(row, self._baseline, self._policy) if v.verdict == SLOWER]
+
+    def regressions_of(self, item: pytest.Item) -> list[Verdict]:
+        rows, failed = (
+            self._bridge.rows_of(item, plain_too=True),
+            self._bridge.failed_rows(item.nodeid),
+        )
+        lost = [verdict for row in failed for verdict in judge.failed_row(row, self._baseline)]
+        return lost + [verdict for row in rows for verdict in self.slower(row)]
 
     def conclusion(self) -> Conclusion | None:
         """None if the run ended before its tests."""
         if self._conclusion is None and self._started:
-            rows = self._rows = {row.name: row for row in self._bridge.comparable_rows()}
+            rows = self._rows = {row.name: row for row in self._bridge.rows()}
             baseline = self._baseline
             # A test that failed has said why; its rows need not be called gone as well.
             expected = [n for n in self._expected if baseline.rows[n].test not in self._failed]
-            self._conclusion = judge.run(rows, baseline, self._policy, expected)
+            failed_rows = {row.name: row for row in self._bridge.failed_rows()}
+            self._conclusion = judge.run(rows, failed_rows, baseline, self._policy, expected)
             if broken := self._failed - {row.test for row in rows.values()}:
                 problem = f"{len(broken)} test(s) failed without a time"
                 self._conclusion = replace(self._conclusion, problems=(problem,))
@@ -109,7 +120,7 @@ class Gate:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_BASELINE] = json.dumps(asdict(self._baseline))
+        node.workerinput[_BASELINE] = pickle.dumps(self._baseline)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -127,14 +138,5 @@ def _load(config: pytest.Config, bridge: Bridge) -> Baseline:
             f"{PREFIX}gate replaces --benchmark-compare-fail; use {PREFIX}threshold for the limit"
         )
     if wanted is True:
-        return storage.latest_baseline(bridge.storage_folders)
-    return storage.named_baseline(storage.find(wanted, bridge.storage_folders))
-
-
-def _unpack(packed: str) -> Baseline:
-    fields = json.loads(packed)
-    for key in ("rows", "older_rows"):
-        for name, row in fields[key].items():
-            row["readings"] = {clock: Reading(**r) for clock, r in row["readings"].items()}
-            fields[key][name] = SavedRow(**row)
-    return Baseline(**fields)
+        return baselines.latest(bridge.storage_folders)
+    return baselines.named(storage.find(wanted, bridge.storage_folders))

@@ -4,29 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from kernbench.plugin import hookspec, options
+from kernbench.plugin import fixtures, hookspec, options
+from kernbench.plugin.startup import session_of, try_starting
+from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
 
-if TYPE_CHECKING:
-    from kernbench.plugin.session import Session
-
-ARGUMENTS = pytest.StashKey[list[str]]()
-WITHHELD = pytest.StashKey[dict[str, Any]]()
-"""Options that were hidden from pytest-benchmark, because we act on them in its place."""
-_REFUSAL = "kernbench-refusal"
-_SESSION = pytest.StashKey["Session"]()
 _COMMON_NAMES = ("device", "tensors", "case")
-
-
-def session_of(config: pytest.Config) -> Session:
-    if _SESSION not in config.stash:
-        from kernbench.plugin.session import Session
-
-        config.stash[_SESSION] = Session.start(config)
-    return config.stash[_SESSION]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -35,7 +21,6 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
-    # With addopts, to tell an option that was typed from one left at its default.
     early_config.stash[ARGUMENTS] = list(args)
 
 
@@ -47,16 +32,17 @@ def pytest_configure(config: pytest.Config) -> None:
         "and the devices that the test can run on.",
     )
     withheld = []
-    if config.getoption(options.PREFIX + "gate"):
+    config.stash[VALUES] = options.read(config)
+    if config.stash[VALUES].get("gate"):
         # It would pass over a damaged baseline, and take a regressed run for the latest.
         withheld += ["benchmark_compare", "benchmark_compare_fail"]
     if _is_distributed(config) or hasattr(config, "workerinput"):
         from kernbench.plugin import xdist_controller, xdist_worker
 
         if hasattr(config, "workerinput"):
-            config.pluginmanager.register(xdist_worker.Worker(config))
+            config.pluginmanager.register(xdist_worker.XdistWorker(config))
         else:
-            config.pluginmanager.register(xdist_controller.Controller(config))
+            config.pluginmanager.register(xdist_controller.XdistController(config))
         # It refuses this option under xdist, before anyone knows whose benchmarks these are.
         if not config.getoption("benchmark_disable", False) or config.option.benchmark_enable:
             withheld.append("benchmark_only")
@@ -67,9 +53,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
-    from kernbench.plugin import fixtures
-
-    if options.any_given(session.config) and _is_distributed(session.config):
+    if _is_asked_for(session.config) and _is_distributed(session.config):
         from kernbench.plugin.reporting import Reporting
 
         # Before the workers start, so that they can be given the baseline.
@@ -82,8 +66,8 @@ def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
         if all(other.func.__module__.endswith("conftest") for other in others):
             setattr(free, name, getattr(fixtures, name))
     session.config.pluginmanager.register(free)
-    if options.any_given(session.config) and not _is_distributed(session.config):
-        start = _try_starting if hasattr(session.config, "workerinput") else session_of
+    if _is_asked_for(session.config) and not _is_distributed(session.config):
+        start = try_starting if hasattr(session.config, "workerinput") else session_of
         start(session.config)
 
 
@@ -96,27 +80,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
     if ours or marked or {"kernbench", "kerncheck"} & set(metafunc.fixturenames):
         taken = metafunc._calls[0].params if metafunc._calls else ()
         free = [name for name in ours if name not in taken]
-        if started := _try_starting(metafunc.config):
+        if started := try_starting(metafunc.config):
             started.selection.parametrize(metafunc, free)
 
 
-def _try_starting(config: pytest.Config) -> Session | None:
-    """An error raised during collection would be a traceback, so it waits for the end of that."""
-    if config.pluginmanager.has_plugin(_REFUSAL):
-        return None
-    try:
-        return session_of(config)
-    except pytest.UsageError as error:
-        config.pluginmanager.register(_Refusal(error), _REFUSAL)
-        return None
-
-
-class _Refusal:
-    def __init__(self, error: pytest.UsageError) -> None:
-        self._error = error
-
-    def pytest_collection_modifyitems(self) -> None:
-        raise self._error
+def _is_asked_for(config: pytest.Config) -> bool:
+    values = config.stash[VALUES]
+    return bool(options.given(config) or values.get("gate") or values.get("report"))
 
 
 def _is_distributed(config: pytest.Config) -> bool:

@@ -1,42 +1,52 @@
-"""The command-line options. Their values are checked when the session starts."""
+"""The command-line options."""
 
 from __future__ import annotations
 
+from argparse import BooleanOptionalAction
+from typing import Any
+
 import pytest
 
+from kernbench.config import project
+from kernbench.config.options import OF_PYTEST
+from kernbench.errors import UsageError
+
 PREFIX = "--kernbench-"
-VALUED = {
-    "device": ("NAMES", "Devices to run on, such as cpu,cuda:1. Default: cpu, and cuda if usable."),
-    "seed": ("N", "Seed of the tensors fixture. Default: 0."),
-    "warmup": ("N", "Make exactly N warm-up calls. Default: until times are stable."),
-    "repeat": ("N", "Make exactly N timed calls. Default: until the median is precise."),
-    "threads": ("N", "CPU threads for BLAS, OpenMP, Numba and PyTorch. Default: 1."),
-    "cache": ("MODE", "warm or cold. Default: warm."),
-    "timer": ("NAME", "auto, trace, events or wall. Default: auto."),
-    "suite": ("FILE", "The suite file. Default: the nearest suite.yaml above each test."),
-    "level": ("NAME", "The suite file's quick, default or full sizes."),
-    "max-size": ("N", "Run each kernel's swept axis over every size from 1 to N."),
-    "filter": ("NAMES", "Run only the tests of these kernels, named exactly."),
-    "model-dir": ("DIR", "A folder of safetensors weights for resnet50. Default: seeded ones."),
-    "report": ("FILES", "Write a report of the run to a .html, .md or .csv file. Repeatable."),
-    "threshold": ("PERCENT", "The gate's limit for rows that set none. Default: 3%%."),
-    "allow": ("NAMES", "What the gate lets pass: gone rows, a mismatch of hardware or method."),
-    "verdicts": ("FILES", "Write the gate's verdicts to a .md, .json or .csv file. Repeatable."),
-}
-FLAGS = {
-    "gate": "With --benchmark-compare: fail the tests that have become slower.",
-    "profile": "Run each CUDA kernel inside the profiler's range; write a profile per CPU row.",
-}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernbench", "checking and timing tensor kernels")
-    for name, (metavar, description) in VALUED.items():
-        action = "append" if metavar in ("NAMES", "FILES") else "store"
-        group.addoption(PREFIX + name, action=action, metavar=metavar, help=description)
-    for name, description in FLAGS.items():
-        group.addoption(PREFIX + name, action="store_true", default=None, help=description)
+    for name, option in OF_PYTEST.items():
+        if option.metavar is None:
+            group.addoption(PREFIX + name, action=BooleanOptionalAction, help=option.help)
+        else:
+            how = {"action": option.action, "metavar": option.metavar}
+            group.addoption(PREFIX + name, **how, help=option.help)
 
 
-def any_given(config: pytest.Config) -> bool:
-    return any(config.getoption(PREFIX + name) is not None for name in (*VALUED, *FLAGS))
+def given(config: pytest.Config) -> dict[str, Any]:
+    """As typed, without the project's defaults."""
+    typed = ((name, config.getoption(PREFIX + name)) for name in OF_PYTEST)
+    return {name: value for name, value in typed if value is not None}
+
+
+def read(config: pytest.Config) -> dict[str, Any]:
+    typed, here = given(config), config.invocation_params.dir
+    try:
+        values = project.values(typed, PREFIX + "{}", here, config.rootpath)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    # A project's default must not break the runs that it has no bearing on.
+    if "gate" not in typed and not config.getoption("benchmark_compare", None):
+        values.pop("gate", None)
+    if "verdicts" not in typed and not values.get("gate"):
+        values.pop("verdicts", None)
+    if "report" not in typed and not _may_time(config):
+        values.pop("report", None)
+    return values
+
+
+def _may_time(config: pytest.Config) -> bool:
+    option = config.getoption
+    disabled = option("benchmark_disable", True) and not option("benchmark_enable", False)
+    return not disabled and (option("benchmark_only") or not option("benchmark_skip"))

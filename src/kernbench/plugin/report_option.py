@@ -8,44 +8,48 @@ from pathlib import Path
 import pytest
 
 from kernbench.errors import UsageError
-from kernbench.plugin import choices
+from kernbench.plugin import options
 from kernbench.plugin.bridge import Bridge
-from kernbench.plugin.hooks import WITHHELD
 from kernbench.plugin.options import PREFIX
-from kernbench.report import report_files, survey
-from kernbench.report.survey import Run
-from kernbench.results import storage
-from kernbench.results.verdicts import Conclusion
+from kernbench.plugin.state import VALUES, WITHHELD
+from kernbench.regression.verdicts import Conclusion, Policy
+from kernbench.report import content, report_files
+from kernbench.results import saved_run, storage
+from kernbench.results.saved_run import SavedRun
 
 
 class ReportOption:
     def __init__(self, config: pytest.Config, bridge: Bridge) -> None:
         self._bridge = bridge
-        self.destinations = choices.paths(config, "report")
-        report_files.check_destinations(self.destinations)
+        self._destinations: list[Path] = config.stash[VALUES]["report"]
+        self._was_typed = "report" in options.given(config)
+        self.written: list[Path] = []
+        report_files.check_destinations(self._destinations)
         if reason := bridge.why_not_timing:
             raise UsageError(f"{PREFIX}report has nothing to show under {reason}; leave one out")
-        self._policy = choices.policy(config)
+        self._policy = Policy.of(config.stash[VALUES], PREFIX)
         # Now, before this run is among them.
         self._earlier = _read_earlier(_earlier_paths(config, bridge))
 
     def write(self, gate: Conclusion | None, failures: dict[str, str]) -> None:
-        current = replace(Run.of(self._bridge.as_saved(), Path("this run")), failures=failures)
-        if not (current.entries or current.failures):
+        current = saved_run.from_content(self._bridge.as_saved(), Path("this run"))
+        if current.rows or failures:
+            runs = [*self._earlier, replace(current, failures=failures)]
+            report = content.of(runs, self._policy, gate, first_shown=len(self._earlier))
+            report_files.write(report, self._destinations)
+            self.written = self._destinations
+        elif self._was_typed:
             raise UsageError(f"{PREFIX}report has nothing to show: no benchmark finished")
-        found = survey.of([*self._earlier, current], self._policy, gate)
-        report_files.write(found, self.destinations)
 
 
-def _read_earlier(paths: list[Path]) -> list[Run]:
+def _read_earlier(paths: list[Path]) -> list[SavedRun]:
     """A damaged baseline is an error. Runs before it only add history, and may be left out."""
-    runs: list[Run] = []
+    runs: list[SavedRun] = []
     for path in reversed(paths):
         try:
-            # Earlier runs give baselines and history, and no rows of their own.
-            runs.insert(0, replace(Run.read(path), entries=[], failures={}))
+            runs.insert(0, saved_run.read(path))
         except UsageError:
-            if all(run.saved.failed_gate for run in runs):
+            if all(run.failed_gate for run in runs):
                 raise
     return runs
 

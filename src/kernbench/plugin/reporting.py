@@ -11,14 +11,13 @@ import pytest
 from _pytest.terminal import TerminalReporter
 
 from kernbench.errors import KernbenchError, UsageError
-from kernbench.plugin import choices
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
-from kernbench.plugin.options import PREFIX
 from kernbench.plugin.report_option import ReportOption
-from kernbench.report import terminal, verdict_views
+from kernbench.plugin.state import VALUES
+from kernbench.regression.verdicts import CANNOT_JUDGE
+from kernbench.report import table, terminal, verdict_views
 from kernbench.report.text import Line
-from kernbench.results.verdicts import CANNOT_JUDGE
 
 _REPORTING = pytest.StashKey["Reporting"]()
 _LONGEST_CAUSE = 300
@@ -32,7 +31,7 @@ class Reporting:
         self.gate = Gate.from_options(config, self.bridge, self._failures.keys())
         self._is_worker = hasattr(config, "workerinput")
         self._complaints: list[str] = []
-        wanted = config.getoption(PREFIX + "report") and not self._is_worker
+        wanted = config.stash[VALUES].get("report") and not self._is_worker
         self._report = ReportOption(config, self.bridge) if wanted else None
         self._written: list[Path] = []
         _require_distinct_outputs(config)
@@ -66,7 +65,7 @@ class Reporting:
             self.bridge.mark_run(output_json, {"failures": failures}, ())
 
     def _failed_without_a_time(self) -> dict[str, str]:
-        timed = {row.test for row in self.bridge.comparable_rows()} if self._failures else ()
+        timed = {row.test for row in self.bridge.rows()} if self._failures else ()
         return {test: why for test, why in self._failures.items() if test not in timed}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -84,7 +83,7 @@ class Reporting:
         ran = session.exitstatus != pytest.ExitCode.USAGE_ERROR
         if self._report and ran and not self._config.option.collectonly:
             if self._attempt(self._report.write, conclusion, self._failed_without_a_time()):
-                self._written = self._report.destinations
+                self._written = self._report.written
             else:
                 status = status or CANNOT_JUDGE
         session.exitstatus = session.exitstatus or status
@@ -99,13 +98,12 @@ class Reporting:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
-        bridge, rows = self.bridge, self.bridge.finished_rows()
+        bridge, rows = self.bridge, self.bridge.rows(plain_too=False)
         lines: list[Line] = []
         if rows and not bridge.wants_own_table and not bridge.is_quiet:
             unit = self._config.getoption("benchmark_time_unit")
-            lines += terminal.table(
-                rows, bridge.saved_rows(), unit, self._config.get_verbosity() > 0
-            )
+            verbose, saved = self._config.get_verbosity() > 0, bridge.compared_rows()
+            lines += terminal.lines(table.of(rows, bridge.failed_rows(), saved, unit, verbose))
         if self.gate and (conclusion := self.gate.conclusion()):
             lines += verdict_views.terminal(conclusion)
         lines += [(f"kernbench: wrote the report {path}", ()) for path in self._written]
@@ -118,7 +116,7 @@ class Reporting:
 
 def _require_distinct_outputs(config: pytest.Config) -> None:
     run = config.getoption("benchmark_json")
-    kinds = [choices.paths(config, "report"), choices.paths(config, "verdicts")]
+    kinds = [config.stash[VALUES].get(name, []) for name in ("report", "verdicts")]
     kinds.append([Path(run)] if isinstance(run, str | Path) else [])
     for first, second in combinations(({path.resolve() for path in kind} for kind in kinds), 2):
         for path in first & second:

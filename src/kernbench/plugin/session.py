@@ -7,34 +7,36 @@ import shlex
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-import kernbench
+from kernbench.config.settings import Settings
 from kernbench.devices.base import Device
 from kernbench.devices.registry import Registry
 from kernbench.devices.sharing import Seat
-from kernbench.errors import AccuracyError, DeviceError, KernbenchError, UsageError
+from kernbench.engine.phases import Timing
+from kernbench.errors import AccuracyError, KernbenchError, add_lines
 from kernbench.plugin import choices
 from kernbench.plugin import marker as markers
+from kernbench.plugin.advice import PytestAdvice
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.faults import Faults
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
 from kernbench.plugin.reporting import Reporting
+from kernbench.plugin.running_test import RUNNING_TEST, RunningTest
 from kernbench.plugin.selection import Selection
-from kernbench.plugin.trial import TRIAL, Trial
+from kernbench.plugin.state import VALUES
+from kernbench.regression import judge
 from kernbench.report import verdict_views
-from kernbench.results import judge
-from kernbench.runner import StandIn
 from kernbench.suite import case as cases
-from kernbench.tensors.ledger import Ledger
-from kernbench.timing.host_speed import Speedometer
+from kernbench.support import advice
+from kernbench.tensors.tracking import Scope
+from kernbench.timing import choice
 
-_PACKAGE = Path(kernbench.__file__).parent
+_PACKAGE = Path(__file__).parent.parent
 _FAILED_BY_GATE = pytest.StashKey[bool]()
 _SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache", "model-dir")
 
@@ -42,36 +44,33 @@ _SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache", "model-dir
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.settings = choices.settings(config)
+        self.settings = Settings.of(config.stash[VALUES], config.invocation_params.dir)
         added = config.hook.pytest_kernbench_devices(config=config)
         self.seat = _seat(config)
         listed = (d for each in added for d in (each if isinstance(each, Iterable) else [each]))
         self.registry = Registry(listed, self.seat.number if self.seat else 0)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults()
-        self.stand_in: StandIn | None = None
+        self.stand_in: Timing | None = None
         """Takes the place of the performance phase, in a worker of `kernbench ab`."""
-        self._require_timer()
+        choice.require_usable(self.settings, map(self.registry.get, self.selection.devices))
 
     @classmethod
     def start(cls, config: pytest.Config) -> Session:
         try:
-            session = cls(config)
+            with advice.from_caller(PytestAdvice()):
+                session = cls(config)
         except KernbenchError as error:
             raise pytest.UsageError(str(error)) from None
         if Bridge.is_available(config):
             Reporting.of(config)
-        elif asked := [name for name in ("gate", "report") if config.getoption(PREFIX + name)]:
+        elif asked := [name for name in ("gate", "report") if config.stash[VALUES].get(name)]:
             raise pytest.UsageError(
                 f"{PREFIX}{asked[0]} needs the pytest-benchmark plugin; enable it"
             )
         for plugin in (session, session.selection, session.faults):
             config.pluginmanager.register(plugin)
         return session
-
-    @cached_property
-    def speedometer(self) -> Speedometer:
-        return Speedometer()
 
     @property
     def bridge(self) -> Bridge:
@@ -81,35 +80,37 @@ class Session:
     def gate(self) -> Gate | None:
         return Reporting.of(self.config).gate
 
-    def trial(self, request: pytest.FixtureRequest, wanted: Any) -> Trial:
-        """The running test's trial. `wanted` is its `device`, which may be the suite's own."""
+    def running_test(self, request: pytest.FixtureRequest, wanted: Any) -> RunningTest:
+        """`wanted` is the test's `device`, which may be the suite's own."""
         item = request.node
-        if TRIAL not in item.stash:
+        if RUNNING_TEST not in item.stash:
             marker = markers.read(item, self.registry)
-            trial = Trial(item, self._device(wanted), marker, Ledger(self.settings.seed))
-            name = trial.device.name
-            if not marker.allows(name) or (trial.case and not cases.runs_on(trial.case, name)):
+            scope = Scope(self.settings.seed, keeps_arrays=True)
+            test = RunningTest(item, self._device(wanted), marker, scope)
+            name = test.device.name
+            if not marker.allows(name) or (test.case and not cases.runs_on(test.case, name)):
                 pytest.skip(f"not meant for {name}")
-            self.faults.skip_if_broken(trial.device)
+            self.faults.skip_if_broken(test.device)
             cleanup = ExitStack()
             item.addfinalizer(cleanup.close)
-            item.stash[TRIAL] = trial
-            cleanup.callback(item.stash.__delitem__, TRIAL)
-            cleanup.callback(trial.ledger.clear)
-            if self.seat and trial.device.kind != "cpu":
+            item.stash[RUNNING_TEST] = test
+            cleanup.callback(item.stash.__delitem__, RUNNING_TEST)
+            cleanup.callback(scope.close)
+            cleanup.enter_context(advice.from_caller(PytestAdvice()))
+            if self.seat and test.device.kind != "cpu":
                 timed = "benchmark" in item.fixturenames
-                cleanup.enter_context(self.seat.holding(trial.device.location, alone=timed))
-            cleanup.enter_context(trial.device.selected())
-        found: Trial = item.stash[TRIAL]
+                cleanup.enter_context(self.seat.holding(test.device.location, alone=timed))
+            cleanup.enter_context(test.device.selected())
+        found: RunningTest = item.stash[RUNNING_TEST]
         return found
 
-    def reproducing(self, error: AccuracyError, trial: Trial) -> AccuracyError:
-        module = os.path.relpath(trial.item.path, self.config.invocation_params.dir)
-        words = ["pytest", f"{module}::{trial.item.nodeid.partition('::')[2]}"]
-        words += [f"{PREFIX}device={trial.device}", f"{PREFIX}seed={self.settings.seed}"]
+    def say_how_to_reproduce(self, error: AccuracyError, test: RunningTest) -> None:
+        module = os.path.relpath(test.item.path, self.config.invocation_params.dir)
+        words = ["pytest", f"{module}::{test.item.nodeid.partition('::')[2]}"]
+        words += [f"{PREFIX}device={test.device}", f"{PREFIX}seed={self.settings.seed}"]
         given = ((name, self.config.getoption(PREFIX + name)) for name in _SHAPING_OPTIONS)
         words += [f"{PREFIX}{name}={value}" for name, value in given if value is not None]
-        return AccuracyError(f"{error}\n  reproduce: {shlex.join(words)}")
+        add_lines(error, f"reproduce: {shlex.join(words)}")
 
     def pytest_report_collectionfinish(self) -> list[str]:
         return self.selection.header() if self.config.get_verbosity() >= 0 else []
@@ -119,11 +120,11 @@ class Session:
         yield
         if "benchmark" not in getattr(item, "fixturenames", ()):
             return
-        failures = [
-            verdict_views.describe(verdict)
-            for row in self.bridge.comparable_rows(item, plain_too=self.gate is not None)
-            for verdict in (self.gate.slower(row) if self.gate else judge.over_budget(row))
-        ]
+        if self.gate:
+            found = self.gate.regressions_of(item)
+        else:
+            found = [v for row in self.bridge.rows_of(item) for v in judge.over_budget(row)]
+        failures = list(map(verdict_views.describe, found))
         if failures:
             item.stash[_FAILED_BY_GATE] = True
             pytest.fail("\n".join(failures), pytrace=False)
@@ -136,9 +137,9 @@ class Session:
         if excinfo and excinfo.errisinstance(KernbenchError) and not self.config.option.fulltrace:
             _hide_our_frames(excinfo)
         report = yield
-        trial = item.stash.get(TRIAL, None)
-        if trial and excinfo:
-            trial.raised = True
+        test = item.stash.get(RUNNING_TEST, None)
+        if test and excinfo:
+            test.raised = True
         by_gate = item.stash.get(_FAILED_BY_GATE, False)
         item.stash[_FAILED_BY_GATE] = False
         spoilt = (excinfo or report.failed) and not by_gate
@@ -151,19 +152,7 @@ class Session:
             return wanted
         torch_device = getattr(sys.modules.get("torch"), "device", ())
         follows = isinstance(wanted, str) or isinstance(wanted, torch_device)  # noqa: SIM101
-        name = str(wanted).replace("cpu:0", "cpu") if follows else self.selection.devices[0]
-        return self.registry.get(name)
-
-    def _require_timer(self) -> None:
-        timer = self.settings.timer
-        if timer not in ("trace", "events"):
-            return
-        if not any(name.startswith("cuda") for name in self.selection.devices):
-            raise UsageError(f"{PREFIX}timer={timer} needs a CUDA device; use auto or wall here")
-        from kernbench.timing.cupti_session import why_unavailable
-
-        if timer == "trace" and (reason := why_unavailable()):
-            raise DeviceError(f"{PREFIX}timer=trace cannot be used: {reason}; try events")
+        return self.registry.resolve(wanted if follows else self.selection.devices[0])
 
 
 def _seat(config: pytest.Config) -> Seat | None:

@@ -9,12 +9,12 @@ from typing import Any
 
 import pytest
 
-from kernbench.plugin.hooks import WITHHELD
+from kernbench.plugin.state import WITHHELD
 
 ROWS, PROBLEM, TIMING = "kernbench_rows", "kernbench_problem", "kernbench_timing"
 
 
-class Controller:
+class XdistController:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 

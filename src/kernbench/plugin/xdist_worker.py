@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from kernbench.plugin import options
-from kernbench.plugin.hooks import WITHHELD, session_of
+from kernbench.plugin.startup import session_of
+from kernbench.plugin.state import VALUES, WITHHELD
 from kernbench.plugin.xdist_controller import PROBLEM, ROWS, TIMING
 
 if TYPE_CHECKING:
     from kernbench.plugin.session import Session
 
 
-class Worker:
+class XdistWorker:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._output: dict[str, Any] = config.workeroutput  # type: ignore[attr-defined]
@@ -30,7 +30,7 @@ class Worker:
         ours = any("kernbench" in getattr(item, "fixturenames", ()) for item in items)
         # An error in starting comes again from the hooks below.
         with suppress(pytest.UsageError):
-            if ours or any(self._config.getoption(options.PREFIX + n) for n in ("gate", "report")):
+            if ours or any(map(self._config.stash[VALUES].get, ("gate", "report"))):
                 session = session_of(self._config)
                 if session.seat and session.bridge.time_in_this_worker(only):
                     self._timing, self._output[TIMING] = session, True

@@ -1,4 +1,4 @@
-"""Writing a survey in the format that a file's extension names."""
+"""Writing a report in the format that a file's extension names."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
-from kernbench import files
 from kernbench.errors import UsageError
 from kernbench.report import sheets, web_page
-from kernbench.report.survey import Survey
+from kernbench.report.content import Report
+from kernbench.support import files
 
-_FORMATS: dict[str, Callable[[Survey], str]] = {
+_FORMATS: dict[str, Callable[[Report], str]] = {
     ".html": web_page.render,
     ".htm": web_page.render,
     ".md": sheets.markdown,
@@ -26,9 +26,9 @@ def check_destinations(paths: Iterable[Path]) -> None:
             raise UsageError(f"{path} needs Plotly for its charts; pip install plotly")
 
 
-def write(survey: Survey, paths: Iterable[Path]) -> None:
+def write(report: Report, paths: Iterable[Path]) -> None:
     for path in paths:
-        content = _FORMATS[path.suffix.lower()](survey).encode(errors="backslashreplace")
+        content = _FORMATS[path.suffix.lower()](report).encode(errors="backslashreplace")
         try:
             files.write_whole(path, content)
         except OSError as error:

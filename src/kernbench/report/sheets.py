@@ -1,52 +1,58 @@
-"""A survey as Markdown and as CSV."""
+"""A report as Markdown and as CSV."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
-from kernbench import units
-from kernbench.report import text, verdict_views
-from kernbench.report.entries import Entry
-from kernbench.report.survey import Survey
+from kernbench.regression.verdicts import NEW, SAME
+from kernbench.report import figures, text, verdict_views
+from kernbench.report.content import Report
+from kernbench.report.rows import ReportRow
 from kernbench.report.text import for_markdown, markdown_table
-from kernbench.results.verdicts import NEW, SAME
-
-_CSV_FIELDS = (
-    *("name", "kernel", "case", "device", "implementation", "timer", "clock", "time", "spread"),
-    *("wall", "device_time", "p99", "speedup", "bytes", "flops", "error", "launches"),
-    "peak_memory",
-)
+from kernbench.support import units
 
 
-def markdown(survey: Survey) -> str:
-    return "\n".join(_markdown_lines(survey)) + "\n"
+def markdown(report: Report) -> str:
+    return "\n".join(_markdown_lines(report)) + "\n"
 
 
-def csv(survey: Survey) -> str:
+def csv(report: Report) -> str:
     """Times are seconds; `spread` and `change` are fractions."""
-    worst = survey.conclusion.worst
+    worst = report.conclusion.worst
 
-    def cells(entry: Entry) -> list[object]:
-        verdict, run = worst.get(entry.name), survey.runs[entry.run]
+    def line(
+        shown: dict[str, Any], run: int, params: Any, hardware: Any, warnings: str
+    ) -> list[Any]:
+        verdict = worst.get(shown["name"])
         judged = [verdict.verdict, verdict.change, verdict.clock] if verdict else [None] * 3
-        hardware = run.environments[entry.environment].get("hardware")
-        params = json.dumps(entry.params, ensure_ascii=False)
-        rest = [params, hardware, run.label, "; ".join(entry.warnings)]
-        return [*(getattr(entry, name) for name in _CSV_FIELDS), *judged, *rest]
+        rest = [json.dumps(params, ensure_ascii=False), hardware, report.runs[run].label, warnings]
+        return [
+            *(shown[c] for c in figures.COLUMNS),
+            *judged,
+            *rest,
+            shown["status"],
+            shown["cause"],
+        ]
 
-    header = [*_CSV_FIELDS, "verdict", "change", "verdict_clock"]
-    header += ["params", "hardware", "run", "warnings"]
-    return text.csv_table(header, map(cells, survey.entries))
+    lines = [
+        line(r.figures, r.run, r.details["params"], r.environment.get("hardware"), _warnings(r))
+        for r in report.rows
+    ]
+    lines += [line(figures.of(row, []), run, {}, None, "") for run, row in report.failed_rows]
+    header = [*figures.COLUMNS, "verdict", "change", "verdict_clock"]
+    header += ["params", "hardware", "run", "warnings", "status", "cause"]
+    return text.csv_table(header, lines)
 
 
-def _markdown_lines(survey: Survey) -> Iterator[str]:
+def _markdown_lines(report: Report) -> Iterator[str]:
     yield from ("# kernbench report", "", "## Regressions", "")
-    sentences = survey.headline, *survey.failures, *survey.notes
+    sentences = report.headline, *report.failures, *report.notes
     yield from (f"{for_markdown(sentence)}\n" for sentence in sentences)
-    changed = [v for v in survey.conclusion.telling if v.verdict not in (SAME, NEW) or v.note]
+    changed = [v for v in report.conclusion.telling if v.verdict not in (SAME, NEW) or v.note]
     yield from verdict_views.markdown_table(changed)
-    if survey.standings:
+    if report.winners:
         yield from ("", "## Fastest implementations", "")
         header = ("kernel", "device", "fastest", "next", "wins:", "lead:", "vs numpy:")
         yield from markdown_table(
@@ -56,31 +62,42 @@ def _markdown_lines(survey: Survey) -> Iterator[str]:
                     *map(for_markdown, (s.kernel, s.device, s.winner, s.runner_up)),
                     *(f"{s.wins} of {s.cases}", _ratio(s.lead), _ratio(s.speedup)),
                 ]
-                for s in survey.standings
+                for s in report.winners
             ),
         )
     yield from ("", "## Rows", "")
     columns = ("case", "device", "implementation", "clock", "time:", "+-:", "vs numpy:", "GB/s:")
-    yield from markdown_table((*columns, "error:", "note"), map(_row_cells, survey.entries))
+    yield from markdown_table((*columns, "error:", "note"), map(_row_cells, report.rows))
+    if report.failed_rows:
+        yield from ("", "## Failed implementations", "")
+        yield from markdown_table(
+            ("row", "status", "cause"),
+            ([*map(for_markdown, (r.name, r.status, r.cause))] for _, r in report.failed_rows),
+        )
     yield from ("", "## Environment", "")
-    for facts in survey.environments:
+    for facts in report.environments:
         yield "- " + for_markdown("; ".join(f"{key}: {value}" for key, value in facts.items()))
-    for run in survey.runs:
+    for run in report.runs:
         yield "- " + for_markdown(
             ", ".join(filter(None, (f"run {run.label}", run.date, run.commit)))
         )
 
 
-def _row_cells(entry: Entry) -> list[str]:
+def _row_cells(row: ReportRow) -> list[str]:
+    shown = row.figures
     return [
-        *map(for_markdown, (entry.case, entry.device, entry.implementation, entry.clock)),
-        units.format_seconds(entry.time),
-        f"{entry.spread:.1%}",
-        _ratio(entry.speedup),
-        units.three_digits(entry.bytes / entry.time / 1e9) if entry.bytes else "",
-        "unchecked" if entry.error is None else f"{entry.error:.1g}",
-        for_markdown("; ".join(entry.warnings)),
+        *(for_markdown(shown[key]) for key in ("case", "device", "implementation", "clock")),
+        units.format_seconds(shown["time"]),
+        f"{shown['spread'] or 0:.1%}",
+        _ratio(shown["speedup"]),
+        units.three_digits(shown["bytes"] / shown["time"] / 1e9) if shown["bytes"] else "",
+        "unchecked" if shown["error"] is None else f"{shown['error']:.1g}",
+        for_markdown(_warnings(row)),
     ]
+
+
+def _warnings(row: ReportRow) -> str:
+    return "; ".join(row.details["warnings"])
 
 
 def _ratio(value: float | None) -> str:

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-Record = Mapping[str, Any]
+from kernbench.results.record import Record
+from kernbench.results.row import Row
+
 _CLEARLY_FASTER = 1.1
+
+
+def case_key(test: str, case: str) -> tuple[str, str]:
+    """Tests of two modules may share a name."""
+    return test.partition("::")[0], case
+
+
+def by_case(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
+    cases: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        cases.setdefault(case_key(row.test, row.record.case), []).append(row)
+    return cases
 
 
 def label(record: Record) -> str:
     """What tells this row from the others of its case and device."""
-    label = f"target={record['target']}" if record["target"] else str(record["implementation"])
-    if record["name"] is not None:
-        label = f"{record['name']}: {label}"
+    label = f"target={record.target}" if record.target else str(record.implementation)
+    if record.name is not None:
+        label = f"{record.name}: {label}"
     if _requests(record) > 1:
         label += f" ({_requests(record)} requests)"
-    return label + (" (cold)" if record["cache"] == "cold" else "")
+    return label + (" (cold)" if record.cache == "cold" else "")
 
 
 def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
@@ -28,35 +41,35 @@ def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
     bases = [
         peer
         for peer in peers
-        if all(peer[key] == record[key] for key in ("shapes", "dtypes", "cache"))
-        and peer["device"] in (record["device"], "cpu")
-        and (
-            peer["name"] == "numpy"
-            or (peer["implementation"] == "numpy" and peer["name"] == record["name"])
-        )
+        if all(getattr(peer, key) == getattr(record, key) for key in ("shapes", "dtypes", "cache"))
+        and peer.device in (record.device, "cpu")
+        and (peer.name == "numpy" or (peer.implementation == "numpy" and peer.name == record.name))
     ]
     if not bases:
         return None
-    base = min(bases, key=lambda peer: peer["device"] != record["device"])
-    alike = all(base[key] == record[key] for key in ("device", "clock"))
+    base = min(bases, key=lambda peer: peer.device != record.device)
+    alike = all(getattr(base, key) == getattr(record, key) for key in ("device", "clock"))
     key = "time" if alike else "wall"
-    return float(base[key] / _requests(base) / record[key] * _requests(record))
+    return float(getattr(base, key) / _requests(base) / getattr(record, key) * _requests(record))
 
 
 def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, float] | None:
     """The implementation that dispatch should have picked, and by how much it wins."""
-    rivals: dict[str, float] = {
-        peer["implementation"]: peer["time"]
+    others: dict[str, float] = {
+        peer.implementation: peer.time
         for peer in peers
-        if all(peer[key] == record[key] for key in ("device", "name", "clock", "timer"))
+        if all(
+            getattr(peer, key) == getattr(record, key)
+            for key in ("device", "name", "clock", "timer")
+        )
     }
-    if record["target"] is None or not rivals:
+    if record.target is None or not others:
         return None
     # The target is timed twice, under two names; its better time spares it a false charge.
-    own = min(record["time"], rivals.get(record["target"], math.inf))
-    best = min(rivals, key=rivals.__getitem__)
-    return (best, own / rivals[best]) if own > _CLEARLY_FASTER * rivals[best] else None
+    own = min(record.time, others.get(record.target, math.inf))
+    best = min(others, key=others.__getitem__)
+    return (best, own / others[best]) if own > _CLEARLY_FASTER * others[best] else None
 
 
 def _requests(record: Record) -> int:
-    return max(1, int(record.get("transfers", 0)))
+    return max(1, int(record.transfers))

@@ -9,18 +9,24 @@ from dataclasses import fields
 from pathlib import Path
 from statistics import median
 
-from kernbench import files, units
 from kernbench.errors import UsageError
+from kernbench.regression import verdicts
+from kernbench.regression.verdicts import Conclusion, Verdict
 from kernbench.report import text
 from kernbench.report.text import WIDTH, Line
-from kernbench.results import verdicts
-from kernbench.results.verdicts import Conclusion, Verdict
+from kernbench.support import files, units
 
 _LISTED_IN_FULL = 60
 # GitHub drops a step's summary beyond 1 MB.
 _MOST_IN_STEP_SUMMARY = 500
 _STATUS = ("passed", "regressed", "cannot judge")
-_COLOURS = {"slower": "red", "not comparable": "red", "gone": "yellow", "unsure": "yellow"}
+_COLOURS = {
+    "failed": "red",
+    "slower": "red",
+    "not comparable": "red",
+    "gone": "yellow",
+    "unsure": "yellow",
+}
 _COLUMNS = ("verdict", "row", "clock", "old", "new", "change", "interval")
 
 
@@ -100,8 +106,10 @@ def publish(conclusion: Conclusion, paths: Iterable[Path]) -> None:
 
 
 def describe(verdict: Verdict) -> str:
-    """One slower row, in a sentence."""
+    """One row that has regressed, in a sentence."""
     _, name, clock, old, new, change, interval = _cells(verdict)
+    if verdict.verdict == verdicts.FAILED:
+        return f"{name} took {old} in the baseline, and has no time now: {verdict.note}"
     if verdict.change is None:
         return f"{name} takes {new}, {verdict.note}"
     return (

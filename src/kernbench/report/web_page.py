@@ -1,4 +1,4 @@
-"""A survey as one HTML file that needs nothing else. page/ holds its parts."""
+"""A report as one HTML file that needs nothing else. page/ holds its parts."""
 
 from __future__ import annotations
 
@@ -10,41 +10,43 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from kernbench.report.entries import Entry
-from kernbench.report.survey import Survey
-from kernbench.results.strict_json import plain
+from kernbench.report.content import Report
+from kernbench.report.rows import ReportRow
+from kernbench.support.strict_json import plain
 
 _SCRIPTS = ("format.js", "table.js", "plot.js", "sweep.js", "case.js", "main.js")
 
 
-def render(survey: Survey) -> str:
+def render(report: Report) -> str:
     from plotly.offline import get_plotlyjs
 
     return Template(_part("page.html")).substitute(
-        title=html.escape(survey.runs[-1].label),
-        headline=html.escape(survey.headline),
+        title=html.escape(report.runs[-1].label),
+        headline=html.escape(report.headline),
         style=_part("page.css"),
-        data=_packed(_data(survey)),
+        data=_packed(_data(report)),
         script="\n".join(map(_part, _SCRIPTS)),
         plotly=get_plotlyjs(),
     )
 
 
-def _data(survey: Survey) -> dict[str, Any]:
+def _data(report: Report) -> dict[str, Any]:
     return {
-        "runs": [{"label": r.label, "date": r.date, "commit": r.commit} for r in survey.runs],
-        "rows": list(map(_row, survey.entries)),
-        "verdicts": [vars(verdict) for verdict in survey.conclusion.telling],
-        "standings": [vars(standing) for standing in survey.standings],
-        "environments": survey.environments,
-        "failures": survey.failures,
-        "notes": survey.notes,
+        "runs": [{"label": r.label, "date": r.date, "commit": r.commit} for r in report.runs],
+        "rows": list(map(_row, report.rows)),
+        "failed_rows": [vars(row) for _, row in report.failed_rows],
+        "verdicts": [vars(verdict) for verdict in report.conclusion.telling],
+        "winners": [vars(winner) for winner in report.winners],
+        "environments": report.environments,
+        "failures": report.failures,
+        "notes": report.notes,
     }
 
 
-def _row(entry: Entry) -> dict[str, Any]:
-    unused = ("rivals", "contender", "test", "timer")
-    return {key: value for key, value in vars(entry).items() if key not in unused}
+def _row(row: ReportRow) -> dict[str, Any]:
+    unused = ("timer", "status", "cause")
+    figures = {key: value for key, value in row.figures.items() if key not in unused}
+    return figures | row.details | {"run": row.run, "history": row.history}
 
 
 def _packed(data: dict[str, Any]) -> str:

@@ -1,1 +1,1 @@
-"""Records of finished measurements: plain numbers in, plain numbers out."""
+"""Rows and runs, as they are written and read."""

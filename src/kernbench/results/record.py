@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from statistics import median, quantiles
 from typing import Any
 
@@ -21,28 +21,30 @@ class Record:
     implementation: str
     timer: str
     clock: str
-    cache: str
-    threads: int
-    seed: int
     environment: str
-    error: float | None
-    checked_calls: int
-    shapes: list[list[int]]
-    dtypes: list[str]
-    redrawn: list[str]
     time: float
-    spread: float
     wall: float
-    device_time: float | None
-    samples: dict[str, list[float]]
-    first_call: float
-    warmup_calls: int
-    bytes: float
+    cache: str = "warm"
+    threads: int = 1
+    seed: int = 0
+    error: float | None = None
+    checked_calls: int = 0
+    shapes: list[list[int]] = field(default_factory=list)
+    dtypes: list[str] = field(default_factory=list)
+    further_arrays: str | None = None
+    redrawn: list[str] = field(default_factory=list)
+    spread: float = 0.0
+    device_time: float | None = None
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    first_call: float = 0.0
+    warmup_calls: int = 0
+    bytes: float | None = None
     test: str = ""
     case: str = ""
     sizes: str = ""
     name: str | None = None
     target: str | None = None
+    configuration: dict[str, Any] = field(default_factory=dict)
     flops: float | None = None
     items: tuple[float, str] | None = None
     p99: float | None = None
@@ -64,6 +66,16 @@ class Record:
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "checked": self.error is not None, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Record:
+        """A field that an earlier release did not write takes its default."""
+        required = {name: saved[name] for name in _REQUIRED}
+        return cls(**{key: value for key, value in saved.items() if key in _FIELDS} | required)
+
+
+_FIELDS = frozenset(each.name for each in fields(Record))
+_REQUIRED = ("kernel", "device", "implementation", "timer", "clock", "environment", "time", "wall")
 
 
 def thinned(samples: Sequence[float]) -> list[float]:

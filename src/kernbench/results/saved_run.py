@@ -3,93 +3,77 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernbench import files, units
 from kernbench.errors import UsageError
+from kernbench.results import row_json
 from kernbench.results.record import FORMAT, KEPT_SAMPLES
+from kernbench.results.row import PLAIN_ENVIRONMENT, FailedRow, Row
+from kernbench.results.row_json import KEY
+from kernbench.support import files, units
 
 LARGEST_FILE = 256 * 10**6
-PROCESSOR_KEY = "kernbench_processor"
-STATS = ("median", "min", "max", "mean", "iqr", "rounds")
 _HOW_TO_SAVE = "give a file from --benchmark-save or --benchmark-json"
 # Within a string the closing quote would be escaped, so this matches only a key and its list.
 _SAMPLES = re.compile(r'"(data|samples)": ?\[[-+.0-9eE, \t\r\n]*\]')
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One clock's median in seconds, with half its 95% interval within the run as a fraction."""
-
-    seconds: float
-    margin: float
-    method: dict[str, Any]
-    """What must be equal before two readings can be compared."""
-    mean: float | None = None
-    """Without the slowest sample."""
-
-
-@dataclass(frozen=True)
-class SavedRow:
-    name: str
-    test: str
-    readings: dict[str, Reading]
-    clock: str = "wall"
-    device: str | None = None
-    error: float | None = None
-    threshold: float | None = None
-    budget: float | None = None
-    sizes: str = ""
-    launches: float = 1
-    probe: list[float] | None = None
-    """The host's speed: seconds for a fixed piece of Python meanwhile, at best and at worst."""
-    source: str = ""
-    """The name of the file that it was read from."""
-
-
-@dataclass(frozen=True)
 class SavedRun:
     path: Path
-    rows: dict[str, SavedRow] = field(repr=False)
+    label: str
+    date: str
+    commit: str
+    rows: dict[str, Row] = field(repr=False)
+    failed_rows: dict[str, FailedRow] = field(repr=False)
+    failures: dict[str, str] = field(repr=False)
+    """Why each test that failed without a time did."""
     failed_gate: bool
     kept: dict[str, str] = field(repr=False)
     """Rows whose baseline is still an earlier run's, with that run's file name."""
 
 
-def read(path: Path) -> SavedRun:
-    return from_content(load(path, with_samples=False), path)
-
-
-def load(path: Path, *, with_samples: bool) -> dict[str, Any]:
-    """The file's JSON. Samples are most of it, so they are thinned or dropped as it is read."""
+def read(path: Path, *, with_samples: bool = False) -> SavedRun:
+    """Samples are most of a file, so they are thinned or dropped as it is read."""
     if path.is_file() and (size := path.stat().st_size) > LARGEST_FILE:
         raise UsageError(
             f"{path} has {units.format_bytes(size)}, and at most "
             f"{units.format_bytes(LARGEST_FILE)} can be read; "
             "save with --benchmark-save, which leaves out the raw samples"
         )
-    return _parse(path, with_samples)
+    return from_content(_parse(path, with_samples), path)
 
 
 def from_content(content: Mapping[str, Any], path: Path) -> SavedRun:
     with blaming(path):
-        ours = content.get("kernbench") or {}
+        ours = content.get(KEY) or {}
         _require_known_format(ours, path)
-        processor, rows = processor_of(content.get("machine_info") or {}), {}
-        for entry in content["benchmarks"]:
-            _require_known_format((entry.get("extra_info") or {}).get("kernbench") or {}, path)
-            row = parse_row(entry, ours.get("environments") or {}, processor)
+        machine = machine_of(content.get("machine_info") or {})
+        environments = {**(ours.get("environments") or {}), PLAIN_ENVIRONMENT: machine}
+        rows = {}
+        for saved in content["benchmarks"]:
+            _require_known_format((saved.get("extra_info") or {}).get(KEY) or {}, path)
+            row = row_json.parse(saved, environments, path.name)
             if row.name in rows:
                 raise ValueError(f"it has two rows named {row.name!r}")
-            rows[row.name] = replace(row, source=path.name)
-        kept = {str(name): Path(source).name for name, source in ours.get("kept", {}).items()}
-    return SavedRun(path, rows, ours.get("gate") == "failed", kept)
+            rows[row.name] = row
+        failed_rows = map(row_json.parse_failed, ours.get("failed_rows", ()))
+        return SavedRun(
+            path=path,
+            label=path.name,
+            date=str(content.get("datetime") or ""),
+            commit=_commit(content.get("commit_info")),
+            rows=rows,
+            failed_rows={row.name: row for row in failed_rows},
+            failures={str(test): str(why) for test, why in ours.get("failures", {}).items()},
+            failed_gate=ours.get("gate") == "failed",
+            kept={str(name): Path(source).name for name, source in ours.get("kept", {}).items()},
+        )
 
 
 @contextmanager
@@ -104,62 +88,21 @@ def blaming(path: Path) -> Iterator[None]:
         raise UsageError(f"{path} is damaged: {cause}; save that run again") from None
 
 
-def parse_row(
-    entry: Mapping[str, Any], environments: Mapping[str, Any], processor: str | None
-) -> SavedRow:
-    """From pytest-benchmark's JSON for a row. `processor` is for rows that are not ours."""
-    name, stats = entry.get("fullname") or entry["name"], entry["stats"]
-    if not isinstance(name, str):
-        raise ValueError(f"a row is named {name!r}")
-    seconds = _positive(stats["median"], name, "median")
-    # Interpolated quartiles of equal samples can differ by a rounding error either way.
-    given = {key: stats[key] for key in STATS if stats.get(key)}
-    figures = {k: _positive(abs(v) if type(v) is float else v, name, k) for k, v in given.items()}
-    # The usual notch of a box plot.
-    margin = 1.57 * figures.get("iqr", 0) / math.sqrt(figures.get("rounds", 1)) / seconds
-    rounds, mean = figures.get("rounds", 0), None
-    if rounds > 2 and {"mean", "max"} <= figures.keys():
-        mean = (figures["mean"] * rounds - figures["max"]) / (rounds - 1)
-        mean = max(mean, figures.get("min", seconds))
-    extra_info = entry.get("extra_info") or {}
-    record = extra_info.get("kernbench")
-    if record is None:
-        timer = str((entry.get("options") or {}).get("timer", "perf_counter"))
-        method = {
-            "hardware": extra_info.get(PROCESSOR_KEY, processor),
-            "timer": f"pytest-benchmark's {timer}",
-        }
-        return SavedRow(name, name, {"wall": Reading(seconds, margin, method, mean)})
-    environment = environments[record["environment"]]
-    method = {
-        "hardware": environment["hardware"],
-        **{key: record[key] for key in ("timer", "cache", "threads", "shapes", "dtypes")},
-        "streams": record.get("streams", "default"),
-        "transfers": record.get("transfers", 0),
-    }
-    readings = {}
-    for clock, key in (("device", "device_time"), ("wall", "wall")):
-        if clock == record["clock"]:
-            readings[clock] = Reading(seconds, margin, method, mean)
-        elif record[key] is not None:
-            readings[clock] = Reading(_positive(record[key], name, key), 0.0, method)
-    if record["device"] != "cpu":
-        readings["wall"] = replace(readings["wall"], method=method | {"host": environment["host"]})
-    error, threshold, budget = (
-        record[key] if record[key] in (None, 0) else _positive(record[key], name, key)
-        for key in ("error", "threshold", "budget")
-    )
-    probe = [_positive(end, name, "probe") for end in record["conditions"].get("probe", ())]
-    machine = float(record["launches"] or 1), probe or None
-    what = record["test"], readings, record["clock"], record["device"]
-    return SavedRow(name, *what, error, threshold, budget, record["sizes"], *machine)
-
-
-def processor_of(machine_info: Mapping[str, Any]) -> str | None:
-    """The model alone: the host's name and the frequency it reads at the moment say nothing."""
-    cpu = machine_info.get("cpu") or {}
+def machine_of(info: Mapping[str, Any]) -> dict[str, Any]:
+    """The environment of plain rows. The host's name and its frequency just then say nothing."""
+    cpu = info.get("cpu") or {}
     model = (cpu.get("brand_raw") or cpu.get("brand")) if isinstance(cpu, dict) else None
-    return " ".join(str(part) for part in (model, machine_info.get("machine")) if part) or None
+    return {
+        "hardware": " ".join(str(part) for part in (model, info.get("machine")) if part) or None,
+        "system": " ".join(str(info[key]) for key in ("system", "release") if info.get(key)),
+        "python": info.get("python_version"),
+    }
+
+
+def _commit(info: Any) -> str:
+    if not isinstance(info, dict) or info.get("id") in (None, "unversioned", "unknown"):
+        return ""
+    return str(info["id"])[:10] + (" with changes" if info.get("dirty") else "")
 
 
 def _parse(path: Path, with_samples: bool) -> dict[str, Any]:
@@ -205,9 +148,3 @@ def _thinning_samples(mapping: dict[str, Any]) -> dict[str, Any]:
 def _require_known_format(ours: Mapping[str, Any], path: Path) -> None:
     if ours.get("format", FORMAT) > FORMAT:
         raise UsageError(f"{path} has format {ours['format']}, from a later kernbench; upgrade")
-
-
-def _positive(value: Any, row: str, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise ValueError(f"the {what} of {row!r} is {value!r}")
-    return float(value)

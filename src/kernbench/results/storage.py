@@ -1,35 +1,19 @@
-"""Finding saved runs, and choosing a baseline among them."""
+"""Finding saved runs."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from kernbench import files
 from kernbench.errors import UsageError
-from kernbench.results import noise, saved_run
-from kernbench.results.noise import Drift
-from kernbench.results.saved_run import SavedRow, SavedRun
+from kernbench.support import files
 
 _NUMBERED = re.compile(r"(\d{4,})_.*\.json", re.DOTALL)
-_HISTORY_RUNS = 10
+HISTORY_RUNS = 10
 _HISTORY_BYTES = 50 * 10**6
-
-
-@dataclass(frozen=True)
-class Baseline:
-    label: str
-    rows: dict[str, SavedRow]
-    drift: Drift
-    older_rows: dict[str, SavedRow]
-    """Rows that only earlier runs have, so that a partial run does not hide them."""
-
-    def row(self, name: str) -> SavedRow | None:
-        return self.rows.get(name) or self.older_rows.get(name)
 
 
 def find(wanted: str, folders: list[Path]) -> Path:
@@ -49,47 +33,23 @@ def find(wanted: str, folders: list[Path]) -> Path:
     return matches[0]
 
 
-def named_baseline(path: Path) -> Baseline:
-    return _baseline(saved_run.read(path), automatic=False)
+def saved_in(folders: list[Path]) -> list[Path]:
+    """Oldest first."""
+    return sorted((path for folder in folders for path in _numbered(folder)), key=_number)
 
 
-def latest_baseline(folders: list[Path]) -> Baseline:
-    """The newest run that did not fail the gate. A damaged one is an error, never passed over."""
-    for path in sorted((p for f in folders for p in _numbered(f)), key=_number, reverse=True):
-        run = saved_run.read(path)
-        if not run.failed_gate:
-            return _baseline(run, automatic=True)
-    raise UsageError(
-        f"{folders[0]} holds no run that can be a baseline; save one with --benchmark-save=NAME"
-    )
+def last_number(folder: Path) -> int:
+    return max(map(_number, _numbered(folder)), default=0)
 
 
 def recent(folders: list[Path], last: Path | None = None) -> list[Path]:
     """A few saved runs, oldest first, ending with `last` or else with the newest."""
-    saved = sorted((path for folder in folders for path in _numbered(folder)), key=_number)
+    saved = saved_in(folders)
     last = last or (saved[-1] if saved else None)
-    return [] if last is None else [*reversed([*islice(_earlier_paths(last), _HISTORY_RUNS)]), last]
+    return [] if last is None else [*reversed([*islice(earlier_than(last), HISTORY_RUNS)]), last]
 
 
-def _baseline(run: SavedRun, automatic: bool) -> Baseline:
-    if not run.rows:
-        raise UsageError(f"{run.path} has no rows to compare with; save a run that has some")
-    history = list(islice(_earlier_runs(run.path), _HISTORY_RUNS))
-    older = {name: row for past in reversed(history) for name, row in past.rows.items()}
-    older = {name: row for name, row in older.items() if automatic and name not in run.rows}
-    drift = noise.drift([past.rows for past in (run, *history)])
-    return Baseline(run.path.name, run.rows | (_kept_rows(run) if automatic else {}), drift, older)
-
-
-def _kept_rows(run: SavedRun) -> dict[str, SavedRow]:
-    """The baselines of rows that a gated run left out, or was unsure of."""
-    paths = (run.path.with_name(source) for source in set(run.kept.values()) if source)
-    runs = {path.name: saved_run.read(path).rows for path in paths if path.exists()}
-    found = ((name, runs.get(source, {}).get(name)) for name, source in run.kept.items())
-    return {name: row for name, row in found if row is not None}
-
-
-def _earlier_paths(path: Path) -> Iterator[Path]:
+def earlier_than(path: Path) -> Iterator[Path]:
     """Newest first, for as long as reading them stays quick."""
     room = _HISTORY_BYTES
     siblings = _numbered(path.parent) if _NUMBERED.fullmatch(path.name) else []
@@ -98,17 +58,6 @@ def _earlier_paths(path: Path) -> Iterator[Path]:
         if room < 0:
             return
         yield earlier
-
-
-def _earlier_runs(path: Path) -> Iterator[SavedRun]:
-    """They only refine the noise, so one that cannot be read is left out."""
-    for earlier in _earlier_paths(path):
-        try:
-            run = saved_run.read(earlier)
-        except UsageError:
-            continue
-        if not run.failed_gate:
-            yield run
 
 
 def _numbered(folder: Path) -> list[Path]:

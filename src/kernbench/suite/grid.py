@@ -10,7 +10,6 @@ from typing import Any
 
 from kernbench.suite.case import Case
 
-LEVELS = ("quick", "default", "full")
 DEVICE_AXIS = "device"
 Axes = dict[str, Sequence[Any]]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 
-from kernbench import units
+from kernbench.arrays import dtypes
 from kernbench.errors import UsageError, unknown
 from kernbench.suite import yaml_nodes
 from kernbench.suite.grid import DEVICE_AXIS, Axes, KernelSuite
 from kernbench.suite.yaml_nodes import at
-from kernbench.tensors import dtypes
+from kernbench.support import units
 
 _KEYS = ("axes", "extra", "quick", "full", "sweep", "threshold", "budget")
 _RANGE_KEYS = ("from", "to", "step", "times")

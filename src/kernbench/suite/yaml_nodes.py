@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 from yaml.constructor import SafeConstructor
 
-from kernbench import files
 from kernbench.errors import UsageError, unknown
+from kernbench.support import files
 
 # YAML 1.1 reads 010 as 8, 1:30 as 90 and 1e-5 as text; nobody who types a size means that.
 _INTEGER = re.compile(r"[-+]?\d+(_\d+)*")

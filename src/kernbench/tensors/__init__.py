@@ -1,1 +1,1 @@
-"""Arrays in any framework: making them, finding them in arguments, moving them."""
+"""Making arrays, and finding them again among a call's arguments."""

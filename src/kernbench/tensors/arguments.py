@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from kernbench.tensors import chunks, dtypes, frameworks, slots, tree
-from kernbench.tensors.dtypes import Host
-from kernbench.tensors.frameworks.base import MutableFramework
-from kernbench.tensors.ledger import Ledger
+from kernbench.arrays import chunks, dtypes, frameworks, tree
+from kernbench.arrays.dtypes import Host
+from kernbench.arrays.frameworks.base import MutableFramework
+from kernbench.tensors import slots
+from kernbench.tensors.guards import GuardedBuffer
 from kernbench.tensors.slots import Slot
+from kernbench.tensors.tracking import Role, TrackedArray
 
 # Larger random arrays are drawn again when wanted, and recognised by their checksum.
 _LARGEST_KEPT = 32 << 20
@@ -23,11 +26,10 @@ class Arguments:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         outputs: Any,
-        ledger: Ledger,
         named_by: object = None,
     ) -> None:
         self.args, self.kwargs = args, kwargs
-        self._by_id = slots.find(args, kwargs, ledger, named_by)
+        self._by_id = slots.find(args, kwargs, named_by)
         self.slots = list(dict.fromkeys(self._by_id.values()))
         self.outputs = slots.mark_outputs(self.slots, outputs, kwargs.get("into"))
         self.inputs = [slot for slot in self.slots if slot.is_input]
@@ -42,15 +44,38 @@ class Arguments:
         self._draw = 0
         self._kept: dict[tuple[Slot, int], Host] = {}
         self._checksums: dict[tuple[Slot, int], int] = {}
+        self._workspaces: dict[Slot, Host] = {}
 
     def remember(self) -> None:
-        """Note the test's own values, before any kernel has run."""
+        """Note the caller's own values, before any kernel has run."""
         for slot in self.inputs:
             if self._is_kept(slot):
                 self._kept[slot, 0] = slot.framework.to_host(slot.array).copy()
             else:
                 assert slot.home is not None
                 self._checksums[slot, 0] = slot.home.checksum
+        for slot in (slot for slot in self.slots if slot.role is Role.SCRATCH):
+            values = slot.framework.to_host(slot.array)
+            self._workspaces[slot] = values.copy() if values.any() else np.zeros((), slot.dtype)
+
+    def restore(self) -> None:
+        """Undo whatever a wrong kernel did to the inputs and the workspace."""
+        self._load(self.inputs, 0)
+        for slot, values in self._workspaces.items():
+            frameworks.mutable_owner(slot.array).write(slot.array, values)
+
+    @property
+    def seed(self) -> int | None:
+        return next((slot.recipe.seed for slot in self.redrawn if slot.recipe), None)
+
+    @cached_property
+    def buffers(self) -> dict[GuardedBuffer, list[Slot]]:
+        """The guarded arrays that the arguments are, or are views of."""
+        homes: dict[TrackedArray, list[Slot]] = {}
+        for slot in self.slots:
+            if slot.home:
+                homes.setdefault(slot.home, []).append(slot)
+        return {buffer: held for home, held in homes.items() if (buffer := home.buffer())}
 
     def slot_of(self, leaf: Any) -> Slot | None:
         return self._by_id.get(id(leaf))
@@ -72,10 +97,13 @@ class Arguments:
             slot.framework.to_host(slot.array) if draw == self._draw else slot.recipe.values(draw)
         )
 
-    def load(self, draw: int, *, everything: bool = False) -> None:
-        """Put a draw into the test's own arrays, undoing what a kernel wrote in place."""
+    def load(self, draw: int) -> None:
+        """Put a draw into the caller's own arrays, undoing what a kernel wrote in place."""
         stale = [*self.redrawn, *self.in_place] if draw != self._draw else self.in_place
-        for slot in dict.fromkeys(self.inputs if everything else stale):
+        self._load(stale, draw)
+
+    def _load(self, stale: list[Slot], draw: int) -> None:
+        for slot in dict.fromkeys(stale):
             if not isinstance(slot.framework, MutableFramework):
                 continue
             if not self._is_kept(slot):

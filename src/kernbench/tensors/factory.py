@@ -1,22 +1,26 @@
-"""The `tensors` fixture's factory."""
+"""The factory behind the `tensors` fixture and `kb.Tensors.on`."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from kernbench.arrays import chunks, dtypes, frameworks
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays.frameworks.base import MutableFramework
+from kernbench.config import project
+from kernbench.devices import registry
+from kernbench.devices.base import Device
 from kernbench.errors import UsageError
-from kernbench.tensors import chunks, dtypes, frameworks, markers, recipes
-from kernbench.tensors.dtypes import DType, Host
-from kernbench.tensors.frameworks.base import MutableFramework
-from kernbench.tensors.ledger import Entry, GuardedBuffer, Ledger, Role
-
-if TYPE_CHECKING:
-    from kernbench.devices.base import Device
+from kernbench.support import advice
+from kernbench.tensors import guards, markers, recipes, tracking
+from kernbench.tensors.guards import GuardedBuffer
+from kernbench.tensors.tracking import Role, Scope
 
 Shape = int | Iterable[int]
 
@@ -27,20 +31,34 @@ class Tensors:
     Random values depend only on the seed and on the order of draws, so every device gets the same.
     """
 
-    def __init__(self, device: Device, ledger: Ledger, framework: str | None = None) -> None:
+    def __init__(self, device: Device, ledger: Scope, framework: str | None = None) -> None:
         self._device = device
-        self._ledger = ledger
+        self._scope = ledger
         self._framework = frameworks.named(framework or device.framework)
         self._location = "cpu" if framework == "numpy" else device.location
+
+    @classmethod
+    def on(cls, device: Any = "cpu", seed: int | None = None) -> Tensors:
+        """A factory for a script. `device` is a name such as 'cuda:1', or a `Device`.
+
+        The seed is 0 unless the project's pyproject.toml sets another.
+        """
+        here = Path.cwd()
+        seed = project.values({"seed": seed}, "{}=", here, here).get("seed", 0)
+        return cls(registry.shared().resolve(device), Scope(seed or 0))
+
+    @property
+    def device(self) -> Device:
+        return self._device
 
     def using(self, framework: str) -> Tensors:
         """The same factory for 'torch', 'jax', 'cupy' or 'numpy' arrays."""
         if not frameworks.named(framework).reaches(self._device.kind):
             raise UsageError(
                 f"this build of {framework} cannot use {self._device.name}; install one that can, "
-                "or narrow the test with @pytest.mark.kernbench(devices=[...])"
+                f"or {advice.current().device('cuda' if framework == 'cupy' else 'cpu')}"
             )
-        return Tensors(self._device, self._ledger, framework)
+        return Tensors(self._device, self._scope, framework)
 
     def uniform(
         self, shape: Shape, low: float = -1, high: float = 1, dtype: Any = "float32"
@@ -114,21 +132,18 @@ class Tensors:
         foreign_host = isinstance(array, np.ndarray) and framework is not self._framework
         if not here or foreign_host or dtype is not None:
             array = self.from_numpy(array, dtype)
-        entry = self._ledger.exact(array)
-        if entry is None:
-            return self._ledger.add(Entry(array, Role.CONSTANT))
-        entry.role, entry.recipe = Role.CONSTANT, None
+        tracked = tracking.exact(array) or self._scope.track(array, Role.CONSTANT, self._device)
+        tracked.role, tracked.recipe = Role.CONSTANT, None
         return array
 
     def _draw(self, sampler: recipes.Sampler, shape: Shape, dtype: DType) -> Any:
-        recipe = recipes.Recipe(
-            sampler, _shape(shape), dtype, self._ledger.seed, self._ledger.draws
-        )
-        self._ledger.draws += 1
+        recipe = recipes.Recipe(sampler, _shape(shape), dtype, self._scope.seed, self._scope.drawn)
+        self._scope.drawn += 1
         self._require_memory(recipe.shape, dtype)
         array = self._place(recipe.shape, recipe.values(0), Role.INPUT)
-        entry = self._ledger.entries[-1]
-        entry.recipe, entry.checksum = recipe, chunks.checksum(self._framework.to_host(array))
+        tracked = tracking.exact(array)
+        assert tracked is not None
+        tracked.recipe, tracked.checksum = recipe, chunks.checksum(self._framework.to_host(array))
         return array
 
     def _writable(self, shape: Shape, dtype: Any, role: Role) -> Any:
@@ -145,11 +160,14 @@ class Tensors:
         framework = self._framework
         if not isinstance(framework, MutableFramework):
             array = framework.from_host(np.broadcast_to(values, shape), self._location)
-            return self._ledger.add(Entry(array, role))
-        serial = len(self._ledger.entries)
-        buffer = GuardedBuffer(framework, shape, values.dtype, self._location, serial)
+            self._scope.track(array, role, self._device)
+            return array
+        raw = framework.allocate(guards.bytes_for(shape, values.dtype), self._location)
+        buffer = GuardedBuffer(framework, raw, shape, values.dtype, self._scope.made)
+        buffer.mend()
         framework.write(buffer.array, values)
-        return self._ledger.add(Entry(buffer.array, role, buffer))
+        self._scope.track(buffer.array, role, self._device, buffer)
+        return buffer.array
 
     def _require_memory(self, shape: tuple[int, ...], dtype: DType) -> None:
         nbytes = math.prod(shape) * dtype.itemsize

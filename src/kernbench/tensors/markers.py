@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernbench.tensors import dtypes
-from kernbench.tensors.dtypes import DType, Host
+from kernbench.arrays import dtypes
+from kernbench.arrays.dtypes import DType, Host
 
 _INFINITY_BITS = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0xFF << 23}
 

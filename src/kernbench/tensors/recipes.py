@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernbench.arrays import chunks, dtypes
+from kernbench.arrays.dtypes import DType, Host
 from kernbench.errors import UsageError
-from kernbench.tensors import chunks, dtypes
-from kernbench.tensors.dtypes import DType, Host
 
 Sampler = Callable[[np.random.Generator, int], Host]
 

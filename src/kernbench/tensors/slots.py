@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.arrays import chunks, dtypes, frameworks, tree
+from kernbench.arrays.dtypes import DType
+from kernbench.arrays.frameworks.base import Framework, Layout
 from kernbench.errors import UsageError
-from kernbench.tensors import chunks, dtypes, frameworks, ledger, tree
-from kernbench.tensors.dtypes import DType
-from kernbench.tensors.frameworks.base import Framework, Layout
-from kernbench.tensors.ledger import Entry, Ledger, Role
+from kernbench.tensors import tracking
 from kernbench.tensors.recipes import Recipe
+from kernbench.tensors.tracking import Role, TrackedArray
 
 
 @dataclass(eq=False)
@@ -29,7 +30,7 @@ class Slot:
     shape: tuple[int, ...]
     layout: Layout | None
     role: Role
-    home: Entry | None
+    home: TrackedArray | None
     written: bool = False
     recipe: Recipe | None = None
 
@@ -54,16 +55,14 @@ class Slot:
         return self.layout is not None and self.layout.is_dense
 
 
-def find(
-    args: tuple[Any, ...], kwargs: dict[str, Any], book: Ledger, named_by: object
-) -> dict[int, Slot]:
+def find(args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object) -> dict[int, Slot]:
     """The slot of each array argument, by the array's id."""
     by_identity: dict[object, Slot] = {}
     by_id = {}
     for label, array in _labelled_arrays(args, kwargs, named_by):
-        key = ledger.identity(array)
+        key = frameworks.identity(array)
         if key not in by_identity:
-            by_identity[key] = _slot(label, array, book)
+            by_identity[key] = _slot(label, array)
         by_id[id(array)] = by_identity[key]
     _stop_redrawing_shared(list(by_identity.values()))
     return by_id
@@ -74,10 +73,10 @@ def mark_outputs(slots: list[Slot], outputs: Any, into: Any) -> list[Slot]:
     empties = [slot for slot in slots if slot.role is Role.OUTPUT]
     if outputs is None and not any(map(frameworks.of, tree.leaves(into))):
         return empties
-    by_identity = {ledger.identity(slot.array): slot for slot in slots}
+    by_identity = {frameworks.identity(slot.array): slot for slot in slots}
     marked = []
     for array in tree.leaves(into if outputs is None else outputs):
-        slot = by_identity.get(ledger.identity(array)) if frameworks.of(array) else None
+        slot = by_identity.get(frameworks.identity(array)) if frameworks.of(array) else None
         if slot is None:
             raise UsageError(
                 "outputs= holds something that is not an array argument of this call; "
@@ -102,16 +101,16 @@ def overlapping(slot: Slot, others: list[Slot]) -> list[Slot]:
     ]
 
 
-def _slot(label: str, array: Any, book: Ledger) -> Slot:
+def _slot(label: str, array: Any) -> Slot:
     framework = frameworks.owner(array)
     dtype = framework.dtype(array)
     if not dtypes.is_numeric(dtype):
         raise UsageError(f"{label} has dtype {dtype}; pass float, complex, integer or bool arrays")
-    exact, home = book.exact(array), book.holding(array)
+    exact, home = tracking.exact(array), tracking.holding(array)
     source = exact or home
     role = source.role if source else Role.INPUT
     slot = Slot(
-        label, array, framework, dtype, tuple(array.shape), ledger.layout_of(array), role, home
+        label, array, framework, dtype, tuple(array.shape), frameworks.layout_of(array), role, home
     )
     slot.written = not slot.is_input
     # An array that the test changed after drawing it may have properties that the kernel needs.

@@ -37,12 +37,13 @@ class BlockTimer(ABC):
 
     def take(self, count: int) -> list[float]:
         reset, overhead, samples = self.workload.reset, self._overhead, []
-        for _ in range(count):
-            nanoseconds = 0.0
-            for _ in range(self._bursts):
-                reset()
-                nanoseconds += max(1.0, self.burst(self._length) - overhead)
-            samples.append(nanoseconds * 1e-9 / self.calls)
+        with self.workload.binding.running():
+            for _ in range(count):
+                nanoseconds = 0.0
+                for _ in range(self._bursts):
+                    reset()
+                    nanoseconds += max(1.0, self.burst(self._length) - overhead)
+                samples.append(nanoseconds * 1e-9 / self.calls)
         return samples
 
     @abstractmethod

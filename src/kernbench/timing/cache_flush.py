@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kernbench.arrays import frameworks
+from kernbench.arrays.frameworks.base import MutableFramework
 from kernbench.devices.base import Device
 from kernbench.errors import UsageError
-from kernbench.tensors import frameworks
-from kernbench.tensors.frameworks.base import MutableFramework
 
 _LINE = 64
 

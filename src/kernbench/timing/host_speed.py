@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from statistics import median
 
-from kernbench import files
 from kernbench.devices.cpu import processor_name
+from kernbench.support import files
 
 SLOWED = 1.25
 _LONGEST_WAIT = 8.0
@@ -37,7 +37,7 @@ def summarise(probes: Sequence[float]) -> list[float]:
     return [ordered[third], ordered[-1 - third]]
 
 
-class Speedometer:
+class HostSpeed:
     """Knows the best that this machine has done, in this run or an earlier one."""
 
     def __init__(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernbench.timing.activity import TracedCall
+from kernbench.timing.cuda.activity import TracedCall
 
 
 @dataclass

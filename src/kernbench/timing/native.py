@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from kernbench.arrays import frameworks
+from kernbench.definitions.native import CFunction, NumbaFunction
 from kernbench.errors import UsageError
-from kernbench.native_function import CFunction, NumbaFunction
-from kernbench.tensors import ledger
 from kernbench.timing.blocks import BlockTimer
 from kernbench.timing.workload import Workload
 
@@ -30,9 +30,11 @@ class NativeTimer(BlockTimer):
         if sys.platform == "win32":
             raise UsageError("kb.native needs clock_gettime; on Windows pass the function itself")
         super().__init__(workload)
-        function = workload.binding.implementation.fn
+        implementation = workload.binding.implementation
+        bound, function = implementation.configuration, implementation.fn
+        function = function.func if isinstance(function, partial) else function
         assert isinstance(function, NumbaFunction | CFunction)
-        calls = [function.positional(*arguments) for arguments in workload.arguments]
+        calls = [function.positional(args, bound | kwargs) for args, kwargs in workload.arguments]
         if isinstance(function, CFunction):
             self._address, signature, self._args = _for_c(function, calls[0])
             rows = [_c_pointers(function, args) for args in calls]
@@ -77,7 +79,7 @@ def _c_pointers(function: CFunction, args: tuple[Any, ...]) -> list[int]:
 
 
 def _array_address(value: Any) -> int:
-    layout = ledger.layout_of(value) if isinstance(value, np.ndarray) else None
+    layout = frameworks.layout_of(value) if isinstance(value, np.ndarray) else None
     return layout.address if layout else 0
 
 

@@ -6,16 +6,16 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import median
 from time import perf_counter
 
+from kernbench.config.settings import Settings
 from kernbench.devices.base import Device
-from kernbench.native_function import Native
-from kernbench.settings import Settings
-from kernbench.timing import conditions, host_speed, sampling
+from kernbench.timing import choice, conditions, host_speed, sampling
+from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.sampling import Series
-from kernbench.timing.timer import Timer
-from kernbench.timing.wall import WallTimer
+from kernbench.timing.timer import TimerUnfit
 from kernbench.timing.workload import Workload
 
 
@@ -24,38 +24,64 @@ def measure(
 ) -> list[Measurement]:
     """`call_seconds` are rough times of calls that came after each kernel's first."""
     pace = sampling.HOST_PACE if device.kind == "cpu" else sampling.ACCELERATOR_PACE
-    racers = [
-        Series(host_timer(workload, device, settings), seconds)
+    race = [
+        Series(choice.host_timer(workload, settings), seconds)
         for workload, seconds in zip(workloads, call_seconds, strict=True)
     ]
     with undisturbed():
-        for series in racers:
+        for series in race:
             sampling.warm_up(series, settings, pace, perf_counter)
         watch = conditions.Watch(device)
         probe = host_speed.probe if device.kind == "cpu" else None
-        sampling.sample(racers, settings, pace, perf_counter, probe)
-        measurements = list(map(_measurement, workloads, racers))
+        sampling.sample(race, settings, pace, perf_counter, probe)
+        measurements = list(map(_measurement, workloads, race))
         # Wall time comes first because launches are slower while a trace is attached.
-        if device.framework == "cupy" and settings.timer != "wall" and not settings.profile_dir:
-            from kernbench.timing.cuda_time import add_device_time
-
-            add_device_time(list(zip(workloads, measurements, strict=True)), settings)
+        _add_device_time(dict(zip(workloads, measurements, strict=True)), device, settings)
         seen = watch.read()
-    for measurement, series in zip(measurements, racers, strict=True):
+    for measurement, series in zip(measurements, race, strict=True):
         speed = {"probe": host_speed.summarise(series.probes)} if series.probes else {}
         measurement.conditions = seen | speed
         measurement.warnings += conditions.warnings(seen)
     return measurements
 
 
-def host_timer(workload: Workload, device: Device, settings: Settings) -> Timer:
-    implementation = workload.binding.implementation
-    compiled = isinstance(implementation, Native) and implementation.prepare is None
-    if compiled and device.kind == "cpu" and settings.timer != "wall":
-        from kernbench.timing.native import NativeTimer
+def _add_device_time(
+    waiting: dict[Workload, Measurement], device: Device, settings: Settings
+) -> None:
+    timers = choice.device_timers(device, settings)
+    for name in timers:
+        for workload, reason in _sample_on_device(name, waiting, device, settings).items():
+            if reason:
+                waiting[workload].warnings.append(choice.fallback_note(timers, name, reason))
+            if reason in (None, choice.NO_DEVICE_WORK):
+                del waiting[workload]
+        if not waiting:
+            return
 
-        return NativeTimer(workload)
-    return WallTimer(workload)
+
+def _sample_on_device(
+    name: str, waiting: dict[Workload, Measurement], device: Device, settings: Settings
+) -> dict[Workload, str | None]:
+    """For each workload, why this timer could not read it, if it could not."""
+    walls = {workload: median(measurement.wall) for workload, measurement in waiting.items()}
+    try:
+        with choice.device_timer(name, device) as make:
+            race = {w: Series(make(w, wall), wall) for w, wall in walls.items()}
+            sampling.sample([*race.values()], settings, sampling.ACCELERATOR_PACE, perf_counter)
+    except TimerUnfit as reason:
+        return dict.fromkeys(waiting, str(reason))
+    return {workload: _adopt(waiting[workload], series) for workload, series in race.items()}
+
+
+def _adopt(measurement: Measurement, series: Series) -> str | None:
+    if series.unfit or median(series.samples) == 0:
+        return series.unfit or choice.NO_DEVICE_WORK
+    measurement.timer, measurement.device = series.timer.name, series.samples
+    if isinstance(series.timer, TraceTimer):
+        measurement.traced = series.timer.traced[-len(series.samples) :]
+    if not series.steady:
+        measurement.warnings.append("device time drifted while it was sampled")
+    return None
 
 
 def _measurement(workload: Workload, series: Series) -> Measurement:

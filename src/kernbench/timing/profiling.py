@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from statistics import median
 
-from kernbench.settings import Settings
+from kernbench.config.settings import Settings
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.workload import Workload
 
@@ -26,7 +26,7 @@ def python_profile(workload: Workload, calls: int) -> cProfile.Profile:
 
 
 def profile(workload: Workload, measurement: Measurement, settings: Settings, row: str) -> None:
-    """What `--kernbench-profile` does for one row."""
+    """What the option `profile` does for one row."""
     assert settings.profile_dir is not None
     if workload.binding.device.framework == "cupy":
         _run_in_cuda_profiler(workload, settings.repeat or 1, row)

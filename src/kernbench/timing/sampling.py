@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from kernbench.settings import Settings
+from kernbench.config.settings import Settings
 from kernbench.timing.timer import Timer, TimerUnfit
 
 Clock = Callable[[], float]
@@ -82,14 +82,14 @@ def warm_up(series: Series, settings: Settings, pace: Pace, clock: Clock) -> Non
 
 
 def sample(
-    racers: Sequence[Series],
+    race: Sequence[Series],
     settings: Settings,
     pace: Pace,
     clock: Clock,
     probe: Callable[[], float] | None = None,
 ) -> None:
-    """Sample in short turns, so that a change in the machine's speed meets every racer."""
-    while waiting := [(s, n) for s in racers if (n := _next_turn(s, settings, pace))]:
+    """Sample in short turns, so that a change in the machine's speed meets them all."""
+    while waiting := [(s, n) for s in race if (n := _next_turn(s, settings, pace))]:
         for series, count in waiting:
             start = clock()
             try:

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kernbench.binding import Binding
-from kernbench.tensors import chunks, frameworks, slots
+from kernbench.arrays import chunks, frameworks
+from kernbench.call.binding import Binding
+from kernbench.tensors import slots
 from kernbench.tensors.slots import Slot
-
-Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 # Half of a small L1, so that a restored copy is as warm as the one buffer would be.
 _ROTATION_BYTES = 16 << 10
@@ -36,7 +35,7 @@ class Workload:
             for arrays in self._rotation
             for slot, pristine in self._pristine.items()
         ]
-        self.arguments: list[Call] = [
+        self.arguments = [
             binding.arguments.with_arrays(arrays.__getitem__) for arrays in self._rotation
         ]
         self.calls = [partial(binding.fn, *args, **kwargs) for args, kwargs in self.arguments]
@@ -82,7 +81,8 @@ class Workload:
         ]
         # A kernel that has kept the first buffer's address would run on, and drift, there.
         args, kwargs = binding.arguments.with_arrays(rotation[0].__getitem__)
-        binding.fn(*args, **kwargs)
+        with binding.running():
+            binding.fn(*args, **kwargs)
         follows_its_arguments = all(
             chunks.same_bits(frameworks.to_host(binding.arrays[slot]), frameworks.to_host(pristine))
             for slot, pristine in self._pristine.items()

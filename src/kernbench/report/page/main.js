@@ -1,6 +1,6 @@
 // The page's state: the filter, and the row that the charts are about.
 
-const TONES = { slower: "bad", "not comparable": "bad", gone: "doubt", unsure: "doubt", faster: "good" };
+const TONES = { failed: "bad", slower: "bad", "not comparable": "bad", gone: "doubt", unsure: "doubt", faster: "good" };
 const column = (title, key, more) => ({ title, value: (item) => item[key], ...more });
 
 const VERDICT_COLUMNS = [
@@ -13,12 +13,13 @@ const VERDICT_COLUMNS = [
   column("interval", "low", { text: (low, verdict) => `${percent(low)} to ${percent(verdict.high)}` }),
   column("note", "note"),
 ];
-const STANDING_COLUMNS = [
+const FAILED_COLUMNS = [column("row", "name"), column("status", "status", { tone: () => "bad" }), column("cause", "cause")];
+const WINNER_COLUMNS = [
   column("kernel", "kernel"),
   column("device", "device"),
   column("fastest", "winner"),
   column("next", "runner_up"),
-  column("wins", "wins", { text: (wins, standing) => `${wins} of ${standing.cases}` }),
+  column("wins", "wins", { text: (wins, winner) => `${wins} of ${winner.cases}` }),
   column("lead", "lead", { text: ratio }),
   column("vs numpy", "speedup", { text: ratio }),
 ];
@@ -74,7 +75,8 @@ class Page {
     const noRace = "No case here has two implementations that were timed the same way.";
     this.tables = {
       verdicts: new Table("verdicts", VERDICT_COLUMNS, { page: 10, choose, rowOf: (v) => this.named.get(v.name) }),
-      standings: new Table("standings", STANDING_COLUMNS, { page: 12, empty: noRace, choose, rowOf: (s) => this.named.get(s.row) }),
+      winners: new Table("winners", WINNER_COLUMNS, { page: 12, empty: noRace, choose, rowOf: (s) => this.named.get(s.row) }),
+      failed: new Table("failed", FAILED_COLUMNS, { page: 10 }),
       rows: new Table("rows", ROW_COLUMNS, { page: 50, empty: "No row matches the filter.", choose, rowOf: (row) => row }),
     };
     byId("headline").className = TONES[this.data.verdicts[0]?.verdict] ?? "";
@@ -108,10 +110,14 @@ class Page {
       (this.named.has(name) ? kept.has(this.named.get(name)) : matches(`${name} ${verdict}`.toLowerCase()));
     const verdicts = this.data.verdicts.filter((v) => (v.verdict in TONES || v.note) && isKept(v));
     const kernels = new Set(this.rows.map((row) => `${row.kernel} ${row.device}`));
-    const standings = this.data.standings.filter((s) => kernels.has(`${s.kernel} ${s.device}`));
+    const winners = this.data.winners.filter((s) => kernels.has(`${s.kernel} ${s.device}`));
     this.tables.verdicts.show(verdicts);
-    this.tables.standings.show(standings);
+    this.tables.winners.show(winners);
     this.tables.rows.show(this.rows);
+    const failed = this.data.failed_rows.filter(
+      (row) => (!device || row.device === device) && matches(`${row.name} ${row.status} failed`.toLowerCase()));
+    this.tables.failed.show(failed);
+    byId("failed").closest("section").hidden = !failed.length;
     const regressed = verdicts.filter((v) => v.verdict === "slower").map((v) => this.named.get(v.name));
     const richest = [...groupBy(this.rows, (row) => row.kernel).values()].sort((a, b) => b.length - a.length)[0];
     this.choose([this.chosen, ...regressed].find((row) => kept.has(row)) ?? (richest && longestOf(richest)));

@@ -1,0 +1,117 @@
+"""Timing one row on both sides, in turns."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+from time import perf_counter
+
+from kernbench.ab.pair import Worker
+from kernbench.regression import paired
+from kernbench.regression.paired import Estimate, Placement
+from kernbench.timing.choice import NO_DEVICE_WORK
+from kernbench.timing.timer import TimerUnfit
+from kernbench.workers.channel import Message
+
+_SAMPLE_SECONDS = 60e-6
+_SAMPLES_IN_A_BLOCK = (3, 4, 5)
+_ROUNDS = 4
+_PLACEMENTS = 8
+_MOST_SECONDS = 0.25
+# Enough for a slow call in ten to be in every placement.
+_CALLS_IN_A_PLACEMENT = 20
+_SLOW_CALL, _VERY_SLOW_CALL = 5e-3, 0.1
+
+
+class Interrupted(Exception):
+    """A side's test ended while it was being timed."""
+
+
+@dataclass(frozen=True)
+class PairedTiming:
+    timers: tuple[str, str]
+    seconds: tuple[float, float]
+    typical: Estimate
+    average: Estimate
+
+
+def time_in_turns(
+    workers: Sequence[Worker], row: str, clock: str, timer: str, limit: float, rng: random.Random
+) -> PairedTiming:
+    """Raises TimerUnfit where this timer cannot read the kernel."""
+    placements: list[Placement] = []
+    calls: list[int] = []
+    slowest, start = 0.0, perf_counter()
+    while not _is_enough(placements, limit, perf_counter() - start, slowest):
+        seed = rng.getrandbits(32)
+        order = {"do": "place", "row": row, "seed": seed, "clock": clock, "timer": timer}
+        timers = [_ask(worker, **order)["timer"] for worker in workers]
+        if not calls:
+            calls, slowest = _calibrate(workers)
+            start = perf_counter()
+        placements.append(_rounds(workers, calls, slowest, rng))
+    blocks = [pair for rounds in placements for pair in rounds]
+    base, head = (median(s for block in side for s in block) for side in zip(*blocks, strict=True))
+    found = paired.typical(placements), paired.average(placements)
+    return PairedTiming((timers[0], timers[1]), (base, head), *found)
+
+
+def _is_enough(placements: list[Placement], limit: float, spent: float, slowest: float) -> bool:
+    if slowest > _VERY_SLOW_CALL:
+        return len(placements) >= 3
+    if len(placements) < _PLACEMENTS:
+        return False
+    found = paired.typical(placements), paired.average(placements)
+    return spent > _MOST_SECONDS or paired.is_measured_enough(*found, limit)
+
+
+def _calibrate(workers: Sequence[Worker]) -> tuple[list[int], float]:
+    """Calls in a sample for each side, and the slower side's seconds per call."""
+    seconds = []
+    for worker in workers:
+        (one,) = _block(worker, calls=1, samples=1, warm=False)
+        if one < _SLOW_CALL:
+            one = min(_block(worker, calls=_calls_for(one), samples=5, warm=True))
+        seconds.append(one)
+    # Equal blocks carry equal overheads, but a side 100 times slower need not be waited for.
+    alike = max(seconds) < 2 * min(seconds)
+    return [_calls_for(min(seconds) if alike else one) for one in seconds], max(seconds)
+
+
+def _rounds(
+    workers: Sequence[Worker], calls: list[int], slowest: float, rng: random.Random
+) -> Placement:
+    quick = slowest < _SLOW_CALL
+    count = _ROUNDS if slowest < _VERY_SLOW_CALL else 2
+    firsts = rng.sample([0, 1] * (count // 2), count)
+    rounds = []
+    for first in firsts:
+        # Blocks differ in length, so that no slow call can always fall on the untimed one.
+        samples = rng.choice(_SAMPLES_IN_A_BLOCK) if quick else 2 if count == _ROUNDS else 1
+        if quick and min(calls) * samples * count < _CALLS_IN_A_PLACEMENT:
+            samples += 1
+        blocks = {s: _block(workers[s], calls[s], samples, warm=quick) for s in (first, 1 - first)}
+        rounds.append((blocks[0], blocks[1]))
+    return rounds
+
+
+def _calls_for(seconds: float) -> int:
+    return max(1, round(_SAMPLE_SECONDS / seconds))
+
+
+def _block(worker: Worker, calls: int, samples: int, warm: bool) -> list[float]:
+    taken: list[float] = _ask(worker, do="time", calls=calls, samples=samples, warm=warm)["samples"]
+    if min(taken) <= 0:
+        raise TimerUnfit(NO_DEVICE_WORK)
+    return taken
+
+
+def _ask(worker: Worker, **order: object) -> Message:
+    reply = worker.ask(**order)
+    if reply["event"] != "reply":
+        raise Interrupted
+    if "unfit" in reply:
+        raise TimerUnfit(reply["unfit"])
+    return reply

@@ -1,0 +1,97 @@
+"""`kb.bench` and `kb.check`: the engine for scripts and notebooks. pytest is never imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kernbench.arrays import frameworks, tree
+from kernbench.call.call import Call
+from kernbench.config import options, project
+from kernbench.config.settings import Settings
+from kernbench.definitions.implementation import function_name
+from kernbench.devices import registry
+from kernbench.devices.base import Device
+from kernbench.engine import core
+from kernbench.engine.origin import Origin
+from kernbench.engine.result import Result, rows_of
+from kernbench.errors import BudgetError, UsageError
+from kernbench.regression import judge
+from kernbench.report import verdict_views
+from kernbench.support import units
+from kernbench.tensors import tracking
+from kernbench.timing import choice
+
+_SETTINGS = ("warmup", "repeat", "threads", "timer", "profile")
+# Under pytest these two are pytest-benchmark's options.
+_SAMPLING = {"max_time": units.parse_seconds, "min_rounds": options.count(1)}
+
+
+def bench(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
+    """Check `kernel(*args)` against `reference=`, warm it up, time it and check it again.
+
+    `kernel` is a callable, an `Implementation`, a `Kernel`, or a dict of them to race. It runs
+    on the device of its arguments. The keywords are those of the `kernbench` fixture, and the
+    settings `warmup`, `repeat`, `threads`, `timer`, `profile`, `max_time`, `min_rounds`, `device`.
+    """
+    with _prepared(kernel, args, keywords) as (call, settings, origin):
+        choice.require_usable(settings, [call.device])
+        result = core.bench(call, settings, origin)
+    if over := [verdict for row in rows_of(result)[0] for verdict in judge.over_budget(row)]:
+        raise BudgetError("\n".join(map(verdict_views.describe, over)))
+    return result
+
+
+def check(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
+    """Check `kernel(*args)` against `reference=`, without timing it. Takes what `bench` takes."""
+    with _prepared(kernel, args, keywords) as (call, settings, origin):
+        return core.check(call, settings, origin)
+
+
+@contextmanager
+def _prepared(
+    kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Iterator[tuple[Call, Settings, Origin]]:
+    settings, named = _take_settings(keywords), keywords.pop("device", None)
+    given = (args, keywords.get("kwargs"))
+    device = _device_of(given) if named is None else registry.shared().resolve(named)
+    with device.selected():
+        call = Call.parse(kernel, args, keywords, device, [*_SETTINGS, *_SAMPLING, "device"])
+        title = _title(call)
+        # The title has taken the call's name, which would otherwise be in each row twice.
+        call = replace(call, options=replace(call.options, name=None))
+        yield call, settings, Origin(f"{title}[{device.name}]", title, title)
+
+
+def _take_settings(keywords: dict[str, Any]) -> Settings:
+    if "seed" in keywords:
+        raise UsageError("the seed belongs to the arrays; pass it as kb.Tensors.on(device, seed=1)")
+    here = Path.cwd()
+    values = project.values({key: keywords.pop(key, None) for key in _SETTINGS}, "{}=", here, here)
+    for key, parse in _SAMPLING.items():
+        if (value := keywords.pop(key, None)) is not None:
+            values[key] = parse(value, f"{key}=")
+    return Settings.of(values, here)
+
+
+def _device_of(given: Any) -> Device:
+    """The one that made the arrays, or else the one where they live."""
+    arrays = [leaf for leaf in tree.leaves(given) if frameworks.of(leaf)]
+    makers = [tracked.device for array in arrays if (tracked := tracking.holding(array))]
+    elsewhere = [device for device in makers if device.name != "cpu"]
+    return elsewhere[0] if elsewhere else registry.shared().at(frameworks.home(arrays)[0])
+
+
+def _title(call: Call) -> str:
+    """It stays the same when implementations come and go, so that saved runs can be compared."""
+    reference = call.options.reference
+    first = next(iter(call.implementations))
+    by_reference = call.is_race and reference is not None
+    return (
+        call.options.name
+        or call.kernel_name
+        or (function_name(reference) if by_reference else first)
+    )

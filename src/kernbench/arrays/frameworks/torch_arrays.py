@@ -1,0 +1,92 @@
+"""PyTorch tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from kernbench.arrays import dtypes
+from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays.frameworks.base import Layout, MutableFramework
+from kernbench.errors import UsageError
+
+
+class TorchArrays(MutableFramework):
+    name = "torch"
+
+    def reaches(self, kind: str) -> bool:
+        if kind == "torch":  # The devices torch:cpu and torch:cuda.
+            return True
+        backend = getattr(torch, kind, None)
+        return backend is not None and bool(backend.is_available())
+
+    def dtype(self, array: Any) -> DType:
+        return dtypes.resolve(array.dtype)
+
+    def location(self, array: Any) -> str:
+        return str(array.device)
+
+    def to_host(self, array: Any) -> Host:
+        if array.dtype == torch.bfloat16:
+            return self.to_host(array.detach().view(torch.int16)).view(self.dtype(array))
+        values: Host = array.numpy(force=True)
+        return values
+
+    def from_host(self, values: Host, location: str) -> Any:
+        return self._wrap(values).to(location, copy=True)
+
+    def memory(self, array: Any) -> Any:
+        return array.untyped_storage()
+
+    def as_bytes(self, memory: Any) -> Any:
+        # Before PyTorch 2.10, a storage that was reached by a weak reference must be told so.
+        getattr(memory, "_fix_weakref", lambda: None)()
+        return torch.empty(0, dtype=torch.uint8, device=memory.device).set_(memory)
+
+    def layout(self, array: Any) -> Layout:
+        if array.layout != torch.strided:
+            raise UsageError(f"a {array.layout} tensor cannot be checked; pass its dense parts")
+        size = array.element_size()
+        strides = tuple(step * size for step in array.stride())
+        # data_ptr() of an empty view is 0, which would hide where it came from.
+        address = array.untyped_storage().data_ptr() + array.storage_offset() * size
+        return Layout(str(array.device), address, tuple(array.shape), strides, self.dtype(array))
+
+    def allocate(self, nbytes: int, location: str) -> Any:
+        return torch.empty(nbytes, dtype=torch.uint8, device=location)
+
+    def view(self, array: Any, dtype: DType) -> Any:
+        return array.detach().view(getattr(torch, dtype.name))
+
+    def write(self, array: Any, values: Host) -> None:
+        source = self._wrap(values)
+        if source.ndim == 0:
+            source = source.reshape(1).to(array.device).reshape(()).expand(array.shape)
+        self.assign(array, source)
+
+    def clone(self, array: Any) -> Any:
+        return array.detach().clone()
+
+    def assign(self, array: Any, source: Any) -> None:
+        array.detach().copy_(source)
+
+    def share(self, foreign: Any) -> Any:
+        if min(foreign.strides, default=0) < 0:
+            raise UsageError("PyTorch cannot take an array with negative strides; pass a copy")
+        if isinstance(foreign, np.ndarray):
+            return torch.from_numpy(foreign) if foreign.flags.writeable else self._wrap(foreign)
+        return torch.from_dlpack(foreign)
+
+    def exportable(self, array: Any) -> Any:
+        return array.detach()
+
+    def _wrap(self, values: Host) -> Any:
+        values = np.require(values, requirements=["C", "W"])
+        if dtypes.is_bfloat16(values.dtype):
+            return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(values)
+
+
+FRAMEWORK = TorchArrays()

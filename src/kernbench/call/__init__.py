@@ -1,0 +1,1 @@
+"""One call's options and arguments, bound to each implementation."""

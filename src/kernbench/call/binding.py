@@ -1,0 +1,180 @@
+"""An implementation joined to the arguments of one call."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kernbench.arrays import frameworks, tree
+from kernbench.arrays.frameworks.base import Framework, MutableFramework
+from kernbench.definitions.implementation import Implementation
+from kernbench.devices.base import Device
+from kernbench.errors import UsageError
+from kernbench.support import advice
+from kernbench.tensors import markers
+from kernbench.tensors.arguments import Arguments
+from kernbench.tensors.slots import Slot
+
+
+class Binding:
+    """Holds the arrays that the implementation really receives, in its own framework."""
+
+    first_of_several: Any = None
+    """The first request's outputs, where a call serves more than one."""
+    raised: Exception | None = None
+    """The latest error of the implementation's own, as opposed to the reference's or ours."""
+
+    def __init__(
+        self,
+        name: str,
+        implementation: Implementation,
+        arguments: Arguments,
+        device: Device,
+        array_of: Callable[[Slot], Any] = lambda slot: slot.array,
+    ) -> None:
+        self.name = name
+        self.implementation = implementation
+        self.arguments = arguments
+        self.device = device
+        self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
+        self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
+        self.draw = 0
+        self._loaded = False
+        self._fn: Callable[..., Any] | None = None
+        self.args, self.kwargs = arguments.with_arrays(self.arrays.__getitem__)
+
+    @property
+    def fn(self) -> Callable[..., Any]:
+        """The prepared callable, which returns only when a lazy framework has its result."""
+        assert self._fn is not None
+        return self._fn
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._fn is not None
+
+    def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
+        """The same implementation on other arrays."""
+        return Binding(self.name, self.implementation, self.arguments, self.device, array_of)
+
+    def prepare(self) -> None:
+        if self._fn is None:
+            with self.running():
+                self._fn = self._prepared()
+            # Preparation may have run the kernel, on inputs that it writes.
+            self.load(self.draw)
+
+    def call(self) -> Any:
+        with self.running():
+            returned = self.fn(*self.args, **self.kwargs)
+            if not isinstance(self._fn, _Waiting) and _is_lazy(returned):
+                self._fn = _Waiting(self.fn)
+                sys.modules["jax"].block_until_ready(returned)
+            self.device.synchronize()
+        return returned
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the user's code: what is raised inside is this implementation's failure."""
+        try:
+            yield
+        except Exception as error:
+            self.raised = error
+            if (note := self._describe(error)) not in getattr(error, "__notes__", ()):
+                error.add_note(note)
+            raise
+
+    def _describe(self, error: Exception) -> str:
+        given = sorted({frameworks.owner(array).name for array in self.arrays.values()})
+        note = f"raised by the implementation {self.name!r}"
+        if given and isinstance(error, TypeError | AttributeError):
+            note += (
+                f", which got {' and '.join(given)} arrays; for another kind, "
+                'wrap it as kb.Implementation(fn, framework="torch")'
+            )
+        return note
+
+    def load(self, draw: int) -> None:
+        """Give the inputs that draw's values."""
+        self.arguments.load(draw)
+        replaced = False
+        for slot in self._copies:
+            if slot.in_place or (slot.recipe and (draw != self.draw or not self._loaded)):
+                array, values = self.arrays[slot], self.arguments.values(slot, draw)
+                framework = frameworks.owner(array)
+                if isinstance(framework, MutableFramework):
+                    framework.write(array, values)
+                else:
+                    self.arrays[slot] = framework.from_host(values, framework.location(array))
+                    replaced = True
+        self.draw, self._loaded = draw, True
+        if replaced:
+            self.args, self.kwargs = self.arguments.with_arrays(self.arrays.__getitem__)
+        self.device.synchronize()
+
+    def poison_outputs(self, turn: int) -> None:
+        for slot in self.arguments.outputs:
+            if not slot.is_input:
+                self.writer(slot).write(self.arrays[slot], markers.poison(slot.dtype, turn))
+        self.device.synchronize()
+
+    def outputs(self, returned: Any) -> Any:
+        """The result of a call: the written arguments if there are any, else what it returned."""
+        buffers = [self.arrays[slot] for slot in self.arguments.outputs]
+        if not buffers:
+            return returned
+        return buffers[0] if len(buffers) == 1 else tuple(buffers)
+
+    def detached(self, outputs: Any) -> Any:
+        """`outputs`, safe from the next implementation that writes the same buffers."""
+        if not self.arguments.outputs:
+            return outputs
+        return tree.rebuild(outputs, lambda array: frameworks.mutable_owner(array).clone(array))
+
+    def writer(self, slot: Slot) -> MutableFramework:
+        return frameworks.mutable_owner(self.arrays[slot])
+
+    def _prepared(self) -> Callable[..., Any]:
+        return self.implementation.prepared(*self.args, **self.kwargs)
+
+    def _convert(self, slot: Slot, array: Any) -> Any:
+        name = self.implementation.framework
+        if name is None:
+            return array
+        target: Framework = frameworks.named(name)
+        if not target.reaches(self.device.kind):
+            raise UsageError(
+                f"{self.name!r} needs {name}, which cannot use {self.device.name} here; "
+                + advice.current().device("cuda" if name == "cupy" else "cpu")
+            )
+        if slot.written and not isinstance(target, MutableFramework):
+            raise UsageError(
+                f"{self.name!r} would have to write {slot.label}, but {name} arrays are "
+                "immutable; time it in a call whose result is returned"
+            )
+        return frameworks.convert(array, target, self.device.location)
+
+    def _is_copy(self, slot: Slot) -> bool:
+        """Whether loading a draw into the caller's own array leaves this one behind."""
+        mine, theirs = frameworks.layout_of(self.arrays[slot]), slot.layout
+        if mine is None or theirs is None:
+            return True
+        return (mine.location, mine.address) != (theirs.location, theirs.address)
+
+
+def _is_lazy(returned: Any) -> bool:
+    owners = map(frameworks.of, tree.leaves(returned))
+    return any(framework and framework.name == "jax" for framework in owners)
+
+
+class _Waiting:
+    """JAX returns before it has even queued the work, so no device wait can see that work."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fn = fn
+        self._wait = sys.modules["jax"].block_until_ready
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wait(self._fn(*args, **kwargs))

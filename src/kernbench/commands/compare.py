@@ -1,0 +1,35 @@
+"""`kernbench compare`: judge one saved run by another."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from kernbench.commands import shared
+from kernbench.errors import UsageError
+from kernbench.regression import baseline, judge
+from kernbench.regression.verdicts import Policy
+from kernbench.report import verdict_views
+from kernbench.results import saved_run
+
+
+def add_to(commands: Any) -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(
+        "compare", help="judge one saved run by another", epilog=shared.STATUSES
+    )
+    parser.add_argument("old", metavar="OLD", help="A file, or a saved run's number or name.")
+    parser.add_argument("new", metavar="NEW", help="Likewise.")
+    shared.add_options(parser, "storage")
+    shared.add_gate_options(parser)
+    return parser
+
+
+def run(given: Namespace) -> int:
+    verdict_views.check_destinations(given.output)
+    values = shared.values(given)
+    old, new = shared.find_runs([given.old, given.new], values)
+    if old.is_file() and old.samefile(new):
+        raise UsageError(f"OLD and NEW are both {old}, and would always agree; give two runs")
+    before, now, policy = baseline.named(old), saved_run.read(new), Policy.of(values, "--")
+    conclusion = judge.run(now.rows, now.failed_rows, before, policy, before.rows)
+    return shared.show(conclusion, given.output)

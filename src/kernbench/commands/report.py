@@ -1,0 +1,59 @@
+"""`kernbench report`: show saved runs as a web page, Markdown or CSV."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kernbench.commands import shared
+from kernbench.errors import UsageError
+from kernbench.regression.verdicts import PASSED, REGRESSED, Policy
+from kernbench.report import content, report_files, text
+from kernbench.results import saved_run
+
+
+def add_to(commands: Any) -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(
+        "report",
+        help="show saved runs as a web page, Markdown or CSV",
+        epilog="Exit status: 0 if all is well, 1 if it shows a regression, 2 on bad input.",
+    )
+    parser.add_argument(
+        "runs",
+        metavar="RUN",
+        nargs="+",
+        help="Files, or saved runs' numbers or names, oldest first.",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="A .html, .md or .csv file. Repeatable.",
+    )
+    shared.add_options(parser, "storage", "threshold")
+    return parser
+
+
+def run(given: Namespace) -> int:
+    values = shared.values(given)
+    report_files.check_destinations(given.output)
+    paths = shared.find_runs(given.runs, values)
+    for path, count in Counter(path.resolve() for path in paths).items():
+        if count > 1:
+            raise UsageError(f"{path} is given {count} times; give each run once, oldest first")
+    runs = [saved_run.read(path, with_samples=True) for path in paths]
+    if len({run.label for run in runs}) < len(runs):
+        runs = [replace(run, label=str(run.path)) for run in runs]
+    report = content.of(runs, Policy.of(values, "--"))
+    report_files.write(report, given.output)
+    written = f"Wrote {', '.join(map(str, given.output))}."
+    shared.print_lines(
+        map(text.printable, [report.headline, *report.failures, *report.notes, written])
+    )
+    return REGRESSED if report.conclusion.has_regressed else PASSED

@@ -1,0 +1,60 @@
+"""What several commands have in common: options, finding runs, and printing."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kernbench.config import options, project
+from kernbench.regression.verdicts import Conclusion
+from kernbench.report import verdict_views
+from kernbench.results import storage
+
+STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
+
+
+def add_options(parser: ArgumentParser, *names: str) -> None:
+    for name in names:
+        option = options.ALL[name]
+        parser.add_argument(
+            f"--{name}", dest=name, action=option.action, metavar=option.metavar, help=option.help
+        )
+
+
+def add_gate_options(parser: ArgumentParser) -> None:
+    add_options(parser, "threshold", "allow")
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="Also write the verdicts to a .md, .json or .csv file. Repeatable.",
+    )
+
+
+def values(given: Namespace) -> dict[str, Any]:
+    """Checked options by name: the command line's, over the project's."""
+    typed = {name: value for name, value in vars(given).items() if name in options.ALL}
+    return project.values(typed, "--{}", Path(), Path.cwd())
+
+
+def find_runs(wanted: list[str], values: Mapping[str, Any]) -> list[Path]:
+    folder = values.get("storage", Path(".benchmarks"))
+    folders = [folder, *(path for path in folder.glob("*") if path.is_dir())]
+    return [storage.find(run, folders) for run in wanted]
+
+
+def show(conclusion: Conclusion, destinations: list[Path]) -> int:
+    print_lines(line for line, _ in verdict_views.terminal(conclusion))
+    verdict_views.publish(conclusion, destinations)
+    return conclusion.status
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

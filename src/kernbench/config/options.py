@@ -1,0 +1,150 @@
+"""Every option of a run, and the check of its value, wherever it was given.
+
+Every pytest run loads this, so it imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernbench.errors import UsageError, unknown
+from kernbench.support import units
+
+CACHES = ("warm", "cold")
+CLOCKS = ("device", "wall")
+TIMERS = ("auto", "trace", "events", "wall")
+LEVELS = ("quick", "default", "full")
+ALLOWANCES = ("gone", "mismatch")
+_LARGEST_COUNT = 1 << 62
+
+Parser = Callable[[Any, str], Any]
+"""Takes a value, and what to call it in a message."""
+
+
+class Option(NamedTuple):
+    parse: Parser
+    metavar: str | None
+    """None for a flag. NAMES, FILES and DIRS may be given more than once."""
+    help: str
+
+    @property
+    def action(self) -> str:
+        return "append" if self.metavar in ("NAMES", "FILES", "DIRS") else "store"
+
+    def read(self, value: Any, label: str, folder: Path) -> Any:
+        """Relative paths start from `folder`."""
+        parsed = self.parse(value, label)
+        if self.parse is _paths:
+            return [folder / path for path in parsed]
+        return folder / parsed if self.parse is _path else parsed
+
+
+def count(least: int) -> Parser:
+    def parse(value: Any, label: str) -> int:
+        try:
+            number = int(str(value))
+        except ValueError:
+            number = least - 1
+        if not least <= number < _LARGEST_COUNT:
+            raise UsageError(f"{label} is {value!r}; give a whole number, {least} or more")
+        return number
+
+    return parse
+
+
+def _word(known: tuple[str, ...]) -> Parser:
+    def parse(value: Any, label: str) -> str:
+        if str(value).lower() not in known:
+            raise UsageError(unknown(label, value, known))
+        return str(value).lower()
+
+    return parse
+
+
+def _text(value: Any, label: str) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"{label} is {value!r}; give text, in quotes")
+    return value
+
+
+def _texts(value: Any, label: str) -> list[str]:
+    return [_text(item, label) for item in (value if isinstance(value, list) else [value])]
+
+
+def _names(value: Any, label: str) -> list[str]:
+    names = [name for text in _texts(value, label) for name in text.replace(",", " ").split()]
+    if value != [] and not names:
+        raise UsageError(f"{label} is empty; give it a name, or leave it out")
+    return list(dict.fromkeys(names))
+
+
+def _allowances(value: Any, label: str) -> list[str]:
+    words = " ".join(_texts(value, label)).replace(",", " ").split()
+    return [_word(ALLOWANCES)(word, label) for word in words]
+
+
+def _path(value: Any, label: str) -> Path:
+    if not _text(value, label):
+        raise UsageError(f"{label} is empty; give it a path, or leave it out")
+    return Path(os.path.expanduser(value))  # noqa: PTH111 - pathlib raises for an unknown user
+
+
+def _paths(value: Any, label: str) -> list[Path]:
+    return [_path(text, label) for text in _texts(value, label)]
+
+
+def _flag(value: Any, label: str) -> bool:
+    if not isinstance(value, bool):
+        raise UsageError(f"{label} is {value!r}; give true or false, without quotes")
+    return value
+
+
+OF_PYTEST = {
+    "device": Option(
+        _names, "NAMES", "Devices, such as cpu,cuda:1. Default: cpu, and cuda if usable."
+    ),
+    "seed": Option(count(0), "N", "Seed of the tensors fixture. Default: 0."),
+    "warmup": Option(
+        count(0), "N", "Make exactly N warm-up calls. Default: until times are stable."
+    ),
+    "repeat": Option(
+        count(1), "N", "Make exactly N timed calls. Default: until the median is precise."
+    ),
+    "threads": Option(
+        count(1), "N", "CPU threads for BLAS, OpenMP, Numba and PyTorch. Default: 1."
+    ),
+    "cache": Option(_word(CACHES), "MODE", "warm or cold. Default: warm."),
+    "timer": Option(_word(TIMERS), "NAME", "auto, trace, events or wall. Default: auto."),
+    "suite": Option(
+        _path, "FILE", "The suite file. Default: the nearest suite.yaml above each test."
+    ),
+    "level": Option(_word(LEVELS), "NAME", "The suite file's quick, default or full sizes."),
+    "max-size": Option(count(1), "N", "Run each kernel's swept axis over every size from 1 to N."),
+    "filter": Option(_names, "NAMES", "Run only the tests of these kernels, named exactly."),
+    "model-dir": Option(_path, "DIR", "A folder of weights for resnet50. Default: seeded ones."),
+    "report": Option(_paths, "FILES", "Write a report to a .html, .md or .csv file. Repeatable."),
+    "threshold": Option(
+        units.parse_fraction, "PERCENT", "The limit for rows that set none. Default: 3%%."
+    ),
+    "allow": Option(_allowances, "NAMES", "Let pass: gone rows, a mismatch of hardware or method."),
+    "verdicts": Option(
+        _paths, "FILES", "Write the gate's verdicts to a .md, .json or .csv file. Repeatable."
+    ),
+    "gate": Option(
+        _flag, None, "With --benchmark-compare: fail the tests that have become slower."
+    ),
+    "profile": Option(
+        _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."
+    ),
+}
+OF_COMMANDS = {
+    "build": Option(_text, "COMMAND", "A shell command that builds a side in place."),
+    "import-path": Option(
+        _texts, "DIRS", "A folder of the project to import from, besides the usual ones."
+    ),
+    "storage": Option(_path, "DIR", "The folder of saved runs. Default: .benchmarks."),
+}
+ALL = OF_PYTEST | OF_COMMANDS

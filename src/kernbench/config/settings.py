@@ -1,0 +1,33 @@
+"""The choices that hold for a whole run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+_PROFILE_FOLDER = "kernbench-profiles"
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    timed: bool = True
+    warmup: int | None = None
+    repeat: int | None = None
+    min_rounds: int = 5
+    max_time: float | None = None
+    threads: int = 1
+    cache: str = "warm"
+    timer: str = "auto"
+    profile_dir: Path | None = None
+    cprofile_calls: int = 0
+    waits_for_full_speed: bool = False
+    """For a run whose times will be set against another run's."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], folder: Path) -> Settings:
+        """From checked options, by name. Profiles go under `folder`."""
+        own = {field.name: values[field.name] for field in fields(cls) if field.name in values}
+        return cls(**own, profile_dir=folder / _PROFILE_FOLDER if values.get("profile") else None)

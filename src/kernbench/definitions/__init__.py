@@ -1,0 +1,1 @@
+"""What users declare: kernels, implementations and configurations."""

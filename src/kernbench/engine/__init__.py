@@ -1,0 +1,1 @@
+"""Checking and timing one call. Nothing here knows of pytest."""

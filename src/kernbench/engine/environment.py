@@ -1,0 +1,60 @@
+"""The hardware and software that a row was measured on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import platform
+import sys
+from functools import cache
+from typing import Any
+
+from kernbench.devices.base import Device
+from kernbench.devices.cpu import processor_name
+from kernbench.devices.sharing import allowed_cores
+from kernbench.support.version import VERSION
+
+_LIBRARIES = ("numpy", "numba", "cupy", "torch", "triton", "jax")
+
+
+def describe(device: Device, threads: int) -> dict[str, Any]:
+    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
+    return {
+        **_device_facts(device),
+        "host": processor_name(),
+        "cores": len(allowed_cores()),
+        "threads": threads,
+        "tf32": _tf32() if device.location.startswith("cuda") else None,
+        "versions": {
+            "python": platform.python_version(),
+            "kernbench": VERSION,
+            **{name: str(version) for name, version in loaded.items() if version},
+        },
+    }
+
+
+def key(environment: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@cache
+def _device_facts(device: Device) -> dict[str, Any]:
+    return {"hardware": device.name, "driver": None, **device.describe()}
+
+
+def _tf32() -> dict[str, bool]:
+    """Which libraries may use TF32 for float32 matrix work."""
+    state = {"cupy": os.environ.get("CUPY_TF32", "0") not in ("", "0")}
+    if torch := sys.modules.get("torch"):
+        backends = {"torch": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}
+        state |= {name: _allows_tf32(backend) for name, backend in backends.items()}
+    return dict.fromkeys(state, False) if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0" else state
+
+
+def _allows_tf32(backend: Any) -> bool:
+    try:
+        return bool(backend.allow_tf32)
+    except RuntimeError:
+        # PyTorch refuses the old flag once its successor has been set.
+        return bool(getattr(backend, "conv", backend).fp32_precision == "tf32")

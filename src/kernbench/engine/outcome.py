@@ -1,0 +1,87 @@
+"""How one implementation fared, and how a race fails."""
+
+from __future__ import annotations
+
+import cProfile
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kernbench.accuracy.checker import Checker
+from kernbench.call.binding import Binding
+from kernbench.errors import AccuracyError, add_lines, first_line
+from kernbench.results.row import Row
+from kernbench.timing.measurement import Measurement
+
+_LONGEST_CAUSE = 300
+
+
+@dataclass
+class Outcome:
+    binding: Binding
+    checker: Checker
+    output: Any = None
+    measurement: Measurement | None = None
+    python_profile: cProfile.Profile | None = None
+    row: Row | None = None
+    failure: Exception | None = None
+
+    @property
+    def name(self) -> str:
+        return self.binding.name
+
+    @property
+    def status(self) -> str:
+        if self.failure is None:
+            return "ok"
+        return "wrong" if self.failure is self.checker.refusal else "raised"
+
+    @property
+    def cause(self) -> str:
+        """The failure, in one line."""
+        assert self.failure is not None
+        line, kind = first_line(self.failure), type(self.failure).__name__
+        if self.status == "wrong":
+            return line.removeprefix(f"{self.name}: ")[:_LONGEST_CAUSE]
+        return (line if line == kind else f"{kind}: {line}")[:_LONGEST_CAUSE]
+
+
+def still_right(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.failure is None]
+
+
+@contextmanager
+def catching(*suspects: Outcome) -> Iterator[None]:
+    """Note a failure of one of these, and go on. Anything else ends the race at once."""
+    try:
+        yield
+    except Exception as error:
+        culprits = [s for s in suspects if error is s.checker.refusal or error is s.binding.raised]
+        if not culprits or culprits[0].binding.device.fault():
+            raise
+        culprit = culprits[0]
+        culprit.failure, culprit.measurement, culprit.output = error, None, None
+        culprit.checker.clean_up()
+
+
+def settle(outcomes: Sequence[Outcome], on_error: str) -> None:
+    """Raise the first failure, naming them all; unless they are recorded, and the race goes on."""
+    failed = [outcome for outcome in outcomes if outcome.failure is not None]
+    if on_error == "record" and len(failed) < len(outcomes):
+        for outcome in failed:
+            _release_frames(outcome.failure)
+    elif failed and (first := failed[0].failure) is not None:
+        if len(failed) > 1:
+            listed = (f"  {each.name} ({each.status}): {each.cause}" for each in failed)
+            add_lines(first, f"{len(failed)} of {len(outcomes)} implementations failed:", *listed)
+        raise first
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """A traceback would keep the failed call's arrays alive, so it is kept as text."""
+    if error and error.__traceback__ and not isinstance(error, AccuracyError):
+        error.add_note("".join(traceback.format_tb(error.__traceback__)).rstrip())
+    while error is not None and error.__traceback__ is not None:
+        error.__traceback__, error = None, error.__cause__ or error.__context__

@@ -1,0 +1,105 @@
+"""The phases of one call, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+
+from kernbench.accuracy.checker import Checker
+from kernbench.accuracy.expectation import Expectation
+from kernbench.accuracy.reference import Reference
+from kernbench.accuracy.verdict import Judge
+from kernbench.call.call import Call
+from kernbench.config.settings import Settings
+from kernbench.devices.base import Device
+from kernbench.engine.origin import Origin
+from kernbench.engine.outcome import Outcome, catching, settle, still_right
+from kernbench.timing import cache_flush, performance, profiling, threads
+from kernbench.timing.workload import Workload
+
+# Seconds of further checked calls, in search of a data race: around timing, and in place of it.
+_REPEATS_AROUND_TIMING = 0.004
+_REPEATS_ALONE = 0.05
+
+Judges = Callable[[int], Judge]
+"""The judge of each draw."""
+Timing = Callable[[list[Outcome], Call, Settings, Origin], None]
+"""A way to do the warm-up and performance phases."""
+
+
+def run(
+    call: Call, settings: Settings, judges: Judges | None, origin: Origin, timing: Timing | None
+) -> list[Outcome]:
+    """Check, warm up, time, check again. Without `timing`, only check."""
+    outcomes = [Outcome(binding, Checker(binding, judges)) for binding in call.bindings()]
+    try:
+        with _set_up(call.device, settings):
+            _check_first(outcomes, _REPEATS_AROUND_TIMING if timing else _REPEATS_ALONE)
+        settle(outcomes, call.options.on_error)
+        # Once more, for the libraries that first calls have loaded.
+        with _set_up(call.device, settings):
+            while timing and (timed := still_right(outcomes)):
+                with catching(*timed):
+                    timing(timed, call, settings, origin)
+                    break
+                settle(outcomes, call.options.on_error)
+            _check_last(outcomes, was_timed=timing is not None)
+        settle(outcomes, call.options.on_error)
+    except Exception:
+        if call.device.fault() is None:
+            call.arguments.restore()
+        raise
+    return outcomes
+
+
+def expectations(call: Call) -> Judges | None:
+    """The right answer for each draw, worked out once however often the call is run."""
+    arguments, options = call.arguments, call.options
+    if (reference := options.reference) is None:
+        return None
+    return cache(lambda draw: Expectation(Reference(reference, arguments, draw), options))
+
+
+def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
+    flush = cache_flush.flusher(call.device) if call.cache(settings) == "cold" else None
+    workloads = [Workload(outcome.binding, flush) for outcome in outcomes]
+    estimates = [outcome.checker.call_seconds for outcome in outcomes]
+    measurements = performance.measure(workloads, estimates, call.device, settings)
+    for outcome, workload, measurement in zip(outcomes, workloads, measurements, strict=True):
+        outcome.measurement = measurement
+        with outcome.binding.running():
+            if settings.cprofile_calls:
+                outcome.python_profile = profiling.python_profile(workload, settings.cprofile_calls)
+            if settings.profile_dir:
+                row = origin.row_name(call, outcome.name)
+                profiling.profile(workload, measurement, settings, row)
+
+
+def _check_first(outcomes: list[Outcome], repeat_seconds: float) -> None:
+    for outcome in outcomes:
+        with catching(outcome):
+            outcome.checker.before_timing(repeat_seconds)
+
+
+def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
+    """The caller's arrays are left as the last right implementation leaves them."""
+    checked = still_right(outcomes)
+    for outcome in checked:
+        with catching(outcome):
+            if was_timed:
+                outcome.checker.after_timing(_REPEATS_AROUND_TIMING)
+            else:
+                outcome.checker.finish()
+            outcome.output = outcome.checker.output
+            if outcome is not checked[-1]:
+                outcome.output = outcome.binding.detached(outcome.output)
+    if checked[-1].failure is not None and (right := still_right(checked)):
+        _check_last(right[-1:], was_timed=False)
+
+
+@contextmanager
+def _set_up(device: Device, settings: Settings) -> Iterator[None]:
+    streams = device.active_streams
+    with threads.fixed(settings.threads), streams.current() if streams else nullcontext():
+        yield

@@ -1,0 +1,182 @@
+"""Making the row of an implementation."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from statistics import median
+from typing import Any
+
+from kernbench.accuracy.reference import split_outputs
+from kernbench.arrays import frameworks
+from kernbench.arrays import precision as precisions
+from kernbench.call.call import Call
+from kernbench.config.settings import Settings
+from kernbench.definitions.kernel import TARGET
+from kernbench.engine import environment
+from kernbench.engine.origin import Origin
+from kernbench.engine.outcome import Outcome
+from kernbench.results import comparability, record
+from kernbench.results.record import Record
+from kernbench.results.row import FailedRow, Row
+from kernbench.support.strict_json import plain
+from kernbench.tensors.tracking import Role
+from kernbench.timing.ceilings import roofline, store
+from kernbench.timing.cuda import activity
+from kernbench.timing.measurement import Measurement
+
+_LISTED_LAUNCHES = 32
+_NOT_REDRAWN = "no input comes straight from a random draw, so a cached result would have passed"
+
+
+def row(outcome: Outcome, call: Call, settings: Settings, origin: Origin) -> Row:
+    described, measurement = (
+        environment.describe(call.device, settings.threads),
+        outcome.measurement,
+    )
+    assert measurement is not None
+    made = _record(outcome, call, settings, origin, environment.key(described))
+    params = {"device": made.device, "implementation": made.implementation} | origin.params
+    samples, calls = measurement.wall, measurement.calls_per_sample
+    if made.clock == "device":
+        samples, calls = measurement.device, 1
+    return Row.measured(
+        origin.row_name(call, outcome.name), made, described, samples, calls, params
+    )
+
+
+def failed_row(outcome: Outcome, call: Call, origin: Origin) -> FailedRow:
+    return FailedRow(
+        name=origin.row_name(call, outcome.name),
+        status=outcome.status,
+        cause=outcome.cause,
+        test=origin.test,
+        kernel=origin.kernel,
+        case=origin.case,
+        device=call.device.name,
+        implementation=outcome.name,
+        call=call.options.name,
+        configuration=plain(outcome.binding.implementation.configuration),
+    )
+
+
+def _record(
+    outcome: Outcome, call: Call, settings: Settings, origin: Origin, environment: str
+) -> Record:
+    measurement, options, binding = outcome.measurement, call.options, outcome.binding
+    assert measurement is not None
+    clock = "device" if measurement.device and options.clock != "wall" else "wall"
+    samples = {"wall": measurement.wall, "device": measurement.device}
+    slots, seed = call.arguments.slots, call.arguments.seed
+    listed = slots[: comparability.LISTED_ARRAYS]
+    is_target = call.kernel_name is not None and binding.name == TARGET
+    requests = max(1, options.transfers)
+    made = Record(
+        test=origin.test,
+        case=origin.case,
+        sizes=origin.sizes,
+        kernel=origin.kernel,
+        configuration=plain(binding.implementation.configuration),
+        name=options.name,
+        device=call.device.name,
+        implementation=binding.name,
+        target=binding.implementation.name if is_target else None,
+        timer=measurement.timer,
+        clock=clock,
+        cache=call.cache(settings),
+        threads=settings.threads,
+        seed=settings.seed if seed is None else seed,
+        environment=environment,
+        error=outcome.checker.error,
+        checked_calls=0 if outcome.checker.error is None else outcome.checker.calls,
+        redrawn=[
+            slot.label for slot in listed if slot.recipe and outcome.checker.error is not None
+        ],
+        time=median(samples[clock]),
+        spread=record.spread(samples[clock]),
+        wall=median(measurement.wall),
+        device_time=median(measurement.device) if measurement.device else None,
+        samples={name: record.thinned(taken) for name, taken in samples.items()},
+        first_call=outcome.checker.first_call,
+        warmup_calls=measurement.warm_up_calls,
+        flops=options.flops and requests * options.flops,
+        items=options.items and (requests * options.items[0], options.items[1]),
+        # A sample of several calls would average the slow ones away.
+        p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
+        bytes=requests * (_bytes_moved(outcome) if options.bytes is None else options.bytes),
+        streams=call.streams,
+        transfers=options.transfers,
+        peak_memory=outcome.checker.peak_memory.peak,
+        restored=measurement.restoring,
+        threshold=options.threshold,
+        budget=call.budget(binding.name),
+        conditions=measurement.conditions,
+        warnings=measurement.warnings,
+        profile=measurement.profile,
+        **comparability.arrays([s.shape for s in slots], [s.dtype.name for s in slots]),
+    )
+    varying = any(slot.role is Role.INPUT and slot.size for slot in call.arguments.inputs)
+    if made.error is not None and varying and not call.arguments.redrawn:
+        made.warnings.append(_NOT_REDRAWN)
+    if requests > 1 and made.cache == "cold":
+        made.warnings.append("only the first request of each call is cold")
+    made.roofline = _roofline(made, outcome, call)
+    _add_launches(made, measurement)
+    return made
+
+
+def _bytes_moved(outcome: Outcome) -> int:
+    """Inputs plus outputs. An array updated in place is both."""
+    arguments = outcome.binding.arguments
+    read = sum(slot.nbytes for slot in arguments.inputs)
+    return read + sum(slot.nbytes for slot in arguments.outputs) + _bytes_returned(outcome)
+
+
+def _bytes_returned(outcome: Outcome) -> int:
+    returned = [] if outcome.binding.arguments.outputs else split_outputs(outcome.output)
+    return sum(int(output.nbytes) for output in returned if frameworks.of(output))
+
+
+def _roofline(made: Record, outcome: Outcome, call: Call) -> dict[str, Any]:
+    device, arguments = call.device, call.arguments
+    footprint = sum(slot.nbytes for slot in arguments.slots) + _bytes_returned(outcome)
+    in_cache = made.cache == "warm" and footprint <= (device.cache_bytes() or 0)
+    if in_cache and not made.flops:
+        return roofline.place(made.time, made.bytes or 0, None, None, None, in_cache)
+    limits, widest = store.of(device, made.threads), arguments.widest_float
+    precision = None if widest is None else precisions.of(widest, call.options.precision).name
+    bandwidth = limits.bandwidth if limits else None
+    peak = limits.flops.get(precision or "") if limits else None
+    return roofline.place(made.time, made.bytes or 0, made.flops, bandwidth, peak, in_cache)
+
+
+def _add_launches(made: Record, measurement: Measurement) -> None:
+    made.host_bound = made.device_time is not None and made.device_time < made.wall / 2
+    if traced := measurement.traced:
+        made.launches = median(call.launches for call in traced)
+        made.span = median(call.span for call in traced)
+        made.overlap = median(call.overlap for call in traced)
+        parts = activity.breakdown(traced)
+        longest = sorted(parts, key=lambda part: -part[2])[:_LISTED_LAUNCHES]
+        made.breakdown = [
+            {"name": _demangled(name), "count": count, "time": seconds}
+            for name, count, seconds in parts
+            if (name, count, seconds) in longest
+        ]
+
+
+@cache
+def _demangled(name: str) -> str:
+    if not name.startswith("_Z"):
+        return name
+    try:
+        demangle, free = ctypes.CDLL("libstdc++.so.6").__cxa_demangle, ctypes.CDLL(None).free
+    except (OSError, AttributeError, TypeError):
+        return name
+    demangle.restype = ctypes.c_void_p
+    text = ctypes.c_void_p(demangle(name.encode(), None, None, None))
+    if not text:
+        return name
+    readable = ctypes.string_at(text).decode()
+    free(text)
+    return readable.removeprefix("void ")[:200]

@@ -1,0 +1,97 @@
+"""What `kb.bench`, `kb.check` and the fixtures return."""
+
+from __future__ import annotations
+
+import cProfile
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernbench.errors import UsageError, unknown
+from kernbench.report import figures, notebook, table, terminal, text, winners
+from kernbench.results import saving
+from kernbench.results.row import FailedRow, Row
+from kernbench.support import files
+
+
+@dataclass(frozen=True)
+class Result:
+    """Times are medians in seconds per call, and None where nothing was timed.
+
+    After a race, `result["name"]` is one implementation's. The result's own name, output, error,
+    times and status are those of `target` for a `Kernel`, and otherwise the first one's.
+    """
+
+    name: str
+    output: Any = field(repr=False)
+    error: float | None
+    time: float | None = None
+    wall: float | None = None
+    racers: Mapping[str, Result] = field(default_factory=dict, repr=False)
+    status: str = "ok"
+    """'ok', 'wrong' or 'raised'."""
+    _failure: Exception | None = field(default=None, repr=False, compare=False)
+    _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
+    _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
+
+    def __getitem__(self, name: str) -> Result:
+        if name not in self:
+            raise KeyError(unknown("implementation", name, self))
+        return self.racers.get(name, self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.racers or [self.name])
+
+    @property
+    def best(self) -> str | None:
+        """The name of the fastest right implementation. None where nothing was timed."""
+        rows, _ = rows_of(self)
+        return winners.fastest(rows).record.implementation if rows else None
+
+    @property
+    def failed(self) -> dict[str, Exception]:
+        """The exception of each implementation that was wrong or raised."""
+        return {r.name: r._failure for r in _parts(self) if r._failure is not None}
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """One flat dict for each implementation, as `pandas.DataFrame` takes them."""
+        peers = [row.record for row in rows_of(self)[0]]
+        return [
+            figures.flat(part._row, peers) if part._row else figures.untimed(part.name, part.error)
+            for part in _parts(self)
+        ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a saved run, for `kernbench compare` and `kernbench report`."""
+        rows, failed_rows = rows_of(self)
+        if not rows:
+            raise UsageError("this result has no times to save; get them with kb.bench")
+        saving.save(files.typed(path), rows, failed_rows)
+
+    def __str__(self) -> str:
+        rows, failed_rows = rows_of(self)
+        if rows:
+            return "\n".join(line for line, _ in terminal.lines(table.of(rows, failed_rows)))
+        return "\n".join(text.printable(figures.in_words(row)) for row in self.rows)
+
+    def _repr_html_(self) -> str:
+        rows, failed_rows = rows_of(self)
+        if rows:
+            return notebook.html(table.of(rows, failed_rows))
+        return notebook.preformatted(str(self))
+
+
+def rows_of(result: Result) -> tuple[list[Row], list[FailedRow]]:
+    rows = [part._row for part in _parts(result)]
+    return [r for r in rows if isinstance(r, Row)], [r for r in rows if isinstance(r, FailedRow)]
+
+
+def python_profiles(result: Result) -> dict[str, cProfile.Profile]:
+    """By the name of the row."""
+    return {p._row.name: p._python_profile for p in _parts(result) if p._row and p._python_profile}
+
+
+def _parts(result: Result) -> list[Result]:
+    return list(result.racers.values()) or [result]

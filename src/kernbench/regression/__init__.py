@@ -1,0 +1,1 @@
+"""Telling a change from noise. Numbers come in and verdicts go out."""

@@ -1,0 +1,59 @@
+"""A row as one flat dict, for a spreadsheet or a data frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kernbench.report import speedup
+from kernbench.results.record import Record
+from kernbench.results.row import FailedRow, Row
+
+_TEXTS = ("kernel", "case", "device", "implementation", "timer", "clock")
+_NUMBERS = (
+    *("time", "spread", "wall", "device_time", "p99", "speedup", "bytes", "flops", "error"),
+    *("launches", "peak_memory"),
+)
+COLUMNS = ("name", *_TEXTS, *_NUMBERS)
+_BLANK = dict.fromkeys((*COLUMNS, "status", "cause"))
+
+
+def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
+    """Times are seconds, and `spread` is a fraction. `peers` are the records of the row's case."""
+    if isinstance(row, FailedRow):
+        return _BLANK | {key: value for key, value in vars(row).items() if key in _BLANK}
+    record = row.record
+    ratio = None if row.is_plain else speedup.over_numpy(record, peers)
+    numbers = vars(record) | {"speedup": ratio}
+    return (
+        _BLANK
+        | {"name": row.name, "status": "ok"}
+        | {key: str(getattr(record, key)) for key in _TEXTS}
+        | {key: number(numbers[key]) for key in _NUMBERS}
+    )
+
+
+def flat(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
+    """With a column for each keyword that `kb.configs` has bound."""
+    configuration = (row if isinstance(row, FailedRow) else row.record).configuration
+    keywords = {f"{key}_" if key in _BLANK else key: value for key, value in configuration.items()}
+    return of(row, peers) | keywords
+
+
+def untimed(implementation: str, error: float | None) -> dict[str, Any]:
+    return _BLANK | {"implementation": implementation, "status": "ok", "error": error}
+
+
+def in_words(row: Mapping[str, Any]) -> str:
+    """A row that has no time."""
+    if row["cause"] is not None:
+        return f"{row['implementation']}: {row['status']}: {row['cause']}"
+    checked = "unchecked" if row["error"] is None else f"right, with an error of {row['error']:.1g}"
+    return f"{row['implementation']}: {checked}"
+
+
+def number(value: Any) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise ValueError(f"a row has the figure {value!r}")
+    return None if value is None else float(value)

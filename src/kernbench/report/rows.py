@@ -1,0 +1,104 @@
+"""A saved row with what a report adds to it."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernbench.report import figures, speedup
+from kernbench.results import record as records
+from kernbench.results import saved_run
+from kernbench.results.record import Record
+from kernbench.results.row import Row
+from kernbench.results.saved_run import SavedRun
+from kernbench.support.strict_json import plain
+
+
+@dataclass
+class ReportRow:
+    row: Row
+    run: int
+    """Its run's place among those of the report."""
+    implementation: str
+    """Without the call's name or the cache mode."""
+    race: str
+    """Equal for rows that did the same work and are comparable."""
+    figures: dict[str, Any]
+    details: dict[str, Any]
+    """What the charts need besides."""
+    environment: dict[str, str]
+    history: list[tuple[int, float]] = field(default_factory=list)
+    """Its time in each run where that is comparable."""
+
+    @property
+    def record(self) -> Record:
+        return self.row.record
+
+
+def of_run(run: SavedRun, index: int) -> Iterator[ReportRow]:
+    with saved_run.blaming(run.path):
+        cases = speedup.by_case(row for row in run.rows.values() if not row.is_plain)
+        peers = {key: [row.record for row in rows] for key, rows in cases.items()}
+        distinct = {id(row.environment): row.environment for row in run.rows.values()}
+        described = {key: _flattened(facts) for key, facts in distinct.items()}
+        for row in run.rows.values():
+            of_case = peers.get(speedup.case_key(row.test, row.record.case), [])
+            yield _report_row(row, index, of_case, described[id(row.environment)])
+
+
+def _report_row(
+    row: Row, run: int, peers: Sequence[Record], environment: dict[str, str]
+) -> ReportRow:
+    record, params = row.record, row.params
+    shown = figures.of(row, peers) | {"implementation": speedup.label(record)}
+    implementation = record.implementation
+    work: list[Any] = [row.group or row.name]
+    if not row.is_plain:
+        # A parameter that merely names the device or the implementation is no axis of the work.
+        named = (record.device, record.implementation, record.name or record.device)
+        params = {key: value for key, value in params.items() if value not in named}
+        in_race = row.name.endswith(f"[{record.implementation}]") and row.name != row.test
+        call = record.name
+        # Calls that differ in name do other work, unless one of them is called "numpy".
+        if call is not None and not in_race and shown["speedup"] is not None:
+            implementation, call = call, None
+        work = [row.test.partition("::")[0], record.kernel, record.device, call]
+    method = row.readings[row.clock].method | ({} if row.is_plain else {"timer": row.clock})
+    race = json.dumps([*work, params, method], sort_keys=True)
+    details = _details(record) | {"params": params, "failed_gate": row.failed_gate}
+    return ReportRow(row, run, str(implementation), race, shown, details, environment)
+
+
+def _details(record: Record) -> dict[str, Any]:
+    return {
+        "is_target": record.target is not None,
+        "samples": {clock: _samples(taken) for clock, taken in record.samples.items()},
+        "shapes": [list(map(int, shape)) for shape in record.shapes],
+        "dtypes": list(map(str, record.dtypes)),
+        "breakdown": [
+            {
+                "name": str(part["name"]),
+                "count": part["count"],
+                "time": figures.number(part["time"]),
+            }
+            for part in record.breakdown
+        ],
+        "warnings": list(map(str, record.warnings)),
+        "roofline": dict(record.roofline),
+    }
+
+
+def _flattened(environment: Any) -> dict[str, str]:
+    facts = plain(environment)
+    facts |= facts.pop("versions", {})
+    if isinstance(tf32 := facts.pop("tf32", None), dict):
+        facts["TF32"] = ", ".join(name for name, on in tf32.items() if on) or "off"
+    return {key.replace("_", " "): str(value) for key, value in facts.items() if value}
+
+
+def _samples(saved: Sequence[Any]) -> list[float]:
+    """Files that people have shortened hold words among their samples."""
+    return records.thinned([s for s in saved if type(s) in (int, float) and 0 <= s < math.inf])

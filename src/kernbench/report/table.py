@@ -1,0 +1,177 @@
+"""What the table of a run says, whether a terminal or a notebook shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernbench.report import speedup
+from kernbench.report.text import printable
+from kernbench.results.record import Record
+from kernbench.results.row import FailedRow, Row
+from kernbench.support import units
+
+DEVICE, LABEL = "", "implementation"
+_LEGEND = {
+    "time": "time: median per call. +-: half the interquartile range.",
+    "wall": "On a GPU, time is the device's busy time, and wall is a call plus the wait for it.",
+    "launch": "launch: kernels, copies and memsets per call.",
+    "vs numpy": "vs numpy: speed-up, by wall time across devices.",
+    "ceiling": "ceiling: share of the measured memory (m) or compute (c) peak; "
+    "cache: the data fits in it.",
+    "error": "error: the largest, over the largest expected value.",
+    "vs saved": "vs saved: change in time; n/a where the two are not comparable.",
+}
+
+
+@dataclass(frozen=True)
+class TableRow:
+    cells: dict[str, str]
+    remarks: list[str]
+    has_failed: bool = False
+
+
+@dataclass
+class Section:
+    """The rows of one case."""
+
+    case: str
+    rows: list[TableRow] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    sections: list[Section]
+    legend: str
+
+
+def of(
+    rows: Sequence[Row],
+    failed_rows: Sequence[FailedRow] = (),
+    saved: Mapping[str, Row] | None = None,
+    unit: str | None = None,
+    verbose: bool = False,
+) -> Table:
+    """`saved` has an earlier run's rows by name."""
+    sections: dict[tuple[str, str], Section] = {}
+    for key, members in speedup.by_case(rows).items():
+        peers = [row.record for row in members]
+        section = sections[key] = Section(key[1], warnings=list(_warnings(peers)))
+        for row in members:
+            cells = _cells(row.record, peers, unit)
+            cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
+            section.rows.append(TableRow(cells, list(_remarks(row.record, peers, verbose))))
+    for failed in failed_rows:
+        key = speedup.case_key(failed.test, failed.case)
+        label = ": ".join(filter(None, (failed.call, failed.implementation)))
+        cells = {DEVICE: printable(failed.device), LABEL: printable(label), "time": failed.status}
+        section = sections.setdefault(key, Section(failed.case))
+        section.rows.append(TableRow(cells, [failed.cause], has_failed=True))
+    shown = [row.cells for section in sections.values() for row in section.rows]
+    columns = [column for column in shown[0] if any(cells.get(column) for cells in shown)]
+    legend = [text for column, text in _LEGEND.items() if column in columns]
+    if any(row.record.host_bound for row in rows):
+        legend.append("*: host-bound, the GPU idles for most of a call.")
+    return Table(_title(rows, len(failed_rows)), columns, [*sections.values()], " ".join(legend))
+
+
+def _title(rows: Sequence[Row], failed: int) -> str:
+    timers = ", ".join(dict.fromkeys(row.record.timer for row in rows))
+    threads = "/".join(dict.fromkeys(str(row.record.threads) for row in rows))
+    counted = f"{len(rows)} rows" + (f", {failed} failed" if failed else "")
+    return f"kernbench: {counted}; timer: {timers}; threads: {threads}"
+
+
+def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[str, str]:
+    seconds, ratio = record.time, speedup.over_numpy(record, peers)
+    by_wall = record.device != "cpu" and record.clock == "wall"
+    on_device = record.device_time is not None
+    return {
+        DEVICE: printable(record.device),
+        LABEL: printable(speedup.label(record)) + (" (wall)" if by_wall else ""),
+        "time": units.format_seconds(seconds, unit),
+        "+-": f"{record.spread:.1%}" if record.spread < 0.0995 else f"{record.spread:.0%}",
+        "wall": units.format_seconds(record.wall, unit) if on_device else "",
+        "launch": f"{record.launches or '':}".removesuffix(".0") + "*" * record.host_bound,
+        "vs numpy": "" if ratio is None else f"{_figure(ratio)}x",
+        "GB/s": _figure(record.bytes / seconds / 1e9) if record.bytes else "",
+        "GFLOP/s": _figure(record.flops / seconds / 1e9) if record.flops else "",
+        "ceiling": _ceiling(record.roofline),
+        "error": "unchecked" if record.error is None else _error(record.error),
+    }
+
+
+def _figure(value: float) -> str:
+    return f"{value:.2f}" if value < 1 else units.three_digits(value)
+
+
+def _error(error: float) -> str:
+    return f"{error:.0e}" if error else "0"
+
+
+def _ceiling(roofline: Mapping[str, Any]) -> str:
+    fraction = roofline.get("fraction")
+    # A few percent of the compute peak says less about a small kernel than where its data is.
+    if roofline.get("in_cache") and (fraction is None or fraction < 0.1):
+        return "cache"
+    return "" if fraction is None else f"{fraction:.0%} {roofline['bound'][0]}"
+
+
+def _change(row: Row, saved: Row | None) -> str:
+    if saved is None:
+        return "new"
+    if saved.differences(row, row.clock):
+        return "n/a"
+    return f"{row.record.time / saved.readings[row.clock].seconds - 1:+.1%}"
+
+
+def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator[str]:
+    if better := speedup.faster_than_target(record, peers):
+        yield f"target is not the fastest: {better[0]} is {better[1]:.2f}x as fast"
+    if record.items:
+        yield _service(record)
+    if record.transfers:
+        overlap = record.overlap and units.format_seconds(record.overlap)
+        yield "from host to host" + (f"; copies overlap kernels for {overlap}" if overlap else "")
+    if record.peak_memory and (verbose or record.items):
+        yield f"peak device memory: {units.format_bytes(record.peak_memory)}"
+    if record.profile:
+        yield f"profile: {record.profile}"
+    if record.clock == "wall" and record.device_time is not None:
+        yield f"the device is busy for {units.format_seconds(record.device_time)} of that"
+    elif record.host_bound and (record.launches or 0) > 1 and record.span:
+        yield f"host-bound: the launches span {units.format_seconds(record.span)}"
+    if record.restored == "singly" or (verbose and record.restored):
+        yield f"in place: timed on restored inputs, {record.restored}"
+    if verbose:
+        first = units.format_seconds(record.first_call)
+        checked = record.checked_calls
+        yield f"first call {first}; {checked} checked calls; {record.timer} timer"
+        for part in record.breakdown:
+            took = units.format_seconds(part["time"])
+            yield f"{took:>8} {part['count']:>4g}x {part['name'][:76]}"
+
+
+def _service(record: Record) -> str:
+    """By the wall clock, as a caller meets it."""
+    assert record.items is not None
+    (count, noun), tail = record.items, record.p99
+    latency = f"median {units.format_seconds(record.wall)}"
+    latency += f", p99 {units.format_seconds(tail)}" if tail else ""
+    of = "all requests" if record.transfers > 1 else "latency"
+    return f"{units.three_digits(count / record.wall)} {noun}/s; {of}: {latency}"
+
+
+def _warnings(peers: Sequence[Record]) -> Iterator[str]:
+    """Each warning once for the case, with the rows that it is about."""
+    about: dict[tuple[str, str], list[str]] = {}
+    for record in peers:
+        for warning in record.warnings:
+            about.setdefault((record.device, warning), []).append(printable(speedup.label(record)))
+    for (device, warning), labels in about.items():
+        everyone = len(labels) == sum(record.device == device for record in peers)
+        yield f"{device}{'' if everyone else ' ' + ', '.join(labels)}: {warning}"

@@ -1,0 +1,42 @@
+"""The one definition of "comparable": two times are, if their methods do not differ."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Method = dict[str, Any]
+
+LISTED_ARRAYS = 32
+_PARTS = (
+    *("hardware", "timer", "cache", "threads", "shapes", "dtypes", "further_arrays"),
+    *("streams", "transfers", "host"),
+)
+
+
+def method(facts: Mapping[str, Any]) -> Method:
+    """Those of the facts that decide a time, apart from the code under test."""
+    return {part: facts[part] for part in _PARTS if part in facts}
+
+
+def arrays(shapes: Sequence[Sequence[int]], dtypes: Sequence[str]) -> dict[str, Any]:
+    """A call's arrays as a row holds them: the first few, and a digest of the others."""
+    further = json.dumps([shapes[LISTED_ARRAYS:], dtypes[LISTED_ARRAYS:]]).encode()
+    return {
+        "shapes": [list(shape) for shape in shapes[:LISTED_ARRAYS]],
+        "dtypes": list(dtypes[:LISTED_ARRAYS]),
+        "further_arrays": hashlib.sha256(further).hexdigest()[:8] * (len(shapes) > LISTED_ARRAYS),
+    }
+
+
+def differences(old: Method, new: Method) -> str:
+    """In words, and empty if there are none. A part that one side did not record is no evidence."""
+    parts = (part for part in old if part in new and old[part] != new[part])
+    return "; ".join(
+        "the later arrays differ in shape or dtype"
+        if part == "further_arrays"
+        else f"{part} was {old[part]}, is {new[part]}"
+        for part in parts
+    )

@@ -1,0 +1,97 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+
+from kernbench.errors import UsageError, unknown
+
+_SAVED_RUN = re.compile(r'\s*\{.*"(machine_info|benchmarks)"\s*:', re.DOTALL)
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        text = _decoded(path.read_bytes())
+    except OSError as error:
+        raise UsageError(
+            f"cannot read the {what} {path}: {error.strerror}; check the path"
+        ) from None
+    if text is None:
+        raise UsageError(f"the {what} {path} is not text, or is cut short; save it as UTF-8")
+    return text
+
+
+def _decoded(data: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    # What editors and shells save: Unicode, or Windows' older code page.
+    likely = [json.detect_encoding(data), "utf_8", "cp1252"]
+    best = from_bytes(data, cp_isolation=likely, threshold=1, preemptive_behaviour=False).best()
+    return None if best is None else str(best)
+
+
+def cache_path(kind: str, key: object) -> Path:
+    """Where a measurement of this machine is kept between runs."""
+    caches = os.environ.get("XDG_CACHE_HOME") or typed("~/.cache")
+    folder = os.environ.get("KERNBENCH_CACHE_DIR") or Path(caches, "kernbench")
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
+    return Path(folder, f"{kind}-{digest}.json")
+
+
+def typed(text: str | os.PathLike[str]) -> Path:
+    """`~` is expanded where it can be: pathlib's way raises for an unknown user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _opening(path: Path) -> str:
+    """The first few lines, to tell what kind of file this is."""
+    with path.open("rb") as file:
+        return _decoded(file.read(4096)) or ""
+
+
+def require_destination(path: Path, extensions: Collection[str]) -> None:
+    """For verdicts and reports. To be called before measuring, so that a slip costs nothing."""
+    if path.suffix.lower() not in extensions:
+        raise UsageError(f"{path}: {unknown('extension', path.suffix, extensions)}")
+    require_place_for(path)
+    if path.is_file() and _SAVED_RUN.match(_opening(path)):
+        raise UsageError(f"{path} is a saved run; write to another file")
+
+
+def require_place_for(path: Path) -> None:
+    """Refuse now a path that could not be written later."""
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; give the name of a file")
+        nearest = next(folder for folder in path.resolve().parents if folder.exists())
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"cannot use a path: {error}; choose another") from None
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)) and not path.exists():
+        raise UsageError(f"{path} cannot be made in {nearest}; choose another path")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    if path.exists() and not path.is_file():
+        # A pipe or a terminal, which must not be replaced by a file.
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""The one place that picks a timer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from kernbench.config.settings import Settings
+from kernbench.definitions.native import Native
+from kernbench.devices import instruments
+from kernbench.devices.base import Device
+from kernbench.errors import DeviceError, UsageError
+from kernbench.support import advice
+from kernbench.timing.cuda import cupti_session
+from kernbench.timing.timer import Timer
+from kernbench.timing.wall import WallTimer
+from kernbench.timing.workload import Workload
+
+NO_DEVICE_WORK = "no work ran on the GPU"
+MakeTimer = Callable[[Workload, float], Timer]
+"""Takes a workload and its wall time."""
+
+
+def require_usable(settings: Settings, devices: Iterable[Device]) -> None:
+    """Refuse a timer that was asked for by name and cannot be had, before anything runs."""
+    timer, setting = settings.timer, advice.current().setting
+    if timer in ("trace", "events") and not any(d.framework == "cupy" for d in devices):
+        raise UsageError(f"the {timer} timer needs a CUDA device; {setting('timer', 'auto')} here")
+    if timer == "trace" and (reason := cupti_session.why_unavailable()):
+        raise DeviceError(f"the trace timer cannot be used: {reason}; {setting('timer', 'events')}")
+
+
+def host_timer(workload: Workload, settings: Settings) -> Timer:
+    implementation = workload.binding.implementation
+    compiled = isinstance(implementation, Native) and implementation.prepare is None
+    if compiled and workload.binding.device.kind == "cpu" and settings.timer != "wall":
+        from kernbench.timing.native import NativeTimer
+
+        return NativeTimer(workload)
+    return WallTimer(workload)
+
+
+def device_timers(device: Device, settings: Settings) -> list[str]:
+    """The ones to try, the truest first. None where only wall time is taken."""
+    if device.framework != "cupy" or settings.timer == "wall" or settings.profile_dir:
+        return []
+    if settings.timer != "auto":
+        return [settings.timer]
+    return ["events"] if cupti_session.why_unavailable() else ["trace", "events"]
+
+
+@contextmanager
+def device_timer(name: str, device: Device) -> Iterator[MakeTimer]:
+    """Raises TimerUnfit where it cannot start."""
+    if name == "events":
+        from kernbench.timing.cuda.events import EventTimer
+
+        yield EventTimer
+        return
+    from kernbench.timing.cuda.trace import TraceTimer
+
+    instruments.kernel("mark")
+    with cupti_session.attached(device.synchronize) as collect:
+        yield lambda workload, _: TraceTimer(workload, collect)
+
+
+def fallback_note(timers: list[str], failed: str, reason: str) -> str:
+    """What a row says when one of its `timers` could not read the kernel."""
+    if failed == "events" or reason == NO_DEVICE_WORK:
+        return f"{reason}; this is wall time"
+    if failed == timers[-1]:
+        fix = advice.current().setting("timer", "events")
+        raise DeviceError(f"the trace timer failed: {reason}; {fix}")
+    return f"not traced: {reason}"

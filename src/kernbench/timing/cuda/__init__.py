@@ -1,0 +1,1 @@
+"""The timers that read a GPU's own clock."""

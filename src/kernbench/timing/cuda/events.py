@@ -1,0 +1,77 @@
+"""Device time from CUDA events, for when the activity trace cannot be had.
+
+The events and the work are queued behind a gate that the host opens afterwards, so the time that
+Python takes to launch is not between the events.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter
+
+import cupy
+import numpy as np
+
+from kernbench.devices import instruments
+from kernbench.timing.cuda.event_readings import EventReading, why_unfit
+from kernbench.timing.sampling import LONG_CALL
+from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.workload import Workload
+
+_EVENT_TICK = 32e-9
+_MOST_JUDGED = 32
+# A turn may be a single call, and one odd reading should not cost a short kernel this timer.
+_ENOUGH_TO_GIVE_UP = 5
+
+
+class EventTimer:
+    name = "events"
+    calls = 1
+
+    def __init__(self, workload: Workload, wall_seconds: float) -> None:
+        self._workload = workload
+        self._gate = instruments.kernel("gate")
+        self._events = cupy.cuda.Event(), cupy.cuda.Event()
+        self._patience_ns = np.uint64(1e9 * (0.05 + 4 * wall_seconds))
+        self._wall = wall_seconds
+        self._latest: deque[EventReading] = deque(maxlen=_MOST_JUDGED)
+        self._empty = min(self._gated(lambda: None).between_events for _ in range(7))
+
+    def resize(self, calls: int, *, exactly: bool = False) -> None:
+        """One call goes between each pair of events."""
+
+    def take(self, count: int) -> list[float]:
+        readings = [self._read() for _ in range(count)]
+        while reason := why_unfit(self._latest, self._empty, self._wall):
+            if len(self._latest) >= _ENOUGH_TO_GIVE_UP or self._wall > LONG_CALL:
+                raise TimerUnfit(reason)
+            self._read()
+        return [max(reading.between_events - self._empty, _EVENT_TICK) for reading in readings]
+
+    def _read(self) -> EventReading:
+        (call,) = self._workload.calls
+        self._workload.reset()
+        self._latest.append(self._gated(call))
+        return self._latest[-1]
+
+    def _gated(self, call: Callable[[], object]) -> EventReading:
+        (start, stop), (flags, (opened, gave_up)) = self._events, instruments.shared_words()
+        flags[:] = 0
+        self._gate(*instruments.ONE_THREAD, (opened, gave_up, self._patience_ns))
+        try:
+            with self._workload.binding.running():
+                start.record()
+                began = perf_counter()
+                call()
+                launching = perf_counter() - began
+                stop.record()
+        finally:
+            flags[0] = 1
+        stop.synchronize()
+        passed = perf_counter()
+        self._workload.synchronize()
+        left_over = perf_counter() - passed
+        if flags[1]:
+            raise TimerUnfit("the kernel waits for the device, so events cannot be gated")
+        return EventReading(cupy.cuda.get_elapsed_time(start, stop) * 1e-3, launching, left_over)

@@ -1,0 +1,1 @@
+"""Supervised processes, and the messages to and from them."""

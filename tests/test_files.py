@@ -1,0 +1,26 @@
+"""Reading text, and saving runs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from kernbench.results import saving
+from kernbench.support import files
+
+TEXT = "# Größe: 5 µs\nsoftmax:\n  axes: {n: [8, 1000]}\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "suite.yaml").write_bytes(TEXT.encode(encoding))
+    assert files.read_text(tmp_path / "suite.yaml", "suite file") == TEXT
+
+
+def test_saves_at_one_moment_take_a_number_each(tmp_path):
+    def save(index):
+        return saving.save_numbered(tmp_path, f"name{index % 3}", b"%d" % index)
+
+    with ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(save, range(48)))
+    assert [int(path.read_bytes()) for path in paths] == list(range(48))
+    assert len({path.name[:4] for path in paths}) == len(list(tmp_path.iterdir())) == 48
