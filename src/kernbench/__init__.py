@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from kernbench.definitions.native import native
     from kernbench.devices.base import Device
     from kernbench.engine.result import Result
-    from kernbench.errors import AccuracyError, DeviceError, KernbenchError, UsageError
+    from kernbench.errors import (
+        AccuracyError,
+        CheckWarning,
+        DeviceError,
+        KernbenchError,
+        UsageError,
+    )
     from kernbench.suite.case import Case
     from kernbench.tensors.factory import Tensors
 
@@ -23,6 +29,7 @@ __version__ = VERSION
 __all__ = [
     "AccuracyError",
     "Case",
+    "CheckWarning",
     "Device",
     "DeviceError",
     "Implementation",
@@ -42,6 +49,7 @@ __all__ = [
 _HOMES = {
     "AccuracyError": "errors",
     "Case": "suite.case",
+    "CheckWarning": "errors",
     "Device": "devices.base",
     "DeviceError": "errors",
     "Implementation": "definitions.implementation",

@@ -39,6 +39,10 @@ class DeviceError(KernbenchError, RuntimeError):
     """A device is missing, broken or too small."""
 
 
+class CheckWarning(UserWarning):
+    """A check passed, but could not look at everything."""
+
+
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
     """Word the refusal of a name: the nearest known one, and all of them."""
     from difflib import get_close_matches

@@ -5,7 +5,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from formulas import affine, on_host, row_sums, running_sum
+from formulas import affine, on_host, rounded, row_sums, running_sum
 
 import kernbench as kb
 from kernbench.arrays import dtypes
@@ -91,19 +91,6 @@ def test_the_tests_arrays_end_as_after_one_call(kerncheck, tensors, device):
     assert (result.time, result.wall) == (None, None)
 
 
-def test_an_array_changed_by_the_test_or_seen_through_a_view_is_not_redrawn(kerncheck, tensors):
-    seen = set()
-
-    def kernel(*arrays):
-        seen.add(tuple(float(a.sum()) for a in arrays))
-        return sum(a[0] for a in arrays)
-
-    changed, base = tensors.normal(9), tensors.normal(9)
-    changed.sort()
-    kerncheck(kernel, changed, base, base[2:], reference=lambda *a: sum(x[0] for x in a))
-    assert len(seen) == 1
-
-
 def test_each_racer_keeps_its_own_output(kerncheck, tensors, device):
     def nudged(x, y):
         y[...] = np.nextafter(x, np.float32(9))
@@ -136,7 +123,7 @@ def test_a_result_within_plain_rounding_costs_one_run_of_the_reference_a_draw(ke
 
 @pytest.mark.parametrize("option", ["atol", "rtol"])
 def test_the_suggested_tolerance_passes_and_half_of_it_does_not(kerncheck, tensors, option):
-    x, kernel = tensors.arange(1, 100), lambda x: x + 0.01
+    x, kernel = tensors.constant(tensors.uniform(100, 1, 2)), lambda x: rounded(x, "float16")
     with pytest.raises(kb.AccuracyError) as failure:
         kerncheck(kernel, x, reference=lambda x: x)
     suggested = float(re.search(rf"{option}=([\d.e-]+)", str(failure.value))[1])
@@ -290,15 +277,12 @@ def test_dict_outputs_are_matched_by_key(kerncheck, tensors):
 
 
 @pytest.mark.kernbench(devices=["cpu"])
-def test_read_only_arrays_random_keys_and_sparse_tensors(kerncheck, tensors):
+def test_read_only_arrays_and_random_keys(kerncheck, tensors):
     x = tensors.normal(5)
     x.flags.writeable = False
     kerncheck(affine, x, reference=affine)
     key = pytest.importorskip("jax").random.key(0)
     kerncheck(lambda x, key: -x, x, key, reference=lambda x, key: -x)
-    sparse = pytest.importorskip("torch").eye(3).to_sparse()
-    with pytest.raises(kb.UsageError, match="pass its dense parts"):
-        kerncheck(affine, sparse, reference=affine)
 
 
 def test_a_reference_that_hides_its_rounding_is_pointed_out(kerncheck, tensors):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from formulas import layer_norm, softmax
@@ -61,8 +63,33 @@ def test_one_wrong_element_in_a_large_gradient(kerncheck, tensors):
         dx[54_321] += 0.1
         return dx
 
-    with pytest.raises(AccuracyError, match="along a random direction"):
+    with pytest.raises(AccuracyError, match=r"1 of the 100,000 elements .*\n  worst at \[54321\]"):
         kerncheck.grad(backward, tensors.normal(100_000), tensors.normal(100_000), reference=np.sin)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_few_zeroed_elements_in_a_row(kerncheck, tensors, device, dtype):
+    def backward(x, dy, zeroed):
+        x, dy = device.to_host((x, dy))
+        dx = layer_norm_backward(x.astype("float32"), dy.astype("float32"))
+        dx[77, 512 - zeroed :] = 0
+        return tensors.from_numpy(dx, dtype)
+
+    x, dy = (tensors.normal((256, 512), dtype=dtype) for _ in range(2))
+    kerncheck.grad(partial(backward, zeroed=0), x, dy, reference=lambda x: layer_norm(x))
+    with pytest.raises(AccuracyError, match=r"are wrong(.|\n)*\[77, "):
+        kerncheck.grad(partial(backward, zeroed=12), x, dy, reference=lambda x: layer_norm(x))
+
+
+def test_one_wrong_element_where_every_element_reaches_all_later_ones(kerncheck, tensors):
+    def backward(x, dy):
+        dx = np.cumsum(dy[::-1])[::-1].copy()
+        dx[54_321] += 30
+        return dx
+
+    x, dy = tensors.normal(100_000), tensors.normal(100_000)
+    with pytest.raises(AccuracyError, match="along a random direction"):
+        kerncheck.grad(backward, x, dy, reference=lambda x: np.cumsum(x))
 
 
 def test_several_inputs_and_a_wrong_second_gradient(kerncheck, tensors):

@@ -230,7 +230,7 @@ def test_a_real_race_between_blocks(kerncheck, tensors, device):
 
 
 def test_a_race_in_a_large_output(kerncheck, tensors, monkeypatch):
-    monkeypatch.setattr("kernbench.accuracy.checker._LARGEST_KEPT", 0)
+    monkeypatch.setattr("kernbench.accuracy.checker._LARGEST_ALTERNATED", 0)
     calls = itertools.count(1)
     with pytest.raises(AccuracyError, match="look for a race"):
         kerncheck(lambda x: x + (next(calls) == 4), tensors.normal(64), reference=same)

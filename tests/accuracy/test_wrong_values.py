@@ -4,17 +4,6 @@ import numpy as np
 import pytest
 from formulas import affine, gelu, layer_norm, on_host, rounded, row_dots, row_sums, softmax
 
-from kernbench import AccuracyError
-
-
-@pytest.fixture
-def refused(kerncheck):
-    def check(kernel, *args, saying="are wrong", **options):
-        with pytest.raises(AccuracyError, match=saying):
-            kerncheck(kernel, *args, **options)
-
-    return check
-
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_zeros_or_a_constant_for_a_wide_softmax(refused, tensors, dtype):

@@ -48,6 +48,7 @@ def elsewhere(binding: Binding, seed: int) -> tuple[Binding, list[Any]]:
     arguments.load(0)
     placed = binding.moved(moved)
     placed.prepare()
+    placed.rewind()
     returned = placed.call()
     ballast = [returned, *heap.small_ballast(rng)]
     if binding.device.kind == "cpu":

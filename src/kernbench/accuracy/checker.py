@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Number
 from time import perf_counter
 from typing import Any
 
-from kernbench.accuracy import memory, structure
-from kernbench.accuracy.reference import split_outputs
-from kernbench.accuracy.verdict import Accepted, Judge, Wrong
-from kernbench.arrays import chunks, frameworks
-from kernbench.arrays.dtypes import Host
+import numpy as np
+
+from kernbench.accuracy import explain, memory
+from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.arrays import compute, frameworks, outputs
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
 from kernbench.errors import AccuracyError, add_lines
@@ -22,17 +23,16 @@ _MOST_REPEATS = 256
 _FEWEST_REPEATS = 4
 _SLOW_CALL = 0.05
 _LONGEST_DELAY = 0.2
-_LARGEST_KEPT = 32 << 20
+_LARGEST_ALTERNATED = 32 << 20
 
 
 class Checker:
-    """Calls a kernel under watch. `judge_of(draw)` is None for a call that has no reference."""
+    """Calls a kernel under watch. `judges` is None for a call that has no reference."""
 
-    def __init__(self, binding: Binding, judge_of: Callable[[int], Judge] | None) -> None:
+    def __init__(self, binding: Binding, judges: Judges | None) -> None:
         self._binding = binding
-        self._judge_of = judge_of
+        self._judges = judges
         self._draws = _DRAWS if binding.arguments.redrawn else 1
-        self._accepted: dict[int, list[Host]] = {}
         self._fingerprints: dict[int, object] = {}
         self._seconds = 0.0
         self.error: float | None = None
@@ -48,10 +48,14 @@ class Checker:
         """How long the latest call took, roughly."""
         return self._seconds
 
+    @property
+    def reference_framework(self) -> str | None:
+        return self._judges.framework if self._judges else None
+
     def before_timing(self, repeat_seconds: float) -> None:
         """Check fresh draws in the same buffers, then keep calling in case of a race."""
         with self.peak_memory.counting():
-            if self._judge_of is None:
+            if self._judges is None:
                 # Twice, because the first call may compile and must not calibrate anything.
                 self.finish()
                 self.finish()
@@ -66,7 +70,8 @@ class Checker:
 
     def after_timing(self, repeat_seconds: float) -> None:
         """Check that it is still right, ending on the caller's own values."""
-        if self._judge_of is not None:
+        self._binding.buffers.restore()
+        if self._judges is not None:
             self._repeat(repeat_seconds, " after timing")
             if self._draws > 1 and self._seconds < _SLOW_CALL:
                 self._check(1, " after timing")
@@ -74,17 +79,21 @@ class Checker:
 
     def finish(self, when: str = "") -> None:
         """Leave `output`, and the caller's arrays, as one call on the caller's own values does."""
-        if self._judge_of is not None:
+        if self._judges is not None:
             self._check(0, when)
         else:
-            self._binding.load(0)
             self.output = None
+            with self.peak_memory.excluding():
+                self._binding.load(0)
+            self._prepare()
+            self._binding.rewind()
             self._call()
 
     def clean_up(self) -> None:
         """After a failure: leave the arguments, and the memory around them, as they came."""
         (self._surroundings or memory.Surroundings(self._binding)).mend()
         self._binding.arguments.restore()
+        self._binding.buffers.restore()
         self.output = self.error = None
 
     def _check_waits(self) -> None:
@@ -105,19 +114,22 @@ class Checker:
     def _check(
         self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
     ) -> Accepted:
-        assert self._judge_of is not None
+        assert self._judges is not None
         binding = self._binding
-        binding.load(draw)
-        judge = self._judge_of(draw)
+        self.output = None
+        with self.peak_memory.excluding():
+            binding.load(draw)
+            judge = self._judges.of(draw)
         self._prepare()
         surroundings = self._surroundings = memory.Surroundings(binding)
         binding.poison_outputs(self.calls)
-        self.output = None
+        binding.rewind()
         memory.spoil_free_memory(binding, judge.shapes())
         # Poisoning an allocation waits for its stream, which would undo the delay.
         with delay or binding.device.poisoning_allocations():
             self._call()
-        verdict = self._judge(self.output, draw, when, surroundings)
+        with self.peak_memory.excluding():
+            verdict = self._judge(self.output, draw, when, surroundings)
         # Requests have equal inputs, so a kernel that is one call late is right after the first.
         if binding.first_of_several is not None:
             self._judge(binding.first_of_several, draw, when, surroundings)
@@ -128,15 +140,19 @@ class Checker:
         if self._seconds > _SLOW_CALL:
             return
         deadline = perf_counter() + seconds
+        is_small = (
+            sum(slot.nbytes for slot in self._binding.arguments.redrawn) <= _LARGEST_ALTERNATED
+        )
         for repeat in range(_MOST_REPEATS):
             if repeat >= _FEWEST_REPEATS and perf_counter() > deadline:
                 return
             # Where it is cheap draws alternate, so that what a call leaves behind is never right.
-            draw = repeat % self._draws if self._accepted else self._binding.draw
+            draw = repeat % self._draws if is_small else self._binding.draw
             self._binding.load(draw)
             self._binding.poison_outputs(self.calls)
+            self._binding.rewind()
             self._call()
-            if not _same(split_outputs(self.output), self._accepted.get(draw, [])):
+            if _fingerprint(self.output) != self._fingerprints.get(draw, ()):
                 self._judge(self.output, draw, when, memory.Surroundings(self._binding))
 
     def _prepare(self) -> None:
@@ -153,29 +169,29 @@ class Checker:
             self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
+        self._binding.buffers.restore()
         self.output = self._binding.outputs(returned)
 
     def _judge(
         self, output: Any, draw: int, when: str, surroundings: memory.Surroundings
     ) -> Accepted:
-        assert self._judge_of is not None
-        judge, hosts = self._judge_of(draw), []
+        assert self._judges is not None
+        fingerprint = None
         try:
-            surroundings.require_intact(draw)
-            outputs = split_outputs(structure.in_order(output, judge.names()))
-            structure.require_arrays(outputs)
-            hosts = [frameworks.to_host(each) for each in outputs]
-            structure.require_shapes(hosts, judge.shapes(), self._binding.arguments)
-            fingerprint = [(host.dtype, chunks.checksum(host)) for host in hosts]
-            if fingerprint == self._fingerprints.get(draw):
+            surroundings.require_intact()
+            fingerprint = _fingerprint(output)
+            if fingerprint == self._fingerprints.get(draw, ()):
                 return Accepted()
-            accepted = judge.judge(outputs, hosts)
+            accepted = self._judges.of(draw).judge(output)
         except Wrong as wrong:
-            raise self._refusal(wrong, draw, self._history(draw, when, hosts)) from None
+            history = self._history(draw, when, fingerprint)
+            if self.calls == 1 and fingerprint is not None:
+                history = self._judges.other_reading(output)
+            if "TF32" in str(wrong):
+                history += explain.tf32_default(outputs.split(output))
+            raise self._refusal(wrong, draw, history) from None
         self.error = max(self.error or 0.0, accepted.error)
-        self._fingerprints[draw] = fingerprint
-        if sum(host.nbytes for host in hosts) <= _LARGEST_KEPT:
-            self._accepted[draw] = [host.copy() for host in hosts]
+        self._fingerprints[draw] = fingerprint or ()
         return accepted
 
     def _refusal(self, wrong: Wrong, draw: int, history: str = "") -> AccuracyError:
@@ -183,10 +199,10 @@ class Checker:
         vars(self.refusal).update(wrong.fields, implementation=self._binding.name, draw=draw)
         return self.refusal
 
-    def _history(self, draw: int, when: str, hosts: list[Host]) -> str:
+    def _history(self, draw: int, when: str, fingerprint: object) -> str:
         if self.calls == 1:
             return ""
-        if any(_same(hosts, earlier) for d, earlier in self._accepted.items() if d != draw):
+        if any(fingerprint == earlier for d, earlier in self._fingerprints.items() if d != draw):
             cause = "this is the result for earlier inputs: is it cached, or never recomputed?"
         elif draw in self._fingerprints or when:
             cause = "it was right on these same inputs before: look for a race, or for kept state"
@@ -199,11 +215,14 @@ class Checker:
         return f"\n  on checked call {self.calls}{when}: {cause}"
 
 
-def _same(outputs: list[Any], accepted: list[Host]) -> bool:
-    return len(outputs) == len(accepted) and all(
-        chunks.same_bits(frameworks.to_host(output), earlier)
-        for output, earlier in zip(outputs, accepted, strict=True)
-    )
+def _fingerprint(returned: Any) -> object:
+    """None if it holds anything but arrays and numbers."""
+    found = outputs.split(returned)
+    if not all(
+        o is None or frameworks.of(o) or isinstance(o, Number | np.generic | list) for o in found
+    ):
+        return None
+    return outputs.names(returned), [None if o is None else compute.fingerprint(o) for o in found]
 
 
 def _undecided(verdicts: list[Accepted]) -> bool:

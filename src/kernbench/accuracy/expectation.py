@@ -2,192 +2,295 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import bias, elementwise, explain, structure
-from kernbench.accuracy.compare import Comparison, Mismatch, Tolerance, largest_finite
-from kernbench.accuracy.discrete import Alternatives
-from kernbench.accuracy.reference import Reference
-from kernbench.accuracy.slack import Slack
+from kernbench.accuracy import explain
+from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.screening import Finding, Screen
+from kernbench.accuracy.structure import Shape, Structure
+from kernbench.accuracy.tolerance import assessment, limits, mismatch
+from kernbench.accuracy.tolerance.assessment import Fault, assess
+from kernbench.accuracy.tolerance.discrete import Alternatives
+from kernbench.accuracy.tolerance.limits import Tolerance
+from kernbench.accuracy.tolerance.noise import Noise, RandomReference
+from kernbench.accuracy.tolerance.shaker import Shaking
 from kernbench.accuracy.verdict import Accepted, Wrong
-from kernbench.arrays import chunks, dtypes
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays import precision as precisions
-from kernbench.arrays.dtypes import DType, Host
-from kernbench.arrays.precision import Precision
+from kernbench.arrays.compute import Array
+from kernbench.arrays.dtypes import DType
 from kernbench.call.options import CallOptions
+from kernbench.errors import UsageError
 
-_FEW_ELEMENTS = 64
-_STEPS_BEFORE_GIVING_UP = 7
+# A result may be memory that the kernel reaches too, through an object or a closure.
+_LARGEST_COPIED = 16 << 20
+# An answer that takes more than this share of the free memory is worked out again when wanted.
+_SHARE_KEPT = 1 / 8
+# A result that is zero in exact arithmetic comes out as this much of float64's own rounding.
+_FLOAT64_NOISE = 16 * 2.0**-52
 
 
 class Expectation:
     """Shared by all implementations of a case, so that the reference runs once for them all."""
 
     def __init__(self, reference: Reference, options: CallOptions) -> None:
-        self._reference = reference
-        self._options = options
-        self._expected = reference.exact()
-        self._peaks = [largest_finite(output) for output in self._expected]
-        self._slacks: dict[Precision | None, Slack] = {}
-        self._alternatives: dict[Precision, Alternatives] = {}
-        self._found_finite: set[tuple[int, DType]] = set()
+        self._reference, self._options = reference, options
+        answer = reference.exact()
+        if all(array is None for array in answer.arrays) and answer.arrays:
+            raise UsageError(
+                "the reference returned [None], not numbers; "
+                "return the expected array, or a tuple of them"
+            )
+        self._expected = list(map(_detached, answer.arrays))
+        shapes = [None if array is None else tuple(array.shape) for array in answer.arrays]
+        self.structure = Structure(
+            shapes,
+            answer.names,
+            reference.arguments,
+            options,
+            reference.plan,
+            cache(reference.own_dtypes),
+        )
+        self._extremes = list(map(_extremes, self._expected))
+        self._kept: dict[object, Any] = {}
 
-    def names(self) -> list[Any] | None:
-        return self._reference.names
+    def shapes(self) -> list[Shape | None]:
+        return self.structure.shapes
 
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [output.shape for output in self._expected]
+    def judge(self, returned: Any) -> Accepted:
+        return self.judge_outputs(self.structure.outputs(returned))
 
-    def judge(self, outputs: list[Any], hosts: list[Host]) -> Accepted:
-        accepted, arguments = Accepted(), self._reference.arguments
-        for index, (got, expected) in enumerate(zip(hosts, self._expected, strict=True)):
-            dtype = structure.judged_dtype(index, outputs, got, expected, arguments, self._options)
-            with np.errstate(all="ignore"):
-                self._require_finite(index, dtype)
-                self._judge_values(index, got, dtype, accepted)
+    def judge_outputs(self, outputs: list[Any], place: explain.Place = explain.WHOLE) -> Accepted:
+        """`place` says which slices of the kernel's outputs these are."""
+        self._expected = self._expected or self._reference.exact().arrays
+        accepted = Accepted()
+        try:
+            for index, (output, expected) in enumerate(zip(outputs, self._expected, strict=True)):
+                if expected is not None:
+                    with np.errstate(all="ignore"):
+                        accepted.add(self._judge_one(index, output, place))
+        except RandomReference:
+            raise Wrong(
+                "the reference gives another result each time, so this check cannot fail; call "
+                ".eval() on a module with dropout, or pass the random numbers in as an argument"
+            ) from None
+        finally:
+            self._free_memory()
         return accepted
 
-    def _judge_values(self, index: int, got: Host, dtype: DType, accepted: Accepted) -> None:
-        expected, precision = self._expected[index], self._precision(dtype)
-        comparison, tolerance = Comparison(got, expected), self._plain_tolerance(index, dtype)
-        if not comparison.passes(tolerance):
-            for tolerance in self._wider_tolerances(index, got, dtype, comparison):
-                if comparison.passes(tolerance):
-                    break
-            if not comparison.passes(tolerance):
-                found = comparison.mismatch(tolerance)
-                raise Wrong(
-                    self._explain(index, got, dtype, found),
-                    output=index,
-                    wrong_count=int(found.wrong.sum()),
-                    worst_index=found.worst,
-                    got=got[found.worst].item(),
-                    expected=expected[found.worst].item(),
-                )
-        automatic = dtypes.is_inexact(dtype) and not self._is_explicit
-        if automatic and precision and bias.applies(precision, got.size):
-            self._require_no_bias(index, got, dtype, precision, comparison.total_error)
-        if self._zeros_would_pass(index, tolerance, precision):
-            label, peak = self._label(index), self._peaks[index]
-            accepted.vacuous[index] = explain.vacuous(label, peak, self._is_explicit)
-        slack = self._slacks.get(precision) if tolerance.slack is not None else None
-        if slack and slack.allows_for_order and got.size < _FEW_ELEMENTS:
-            accepted.weak = True
-        scale = self._peaks[index] if self._peaks[index] > comparison.largest_error else 1.0
-        accepted.error = max(accepted.error, comparison.largest_error / scale)
+    def _judge_one(self, index: int, output: Any, place: explain.Place) -> Accepted:
+        expected, (peak, _) = self._expected[index], self._extremes[index]
+        dtype = self.structure.judged_dtype(index, output, frameworks.dtype_of(expected), peak)
+        label = self.structure.label(index) + place.words(index)
+        if not compute.size(expected):
+            return Accepted()
+        self._require_finite(index, dtype, label)
+        got, plain = compute.beside(output, expected), self._plain_tolerance(dtype, peak)
+        finding, noise = self._find(index, got, dtype, plain)
+        found = finding.assessment
+        if found.fault is not None:
+            raise self._refusal(index, got, dtype, finding, noise, place)
+        accepted = Accepted(found.largest_error / (peak if peak > found.largest_error else 1.0))
+        accepted.weak = (
+            bool(noise and noise.most_terms > 2) and compute.size(got) < assessment.FEWEST_FOR_WHOLE
+        )
+        if self._zeros_would_pass(index, dtype, finding):
+            accepted.vacuous[self.structure.label(index)] = explain.vacuous(
+                label, peak, self._options.has_tolerance
+            )
+        return accepted
 
-    def _wider_tolerances(
-        self, index: int, got: Host, dtype: DType, comparison: Comparison
-    ) -> Iterator[Tolerance]:
-        """Each costs a run of the reference, unless another implementation has paid for it."""
-        reference, expected, precision = self._reference, self._expected, self._precision(dtype)
-        plain = self._plain_tolerance(index, dtype)
-        if precision is None or self._is_explicit:
-            return
+    def _find(
+        self, index: int, got: Array, dtype: DType, plain: Tolerance
+    ) -> tuple[Finding, Noise | None]:
+        """Each wider tolerance costs runs of the reference, unless another kernel has paid."""
+        expected, shaking = self._expected[index], self._shaking(dtype)
+        is_final = shaking is None or self._options.has_tolerance
+        finding = Finding(
+            assess(got, expected, plain, in_full=is_final or not dtypes.is_inexact(dtype)), plain
+        )
+        if finding.assessment.fault is None or shaking is None or is_final:
+            return finding, None
         if not dtypes.is_inexact(dtype):
-            if precision not in self._alternatives:
-                self._alternatives[precision] = Alternatives(reference, expected, precision)
-            yield from (Tolerance(slack=s) for s in self._alternatives[precision].slack(index, got))
-            return
-        errors = elementwise.errors_if_right(reference, expected, index, got, plain, precision)
-        if errors is not None:
-            comparison.accept(*errors)
-            return
-        slack = self._slack(precision)
-        tolerance = replace(plain, slack=slack.amounts[index])
-        for step in itertools.count():
-            yield tolerance
-            hopeless = step == _STEPS_BEFORE_GIVING_UP and _mostly_wrong(comparison, tolerance)
-            if hopeless or not slack.raise_once():
-                return
+            return self._among_alternatives(index, got, shaking, finding), None
+        screen = self._once(
+            (index, shaking), lambda: Screen.find(self._reference, expected, index, shaking)
+        )
+        if screen and (screened := screen.judge(got, plain)):
+            return screened, screen.noise
+        noise = self._noise(shaking)
+        for tolerance, found in assessment.in_stages(got, expected, plain, noise.levels(index)):
+            finding = Finding(found, tolerance)
+            if found.fault is None:
+                break
+        return finding, noise
 
-    def _require_no_bias(
-        self, index: int, got: Host, dtype: DType, precision: Precision, total_error: float
-    ) -> None:
-        slack = partial(self._slack, precision)
-        allowed = bias.allowed_total(index, got, self._expected[index], dtype, total_error, slack)
-        if total_error > allowed:
-            raise Wrong(explain.bias(self._label(index), total_error, allowed, got.size, dtype))
+    def _among_alternatives(
+        self, index: int, got: Array, shaking: Shaking, exact: Finding
+    ) -> Finding:
+        alternatives: Alternatives = self._once(
+            ("discrete", index, shaking),
+            lambda: Alternatives(self._reference.attempt, self._expected, index, shaking),
+        )
+        host = frameworks.to_host(got)
+        wrong = alternatives.unexplained(host)
+        if wrong.any():
+            return replace(exact, wrong=wrong)
+        if (repeated := alternatives.repeated(host)).any():
+            raise Wrong(
+                explain.repeated(self.structure.label(index), host, repeated),
+                output=index,
+                wrong_count=int(repeated.sum()),
+            )
+        return replace(exact, assessment=replace(exact.assessment, fault=None))
 
-    def _explain(self, index: int, got: Host, dtype: DType, found: Mismatch) -> str:
-        message = explain.mismatch(self._label(index), got, self._expected[index], found, dtype)
-        precision = self._precision(dtype)
-        slack = self._slacks.get(precision) if dtypes.is_inexact(dtype) else None
-        if slack is None or precision is None or self._is_explicit:
-            return message
-        error_in_eps = found.passing_atol / (precision.eps * self._peaks[index] or 1)
-        return message + explain.excuses(error_in_eps, slack.terms[index], slack.knows_own_error)
+    def _refusal(
+        self,
+        index: int,
+        got: Array,
+        dtype: DType,
+        finding: Finding,
+        noise: Noise | None,
+        place: explain.Place,
+    ) -> Wrong:
+        expected, (peak, _) = self._expected[index], self._extremes[index]
+        label = self.structure.label(index) + place.words(index)
+        if finding.assessment.fault is not Fault.ELEMENTS:
+            return Wrong(
+                explain.as_a_whole(label, finding.assessment, tuple(got.shape), dtype), output=index
+            )
+        wrong = finding.wrong
+        if wrong is None:
+            wrong = mismatch.wrong_elements(got, expected, finding.tolerance)
+        found = mismatch.describe(got, expected, finding.tolerance, wrong)
+        found = replace(found, worst=place.index(index, found.worst))
+        return Wrong(
+            explain.wrong_elements(label, found, dtype, peak, noise),
+            output=index,
+            wrong_count=int(wrong.sum()),
+            worst_index=found.worst,
+            got=found.got.item(),
+            expected=found.expected.item(),
+        )
 
-    @property
-    def _is_explicit(self) -> bool:
-        return self._options.rtol is not None or self._options.atol is not None
-
-    def _precision(self, dtype: DType) -> Precision | None:
+    def _shaking(self, dtype: DType) -> Shaking | None:
         """None where only integers are involved, so that nothing is rounded."""
-        basis = dtype if dtypes.is_inexact(dtype) else self._reference.arguments.widest_float
-        return None if basis is None else precisions.of(basis, self._options.precision)
+        arguments, declared, plan = (
+            self._reference.arguments,
+            self._options.precision,
+            self._reference.plan,
+        )
+        basis = dtype if dtypes.is_inexact(dtype) else arguments.widest_float
+        if basis is None:
+            return None
+        if dtypes.is_float8(basis):
+            # Nothing is computed in fp8: it is what a wider result is stored as.
+            wider = [slot.dtype for slot in arguments.floats if not dtypes.is_float8(slot.dtype)]
+            basis = min(wider, key=lambda kind: kind.itemsize, default=np.dtype("float32"))
+        elif plan:
+            # A float32 weight's gradient is no finer than the gradients that it is made from.
+            basis = max(
+                [basis, *(slot.dtype for slot in plan.dout)],
+                key=lambda kind: precisions.of(kind).eps,
+            )
+        return Shaking(
+            precisions.of(basis, declared),
+            run=0,
+            accumulates_narrow=bool(
+                declared and declared.is_narrow and declared.name == dtype.name
+            ),
+            on_gpu=self._reference.kernel_device.location.startswith("cuda"),
+        )
 
-    def _plain_tolerance(self, index: int, dtype: DType) -> Tolerance:
+    def _plain_tolerance(self, dtype: DType, peak: float) -> Tolerance:
         """The part that needs no further run of the reference."""
-        if self._is_explicit:
+        if self._options.has_tolerance:
             return Tolerance(self._options.rtol or 0.0, self._options.atol or 0.0)
-        if not dtypes.is_inexact(dtype):
+        if not dtypes.is_inexact(dtype) or (shaking := self._shaking(dtype)) is None:
             return Tolerance()
-        precision = precisions.of(dtype, self._options.precision)
-        floor = precisions.underflow_floor(dtype, self._peaks[index])
-        return Tolerance(precision.roundings * precision.eps, floor)
+        stored, precision = precisions.of(dtype), shaking.precision
+        relative = 0.0 if dtypes.is_float8(dtype) else precision.roundings * precision.eps
+        return Tolerance(relative, precisions.underflow_floor(dtype, peak), stored, precision)
 
-    def _slack(self, precision: Precision) -> Slack:
-        if precision not in self._slacks:
-            self._slacks[precision] = Slack(self._reference, self._expected, precision)
-        return self._slacks[precision]
-
-    def _zeros_would_pass(
-        self, index: int, tolerance: Tolerance, precision: Precision | None
-    ) -> bool:
-        expected, peak = self._expected[index], self._peaks[index]
-        zeros = np.broadcast_to(np.zeros((), expected.dtype), expected.shape)
-        if peak == 0 or not Comparison(zeros, expected).passes(tolerance):
+    def _zeros_would_pass(self, index: int, dtype: DType, finding: Finding) -> bool:
+        expected, (peak, _), shaking = (
+            self._expected[index],
+            self._extremes[index],
+            self._shaking(dtype),
+        )
+        if peak == 0 or peak > finding.assessment.largest_allowed:
             return False
-        if precision is None:
+        zeros = compute.namespace(expected).zeros_like(expected)
+        if assess(zeros, expected, finding.tolerance).fault is not None:
+            return False
+        if shaking is None or not dtypes.is_inexact(dtype):
             return True
-        # A result that is zero in exact arithmetic comes out as float64's own rounding noise.
-        slack = self._slack(precision)
-        noise_ratio = 16 * 2.0**-52 / precision.eps
-        while peak > noise_ratio * float(slack.amounts[index].max()):
-            if not slack.raise_once():
-                return True
-        return False
+        *_, level = self._noise(shaking).levels(index)
+        noise = assess(
+            zeros,
+            expected,
+            replace(self._plain_tolerance(dtype, 0), absolute=0.0, relative=0.0, level=level),
+            in_full=True,
+        )
+        return peak > _FLOAT64_NOISE / shaking.precision.accumulator.eps * noise.largest_allowed
 
-    def _require_finite(self, index: int, dtype: DType) -> None:
-        if self._options.allow_nonfinite or (index, dtype) in self._found_finite:
+    def _require_finite(self, index: int, dtype: DType, label: str) -> None:
+        peak, count = self._extremes[index]
+        if self._options.allow_nonfinite:
             return
-        expected = self._expected[index]
-        pieces = (chunks.take(expected, span) for span in chunks.spans(expected.size))
-        count = sum(piece.size - np.count_nonzero(np.isfinite(piece)) for piece in pieces)
         if count:
-            cause = f"is inf or NaN at {count:,} of {expected.size:,} elements"
-        elif dtypes.is_inexact(dtype) and not np.isfinite(dtype.type(self._peaks[index])):
-            cause = f"reaches {self._peaks[index]:.3g}, which is inf in {dtype}"
+            cause = (
+                f"is inf or NaN at {count:,} of {compute.size(self._expected[index]):,} elements"
+            )
+        elif dtypes.is_inexact(dtype) and not np.isfinite(dtype.type(peak)):
+            cause = f"reaches {peak:.3g}, which is {float(dtype.type(peak).real)} in {dtype}"
         else:
-            self._found_finite.add((index, dtype))
             return
         raise Wrong(
-            f"the reference for {self._label(index)} {cause}, so this check cannot fail there; "
+            f"the reference for {label} {cause}, so this check cannot fail there; "
             "use inputs that keep it finite, or pass allow_nonfinite=True"
         )
 
-    def _label(self, index: int) -> str:
-        return structure.output_label(index, len(self._expected), self._reference.arguments)
+    def _noise(self, shaking: Shaking) -> Noise:
+        noise: Noise = self._once(
+            shaking, lambda: Noise(self._reference.attempt, self._expected, shaking)
+        )
+        return noise
+
+    def _once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def _free_memory(self) -> None:
+        nbytes = sum(array.nbytes for array in self._expected if array is not None)
+        if nbytes > _LARGEST_COPIED and nbytes > _SHARE_KEPT * (
+            self._reference.device.free_bytes() or math.inf
+        ):
+            self._expected, self._kept = [], {}
 
 
-def _mostly_wrong(comparison: Comparison, tolerance: Tolerance) -> bool:
-    """Further tries help a few unlucky elements, never a quarter of many."""
-    wrong = comparison.mismatch(tolerance).wrong
-    return wrong.size >= 1000 and wrong.mean() > 0.25
+def _detached(array: Array) -> Array:
+    return array if array is None or array.nbytes > _LARGEST_COPIED else frameworks.clone(array)
+
+
+def _extremes(array: Array) -> tuple[float, int]:
+    """The largest finite magnitude, and how many elements are not finite."""
+    if array is None or not compute.size(array):
+        return 0.0, 0
+    flat, xp = array.reshape(-1), compute.namespace(array)
+
+    def look(span: slice) -> tuple[float, int]:
+        piece = flat[span]
+        return float(limits.sizes_of(piece).max()), compute.size(piece) - int(
+            xp.isfinite(piece).sum()
+        )
+
+    peaks, counts = zip(*compute.in_pieces(look, flat), strict=True)
+    return max(peaks), sum(counts)

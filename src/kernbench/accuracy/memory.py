@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.verdict import Wrong
-from kernbench.arrays import chunks, frameworks
+from kernbench.arrays import compute, frameworks
 from kernbench.arrays.dtypes import Host
 from kernbench.arrays.frameworks.base import MutableFramework
 from kernbench.call.binding import Binding
@@ -40,7 +40,7 @@ class Surroundings:
         for buffer, before in self._around_views.items():
             frameworks.mutable_owner(buffer.array).write(buffer.array, before)
 
-    def require_intact(self, draw: int) -> None:
+    def require_intact(self) -> None:
         for buffer, slots in self._buffers.items():
             _require_guards(buffer, slots[0])
         for buffer, before in self._around_views.items():
@@ -49,14 +49,15 @@ class Surroundings:
         arguments = self._binding.arguments
         for slot in arguments.read_only:
             array = self._binding.arrays[slot]
-            if frameworks.layout_of(array) and not arguments.holds(slot, array, draw):
+            if frameworks.layout_of(array) and not arguments.holds(slot, array):
                 raise Wrong(
-                    f"it changed its input {slot.label}; if it works in place, "
-                    f"pass outputs=[{slot.label}], and if that is workspace, use tensors.scratch"
+                    f"it changed its input {slot.label}; if it works in place, pass "
+                    f"outputs=[{slot.label}]; if it may destroy it, pass clobbers=[{slot.label}]; "
+                    "and if that is workspace, use tensors.scratch"
                 )
 
 
-def spoil_free_memory(binding: Binding, shapes: list[tuple[int, ...]]) -> None:
+def spoil_free_memory(binding: Binding, shapes: list[tuple[int, ...] | None]) -> None:
     """Poison the blocks that the kernel's allocator will hand out next.
 
     They may hold the right answer from an earlier call, which would hide unwritten elements.
@@ -67,9 +68,16 @@ def spoil_free_memory(binding: Binding, shapes: list[tuple[int, ...]]) -> None:
     if not isinstance(framework, MutableFramework) or framework.name == "cupy":
         return
     itemsizes = {slot.dtype.itemsize for slot in binding.arguments.inputs}
-    for nbytes in {math.prod(shape) * itemsize for shape in shapes for itemsize in itemsizes}:
+    for nbytes in {
+        math.prod(shape) * itemsize
+        for shape in shapes
+        if shape is not None
+        for itemsize in itemsizes
+    }:
         # Allocators keep several small blocks of a size; the host's returns large ones zeroed.
         count = 8 if nbytes < 1 << 16 else 2 if nbytes < 32 << 20 else int(location != "cpu")
+        if nbytes > 1 << 28:
+            count = min(count, (binding.device.free_bytes() or 0) // (2 * nbytes))
         blocks = [_allocate(framework, nbytes, location) for _ in range(count)]
         for block in blocks:
             framework.write(block, _ALL_ONES)
@@ -101,5 +109,5 @@ def _require_only_views_written(buffer: GuardedBuffer, before: Host, views: list
             for a in (before, now)
         )
         earlier[...] = present
-    if not chunks.same_bits(before, now):
+    if compute.fingerprint(before) != compute.fingerprint(now):
         raise Wrong(f"it wrote outside {views[0].label}, into the array that it is a view of")

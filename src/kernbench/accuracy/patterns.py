@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernbench.accuracy.compare import Mismatch, largest_finite
-from kernbench.accuracy.reference import widened
-from kernbench.arrays import chunks, dtypes, precision
+from kernbench.accuracy.tolerance.mismatch import Mismatch
+from kernbench.arrays import compute, dtypes, precision
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.tensors import markers
 
-_EXAMINED = 4096
 _NEARLY_ALL = 0.9
+# No type that kernels compute in loses more than this share of the largest result.
+_COARSEST_ROUNDING = 2.0**-6
 
 
 def in_positions(wrong: Host) -> str | None:
@@ -42,33 +42,47 @@ def in_positions(wrong: Host) -> str | None:
     return None
 
 
-def in_values(got: Host, expected: Host, found: Mismatch, dtype: DType) -> str | None:
+def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
     """What the wrong values have in common."""
-    at = _some_true(found.wrong.reshape(-1))
-    seen = got.flat[at]
-    fillings = [markers.poison(got.dtype, turn) for turn in range(3)]
-    if dtypes.is_inexact(got.dtype):
-        fillings.append(markers.repeated_byte(got.dtype, 0xFF))
-    if got.dtype.kind != "b" and any(seen.tobytes() == f.tobytes() * seen.size for f in fillings):
-        return "never written"
-    if got.dtype.kind == "b":
+    seen, meant, kind = found.seen, found.meant, found.seen.dtype
+    if kind.kind == "b":
         return None
-    if not dtypes.is_inexact(got.dtype):
-        return _in_integers(seen, expected.flat[at])
-    seen, meant = widened(seen), expected.flat[at]
+    fillings = [markers.poison(kind, turn) for turn in range(3)]
+    if dtypes.is_inexact(kind):
+        fillings.append(markers.repeated_byte(kind, 0xFF))
+    if any(seen.tobytes() == filling.tobytes() * seen.size for filling in fillings):
+        return "never written"
+    if not dtypes.is_inexact(kind):
+        return _in_integers(seen, meant)
+    seen = compute.widened(seen)
     if np.isnan(seen).all():
         return "NaN, as when an output is read before it is written, or an input past its end"
     if (seen == 0).all():
         return "zero where the reference is not"
     if seen.size > 2 and (seen == seen[0]).all() and not (meant == meant[0]).all():
         return "one constant"
-    if (
-        got.ndim == 2
-        and got.shape == got.shape[::-1]
-        and np.allclose(seen, expected.T.flat[at], 1e-3, 0)
-    ):
+    if found.mirrored is not None and np.allclose(seen, found.mirrored, 1e-3, 0):
         return "transposed"
-    return _in_arithmetic(seen, meant, largest_finite(expected), dtype)
+    return _systematic(seen, meant) or _coarser_type(found, dtype, peak)
+
+
+def could_be_rounding(found: Mismatch, peak: float) -> bool:
+    """Its errors are small, of either sign, and neither follow the values nor keep to a place."""
+    seen, meant = compute.widened(found.seen), found.meant
+    if not found.passing_atol <= _COARSEST_ROUNDING * peak or _keeps_to_a_place(found.wrong):
+        return False
+    error = (seen - meant).real
+    one_sided = error.size >= 8 and abs(np.sign(error).mean()) > 0.75
+    return not (one_sided or _systematic(seen, meant) or _lean(seen - meant, meant))
+
+
+def could_be_a_long_sum(found: Mismatch, error_in_eps: float, terms: float) -> bool:
+    """A running sum loses at most a quarter of an eps for each term, and equal terms do."""
+    return error_in_eps <= terms / 4 and not _keeps_to_a_place(found.wrong)
+
+
+def _keeps_to_a_place(wrong: Host) -> bool:
+    return in_positions(wrong) not in (None, "every element", "nearly every element")
 
 
 def _in_integers(seen: Host, meant: Host) -> str | None:
@@ -78,7 +92,7 @@ def _in_integers(seen: Host, meant: Host) -> str | None:
     return None
 
 
-def _in_arithmetic(seen: Host, meant: Host, peak: float, dtype: DType) -> str | None:
+def _systematic(seen: Host, meant: Host) -> str | None:
     ratio, offset = (seen / meant).real, (seen - meant).real
     scale, shift = np.median(ratio), np.median(offset)
     if seen.size > 2 and scale and np.median(np.abs(ratio - scale)) < 0.02 * abs(scale - 1):
@@ -87,14 +101,23 @@ def _in_arithmetic(seen: Host, meant: Host, peak: float, dtype: DType) -> str | 
         return f"too {'large' if abs(scale) > 1 else 'small'} by a factor of {scale:.7g}{divisor}"
     if seen.size > 2 and np.median(np.abs(offset - shift)) < 0.02 * abs(shift):
         return f"off by a constant {shift:.7g}"
-    size = float(np.abs(seen - meant).max()) / (peak or 1)
+    return None
+
+
+def _coarser_type(found: Mismatch, dtype: DType, peak: float) -> str | None:
+    error = compute.widened(found.seen) - found.meant
+    size = float(np.abs(error).max()) / (peak or 1)
     for name, kinds in (("float32", "float32"), ("tf32", "float16 or TF32"), ("bf16", "bfloat16")):
         coarser = precision.intended(name)
-        if precision.of(dtype, None).eps < coarser.eps and coarser.eps / 32 < size < coarser.eps:
+        if precision.of(dtype).eps < coarser.eps and coarser.eps / 32 < size < coarser.eps:
             rounding = f"{kinds} rounding (only if the kernel uses it, pass precision={name!r})"
-            if lean := _lean(seen - meant, meant):
-                return f"{lean}, as from a wrong divisor or constant; also the size of {rounding}"
-            return f"the size of {rounding}"
+            if lean := _lean(error, found.meant):
+                # Tensor cores cut float32 off to TF32, which makes every product smaller.
+                also = (
+                    f"; also the size of {rounding}" if name == "tf32" and "small" in lean else ""
+                )
+                return f"{lean}, as from a wrong divisor or constant{also}"
+            return f"the size of {rounding}" if could_be_rounding(found, peak) else None
     return None
 
 
@@ -120,12 +143,3 @@ def _describe_run(hit: Host) -> str | None:
     if count > 2 and count == len(range(first, hit.size, step)) and hit[first::step].all():
         return f"from index {first}, one in every {step}"
     return None
-
-
-def _some_true(mask: Host) -> Host:
-    found: list[Host] = []
-    for span in chunks.spans(mask.size):
-        found.append(span.start + np.flatnonzero(mask[span]))
-        if sum(map(len, found)) >= _EXAMINED:
-            break
-    return np.concatenate(found)[:_EXAMINED]

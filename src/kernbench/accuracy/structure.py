@@ -2,102 +2,149 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy.compare import largest_finite
 from kernbench.accuracy.verdict import Wrong
-from kernbench.arrays import dtypes, frameworks, precision
-from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays import dtypes, frameworks, outputs, precision
+from kernbench.arrays.dtypes import DType
+from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
 from kernbench.tensors.arguments import Arguments
 
-
-def in_order(output: Any, names: list[Any] | None) -> Any:
-    """Two dicts are matched by key; anything else by position."""
-    if names is None or not isinstance(output, dict):
-        return output
-    if output.keys() != set(names):
-        raise Wrong(f"its outputs are {list(output)}, but the reference's are {names}")
-    return {name: output[name] for name in names}
+Shape = tuple[int, ...]
 
 
-def require_arrays(outputs: list[Any]) -> None:
-    for output in outputs:
-        if output is None:
-            raise Wrong(
-                "it returned None; return the result, write it into an array from tensors.empty, "
-                "or name the arguments that it overwrites in outputs=[...]"
+@dataclass(frozen=True)
+class Structure:
+    """What a kernel must return."""
+
+    shapes: list[Shape | None]
+    names: list[Any] | None
+    arguments: Arguments
+    options: CallOptions
+    plan: Differentiation | None = None
+    """Given where the outputs are gradients."""
+    own_dtypes: Callable[[], list[DType | None]] = list
+
+    def label(self, index: int) -> str:
+        if self.plan:
+            return f"the gradient for {self.plan.wrt[index].label}"
+        count, written = len(self.shapes), self.arguments.outputs
+        label = "the output" if count == 1 else f"output {index + 1} of {count}"
+        return f"{label} ({written[index].label})" if written else label
+
+    def outputs(self, returned: Any) -> list[Any]:
+        """In the reference's order. A gradient that is None counts as zeros."""
+        found = outputs.split(self._in_order(returned))
+        if self.plan and len(found) > len(self.shapes):
+            found = [output for output in found if output is not None]
+        _require_arrays(found, allow_none=self.plan is not None or None in self.shapes)
+        if len(found) != len(self.shapes):
+            raise Wrong(self._miscounted(len(found)))
+        for index, (output, shape) in enumerate(zip(found, self.shapes, strict=True)):
+            own = (
+                None
+                if output is None
+                else tuple(getattr(output, "shape", None) or np.shape(output))
             )
-        if not (frameworks.of(output) or isinstance(output, Number | np.generic | list)):
-            raise Wrong(f"it returned a {type(output).__name__}, not an array or a number")
+            if own is None and self.plan and shape is not None:
+                found[index] = np.zeros(shape, self.plan.wrt[index].dtype)
+            elif own != shape:
+                has = "is None" if own is None else f"has shape {own}"
+                raise Wrong(f"{self.label(index)} {has}, but the reference gives {shape}")
+        empty_input = any(slot.size == 0 for slot in self.arguments.inputs)
+        if not found or (all(s is None or 0 in s for s in self.shapes) and not empty_input):
+            raise Wrong("the result is empty although no input is, so this check cannot fail")
+        return found
 
-
-def output_label(index: int, count: int, arguments: Arguments) -> str:
-    label = "the output" if count == 1 else f"output {index + 1} of {count}"
-    return f"{label} ({arguments.outputs[index].label})" if arguments.outputs else label
-
-
-def require_shapes(hosts: list[Host], shapes: list[tuple[int, ...]], arguments: Arguments) -> None:
-    if len(hosts) != len(shapes):
+    def judged_dtype(self, index: int, output: Any, expected: DType, peak: float) -> DType:
+        """The dtype whose precision this output is held to. Raises if it has another."""
+        label, options, got = self.label(index), self.options, frameworks.dtype_of(output)
+        chosen = (options.rtol, options.atol, options.precision) != (None, None, None)
+        if dtypes.is_inexact(got) and not dtypes.is_inexact(expected) and not chosen:
+            if peak > 2 / precision.of(got).eps:
+                raise Wrong(f"{label} is {got}, which cannot hold every integer of the reference")
+            return expected
+        if self.arguments.outputs:
+            return got
+        declared, widest = self._declared(index, expected), self.arguments.widest_float
+        if not dtypes.is_inexact(got):
+            if declared is not None and got != declared and frameworks.of(output):
+                raise Wrong(f"{label} is {got}, but out_dtype= says {declared}")
+            return got
+        if (wanted := widest if declared is None else declared) is None:
+            return got
+        # Numba and C hand back Python floats whatever they computed in.
+        if frameworks.of(output) is None:
+            return wanted
+        if dtypes.real_part(got) == dtypes.real_part(wanted) or (
+            declared is None and self._is_usual(index, got)
+        ):
+            return got
+        source = "the widest float input is" if declared is None else "out_dtype= says"
         raise Wrong(
-            f"it has {len(hosts)} output(s), but the reference has {len(shapes)}; "
+            f"{label} is {got}, but {source} {wanted}; "
+            f"if that is intended, pass out_dtype={got.name!r}"
+        )
+
+    def _is_usual(self, index: int, got: DType) -> bool:
+        if any(dtypes.is_float8(slot.dtype) for slot in self.arguments.floats):
+            return True
+        if self.plan:
+            return got == self.plan.wrt[index].dtype
+        return any(own is not None and own == got for own in self.own_dtypes()[index : index + 1])
+
+    def _declared(self, index: int, expected: DType) -> DType | None:
+        """One float dtype speaks for the float outputs; a sequence speaks for each in turn."""
+        given, count = self.options.out_dtype, len(self.shapes)
+        if self.plan and self.plan.is_derived:
+            return None
+        if len(given) == count:
+            return given[index]
+        if len(given) > 1:
+            raise Wrong(f"it has {count} output(s), but out_dtype= names {len(given)}")
+        return (
+            given[0]
+            if given and dtypes.is_inexact(given[0]) == dtypes.is_inexact(expected)
+            else None
+        )
+
+    def _in_order(self, returned: Any) -> Any:
+        """Two dicts are matched by key; anything else by position."""
+        if self.names is None or not isinstance(returned, dict):
+            return returned
+        if returned.keys() != set(self.names):
+            raise Wrong(f"its outputs are {list(returned)}, but the reference's are {self.names}")
+        return {name: returned[name] for name in self.names}
+
+    def _miscounted(self, count: int) -> str:
+        if self.plan:
+            wanted = ", ".join(variable.label for variable in self.plan.wrt)
+            return (
+                f"it gives {count} gradient(s), but those for {wanted} are expected; "
+                "name the ones that it gives in wrt=[...]"
+            )
+        return (
+            f"it has {count} output(s), but the reference has {len(self.shapes)}; "
             "return one array for each, in the same order"
         )
-    for index, (host, shape) in enumerate(zip(hosts, shapes, strict=True)):
-        if host.shape != shape:
-            label = output_label(index, len(hosts), arguments)
-            raise Wrong(f"{label} has shape {host.shape}, but the reference gives {shape}")
-    empty_input = any(slot.size == 0 for slot in arguments.inputs)
-    if not hosts or (all(host.size == 0 for host in hosts) and not empty_input):
-        raise Wrong("the result is empty although no input is, so this check cannot fail")
 
 
-def judged_dtype(
-    index: int,
-    outputs: list[Any],
-    got: Host,
-    expected: Host,
-    arguments: Arguments,
-    options: CallOptions,
-) -> DType:
-    """The dtype whose precision this output is held to. Raises if it has another."""
-    label = output_label(index, len(outputs), arguments)
-    chosen = (options.rtol, options.atol, options.precision) != (None, None, None)
-    if dtypes.is_inexact(got.dtype) and not dtypes.is_inexact(expected.dtype) and not chosen:
-        if largest_finite(expected) > 2 / precision.of(got.dtype, None).eps:
-            raise Wrong(f"{label} is {got.dtype}, which cannot hold every integer of the reference")
-        return expected.dtype
-    if arguments.outputs:
-        return got.dtype
-    declared = _declared(options.out_dtype, index, len(outputs), expected)
-    widest = arguments.widest_float
-    if not dtypes.is_inexact(got.dtype):
-        if declared is not None and got.dtype != declared and frameworks.of(outputs[index]):
-            raise Wrong(f"{label} is {got.dtype}, but out_dtype= says {declared}")
-        return got.dtype
-    if declared is None and widest is None:
-        return got.dtype
-    wanted = widest if declared is None else declared
-    assert wanted is not None
-    # Numba and C hand back Python floats whatever they computed in.
-    is_scalar = frameworks.of(outputs[index]) is None
-    if is_scalar or dtypes.real_part(got.dtype) == dtypes.real_part(wanted):
-        return wanted if is_scalar else got.dtype
-    source = "the widest float input is" if declared is None else "out_dtype= says"
-    raise Wrong(
-        f"{label} is {got.dtype}, but {source} {wanted}; "
-        f"if that is intended, pass out_dtype={got.dtype.name!r}"
-    )
-
-
-def _declared(out_dtype: tuple[DType, ...], index: int, count: int, expected: Host) -> DType | None:
-    """One float dtype speaks for the float outputs; a sequence speaks for each in turn."""
-    if len(out_dtype) == count:
-        return out_dtype[index]
-    if len(out_dtype) > 1:
-        raise Wrong(f"it has {count} output(s), but out_dtype= names {len(out_dtype)}")
-    alike = out_dtype and dtypes.is_inexact(out_dtype[0]) == dtypes.is_inexact(expected.dtype)
-    return out_dtype[0] if alike else None
+def _require_arrays(found: list[Any], allow_none: bool) -> None:
+    if len(found) == 1 and found[0] is None and not allow_none:
+        raise Wrong(
+            "it returned None; return the result, write it into an array from tensors.empty, "
+            "or name the arguments that it overwrites in outputs=[...]"
+        )
+    for output in found:
+        if not (
+            output is None
+            or frameworks.of(output)
+            or isinstance(output, Number | np.generic | list)
+        ):
+            raise Wrong(f"it returned a {type(output).__name__}, not an array or a number")

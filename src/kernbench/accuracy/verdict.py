@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from kernbench.arrays.dtypes import Host
-
 
 class Wrong(Exception):
     """A kernel misbehaved. The checker adds which kernel, and when."""
@@ -22,18 +20,20 @@ class Accepted:
     error: float = 0.0
     """The largest error, as a fraction of the largest expected magnitude."""
     weak: bool = False
-    """Few values passed on a wide allowance: more draws would tell more."""
-    vacuous: dict[int, str] = field(default_factory=dict)
+    """Few values passed on a wide tolerance: more draws would tell more."""
+    vacuous: dict[str, str] = field(default_factory=dict)
     """The outputs for which zeros would have passed too, each with the message for it."""
+
+    def add(self, other: Accepted) -> None:
+        self.error, self.weak = max(self.error, other.error), self.weak or other.weak
+        self.vacuous |= other.vacuous
 
 
 class Judge(Protocol):
-    """Knows the right answer for one draw."""
+    """Knows the right answer for one draw. It is asked only while that draw is loaded."""
 
-    def names(self) -> list[Any] | None:
-        """The keys of the outputs, if they come in a dict."""
+    def shapes(self) -> list[tuple[int, ...] | None]:
+        """None for an output that is None."""
 
-    def shapes(self) -> list[tuple[int, ...]]: ...
-
-    def judge(self, outputs: list[Any], hosts: list[Host]) -> Accepted:
-        """Raise `Wrong` unless the outputs, given also as NumPy arrays, are right."""
+    def judge(self, returned: Any) -> Accepted:
+        """Raise `Wrong` unless what the kernel gave is right."""

@@ -12,8 +12,10 @@ from kernbench.errors import UsageError, unknown
 Host = npt.NDArray[Any]
 DType = np.dtype[Any]
 
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+_FROM_ML_DTYPES = ("bfloat16", *FLOAT8)
 NAMES = (
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "bool"),
+    *("float16", "bfloat16", "float32", "float64", *FLOAT8, "complex64", "complex128", "bool"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
 _ALIASES = {
@@ -22,6 +24,8 @@ _ALIASES = {
        for bits in (16, 32, 64)},
     "half": "float16",
     "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
     "single": "float32",
     "double": "float64",
 }  # fmt: skip
@@ -44,22 +48,31 @@ def canonical_name(dtype: object) -> str:
 
 def resolve(dtype: object) -> DType:
     name = canonical_name(dtype)
-    if name != "bfloat16":
+    if name not in _FROM_ML_DTYPES:
         return np.dtype(name)
     try:
         import ml_dtypes
     except ImportError:
-        raise UsageError("bfloat16 needs ml_dtypes; run: pip install ml_dtypes") from None
-    resolved: DType = np.dtype(ml_dtypes.bfloat16)
+        raise UsageError(f"{name} needs ml_dtypes; run: pip install ml_dtypes") from None
+    resolved: DType = np.dtype(getattr(ml_dtypes, name))
     return resolved
 
 
-def is_bfloat16(dtype: DType) -> bool:
-    return bool(dtype.type.__name__ == "bfloat16")
+def is_extension(dtype: DType) -> bool:
+    """Whether NumPy lacks it, so that it passes between frameworks as integers of its size."""
+    return dtype.type.__name__ in _FROM_ML_DTYPES
+
+
+def is_float8(dtype: DType) -> bool:
+    return dtype.type.__name__ in FLOAT8
+
+
+def word(dtype: DType) -> DType:
+    return np.dtype(f"i{dtype.itemsize}")
 
 
 def is_inexact(dtype: DType) -> bool:
-    return dtype.kind in "fc" or is_bfloat16(dtype)
+    return dtype.kind in "fc" or is_extension(dtype)
 
 
 def is_numeric(dtype: DType) -> bool:

@@ -12,59 +12,70 @@ from kernbench.errors import UsageError, unknown
 class Precision:
     name: str
     mantissa_bits: int
-    roundings: int
+    least_exponent: int
+    """That of the smallest normal number."""
+    roundings: float
     """How many units of `eps` an honest kernel may lose on a well-conditioned result."""
+    is_declared: bool = False
+    """Whether the test has asked for it, rather than its being the output's own."""
 
     @property
     def eps(self) -> float:
         return 2.0**-self.mantissa_bits
 
     @property
-    def is_storage(self) -> bool:
-        """Whether it is the output's own, rather than one that the test has declared."""
-        return self == _STORAGE.get(self.name)
+    def is_narrow(self) -> bool:
+        return self.mantissa_bits < FLOAT32.mantissa_bits
 
     @property
-    def accumulator_eps(self) -> float:
-        """Half-precision kernels are expected to add up in float32."""
-        return min(self.eps, _STORAGE["float32"].eps)
+    def accumulator(self) -> Precision:
+        """Narrow kernels are expected to add up, and to evaluate functions, in float32."""
+        return FLOAT32 if self.is_narrow else self
 
 
-# Half types get few roundings: eight of bfloat16's would be 6%.
+FLOAT32 = Precision("float32", 23, -126, 8)
+# Narrow types get few roundings: eight of bfloat16's would be 6%.
 _STORAGE = {
-    "float64": Precision("float64", 52, 8),
-    "float32": Precision("float32", 23, 8),
-    "float16": Precision("float16", 10, 2),
-    "bfloat16": Precision("bfloat16", 7, 2),
+    each.name: each
+    for each in (
+        Precision("float64", 52, -1022, 8),
+        FLOAT32,
+        Precision("float16", 10, -14, 2),
+        Precision("bfloat16", 7, -126, 2),
+        Precision("float8_e4m3fn", 3, -6, 0),
+        Precision("float8_e5m2", 2, -14, 0),
+    )
 }
-_INTENDED = {
-    **_STORAGE,
-    "tf32": Precision("tf32", 10, 4),
-    "float16": replace(_STORAGE["float16"], roundings=4),
-    "bfloat16": replace(_STORAGE["bfloat16"], roundings=4),
-}
+TF32 = Precision("tf32", 10, -126, 4, is_declared=True)
+_DECLARED = {
+    name: replace(each, roundings=2 * each.roundings, is_declared=True) if each.is_narrow else each
+    for name, each in _STORAGE.items()
+} | {"tf32": TF32}
 
 
 def intended(name: object) -> Precision:
     """What `precision=` asks for."""
     if str(name).strip().lower() == "tf32":
-        return _INTENDED["tf32"]
+        return TF32
     try:
-        return _INTENDED[dtypes.canonical_name(name)]
+        return _DECLARED[dtypes.canonical_name(name)]
     except (UsageError, KeyError):
-        raise UsageError(unknown("precision", name, _INTENDED)) from None
+        raise UsageError(unknown("precision", name, _DECLARED)) from None
 
 
-def of(dtype: dtypes.DType, declared: Precision | None) -> Precision:
-    """The coarser of the output's own precision and the declared one."""
+def of(dtype: dtypes.DType, declared: Precision | None = None) -> Precision:
+    """The coarser of the dtype's own precision and the declared one."""
     stored = _STORAGE.get(dtypes.real_part(dtype).name, _STORAGE["float64"])
     return declared if declared and declared.eps >= stored.eps else stored
 
 
 def underflow_floor(dtype: dtypes.DType, peak: float) -> float:
     """The error that underflow alone may cause: GPUs and fast-math builds flush subnormals."""
-    name = dtypes.real_part(dtype).name
-    if name == "float16":
-        # Its subnormals are ordinary results, such as a wide softmax's, unless they are dwarfed.
-        return 2.0**-14 if peak >= 2.0**-6 else 2.0**-24
-    return 2.0**-126 if name in ("float32", "bfloat16") else 2.0**-1022
+    stored = of(dtype)
+    smallest_normal = 2.0**stored.least_exponent
+    if dtypes.is_float8(dtype):
+        return 0.0
+    # float16's subnormals are ordinary results, such as a wide softmax's, unless they are dwarfed.
+    if stored.name == "float16" and peak < 2.0**-6:
+        return smallest_normal * stored.eps
+    return smallest_normal

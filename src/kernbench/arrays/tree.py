@@ -1,37 +1,64 @@
-"""Walking arguments that nest in lists, tuples and dicts."""
+"""Walking values that nest in lists, tuples, dicts, dataclasses, pytrees and sparse arrays."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
+
+from kernbench.arrays import sparse
 
 OMIT = object()
 """Returned by a `rebuild` callback to leave a leaf out."""
 
+Children = dict[Any, Any]
+# The ids of the nodes above, since a dataclass may refer to its parent.
+Above = tuple[int, ...]
+
+_PLAIN_LEAVES = frozenset({np.ndarray, int, float, bool, str, type(None)})
+
+
+def children(node: Any) -> Children | None:
+    """By key, position or field. None for a leaf."""
+    if type(node) in _PLAIN_LEAVES:
+        return None
+    if isinstance(node, dict):
+        return node
+    if isinstance(node, list | tuple):
+        return dict(enumerate(node))
+    if _is_dataclass(node):
+        names = (field.name for field in dataclasses.fields(node))
+        return {name: getattr(node, name) for name in names if hasattr(node, name)}
+    if sparse.is_sparse(node):
+        return sparse.parts(node) or None
+    flattened = _as_pytree(node)
+    return flattened and dict(enumerate(flattened[0]))
+
 
 def leaves(node: Any) -> Iterator[Any]:
-    if isinstance(node, list | tuple | dict):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from leaves(child)
-    else:
-        yield node
+    return (leaf for _, leaf in labelled_leaves(node, ""))
 
 
-def labelled_leaves(node: Any, label: str) -> Iterator[tuple[str, Any]]:
+def labelled_leaves(node: Any, label: str, above: Above = ()) -> Iterator[tuple[str, Any]]:
     """Each leaf with the expression that reaches it, such as `layers[0]['w']`."""
-    if isinstance(node, list | tuple | dict):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from labelled_leaves(child, f"{label}[{key!r}]")
-    else:
+    if id(node) in above or (found := children(node)) is None:
         yield label, node
+        return
+    for key, child in found.items():
+        is_field = isinstance(key, str) and not isinstance(node, dict)
+        step = f".{key}" if is_field else f"[{key!r}]"
+        yield from labelled_leaves(child, label + step, (*above, id(node)))
 
 
-def rebuild(node: Any, replace: Callable[[Any], Any]) -> Any:
+def rebuild(node: Any, replace: Callable[[Any], Any], above: Above = ()) -> Any:
     """`node` with its leaves replaced. A container that loses all its leaves is left out too."""
-    if not isinstance(node, list | tuple | dict):
+    if id(node) in above or (before := children(node)) is None:
         return replace(node)
-    before = node if isinstance(node, dict) else dict(enumerate(node))
-    after = {key: rebuild(child, replace) for key, child in before.items()}
+    after = {key: rebuild(child, replace, (*above, id(node))) for key, child in before.items()}
     if all(after[key] is child for key, child in before.items()):
         return node
     kept = {key: child for key, child in after.items() if child is not OMIT}
@@ -39,9 +66,11 @@ def rebuild(node: Any, replace: Callable[[Any], Any]) -> Any:
         return OMIT
     if isinstance(node, dict):
         return kept
-    if hasattr(node, "_make") and len(kept) == len(before):
-        return node._make(kept.values())
-    return list(kept.values()) if isinstance(node, list) else tuple(kept.values())
+    if isinstance(node, list | tuple):
+        if hasattr(node, "_make") and len(kept) == len(before):
+            return node._make(kept.values())
+        return list(kept.values()) if isinstance(node, list) else tuple(kept.values())
+    return _with_fields(node, {key: kept.get(key) for key in before})
 
 
 def rebuild_call(
@@ -49,3 +78,27 @@ def rebuild_call(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     new_args, new_kwargs = rebuild(args, replace), rebuild(kwargs, replace)
     return () if new_args is OMIT else new_args, {} if new_kwargs is OMIT else new_kwargs
+
+
+def _with_fields(node: Any, fields: Children) -> Any:
+    if _is_dataclass(node):
+        # Not through the constructor, which may check or convert what it is given.
+        changed = copy.copy(node)
+        for name, value in fields.items():
+            object.__setattr__(changed, name, value)
+        return changed
+    if sparse.is_sparse(node):
+        return sparse.with_parts(node, fields)
+    return _as_pytree(node)[1].unflatten(fields.values())
+
+
+def _is_dataclass(node: Any) -> bool:
+    return dataclasses.is_dataclass(node) and not isinstance(node, type)
+
+
+def _as_pytree(node: Any) -> Any:
+    """One level of a class that is registered with JAX, and how to put it together again."""
+    trees = sys.modules.get("jax.tree_util")
+    if trees is None or trees.all_leaves([node]):
+        return None
+    return trees.tree_flatten(node, is_leaf=lambda child: child is not node)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from kernbench.arrays import frameworks, tree
+from kernbench.arrays import frameworks, modules, tree
 from kernbench.arrays.frameworks.base import Framework, MutableFramework
+from kernbench.call.autograd import Backward
 from kernbench.definitions.implementation import Implementation
 from kernbench.devices.base import Device
 from kernbench.errors import UsageError
@@ -16,6 +17,8 @@ from kernbench.support import advice
 from kernbench.tensors import markers
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
+
+_OBJECT_DEPTH = 2
 
 
 class Binding:
@@ -33,16 +36,21 @@ class Binding:
         arguments: Arguments,
         device: Device,
         array_of: Callable[[Slot], Any] = lambda slot: slot.array,
+        *,
+        without_autograd: bool = False,
     ) -> None:
         self.name = name
         self.implementation = implementation
         self.arguments = arguments
         self.device = device
+        self._without_autograd = without_autograd
+        self.buffers = modules.SavedBuffers(implementation.fn)
         self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
         self.draw = 0
         self._loaded = False
         self._fn: Callable[..., Any] | None = None
+        self._rewind: Callable[..., None] | None = None
         self.args, self.kwargs = arguments.with_arrays(self.arrays.__getitem__)
 
     @property
@@ -57,21 +65,34 @@ class Binding:
 
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         """The same implementation on other arrays."""
-        return Binding(self.name, self.implementation, self.arguments, self.device, array_of)
+        same = self.name, self.implementation, self.arguments, self.device
+        return Binding(*same, array_of, without_autograd=self._without_autograd)
 
     def prepare(self) -> None:
         if self._fn is None:
             with self.running():
                 self._fn = self._prepared()
+            self._rewind = self._fn.rewind if isinstance(self._fn, Backward) else None
             # Preparation may have run the kernel, on inputs that it writes.
             self.load(self.draw)
+
+    @property
+    def needs_rewind(self) -> bool:
+        return self._rewind is not None
+
+    def rewind(self) -> None:
+        """Before a backward pass: run the forward pass that it uses up."""
+        if self._rewind is not None:
+            with self.running():
+                self._rewind(*self.args, **self.kwargs)
+                self.device.synchronize()
 
     def call(self) -> Any:
         with self.running():
             returned = self.fn(*self.args, **self.kwargs)
             if not isinstance(self._fn, _Waiting) and _is_lazy(returned):
                 self._fn = _Waiting(self.fn)
-                sys.modules["jax"].block_until_ready(returned)
+                _wait_for(returned)
             self.device.synchronize()
         return returned
 
@@ -79,7 +100,8 @@ class Binding:
     def running(self) -> Iterator[None]:
         """Around the user's code: what is raised inside is this implementation's failure."""
         try:
-            yield
+            with sys.modules["torch"].no_grad() if self._without_autograd else nullcontext():
+                yield
         except Exception as error:
             self.raised = error
             if (note := self._describe(error)) not in getattr(error, "__notes__", ()):
@@ -101,13 +123,17 @@ class Binding:
         self.arguments.load(draw)
         replaced = False
         for slot in self._copies:
-            if slot.in_place or (slot.recipe and (draw != self.draw or not self._loaded)):
-                array, values = self.arrays[slot], self.arguments.values(slot, draw)
+            if slot.in_place or (
+                slot in self.arguments.redrawn and (draw != self.draw or not self._loaded)
+            ):
+                array, values = self.arrays[slot], self.arguments.values(slot)
                 framework = frameworks.owner(array)
                 if isinstance(framework, MutableFramework):
-                    framework.write(array, values)
+                    frameworks.copy_into(array, values)
                 else:
-                    self.arrays[slot] = framework.from_host(values, framework.location(array))
+                    self.arrays[slot] = frameworks.convert(
+                        values, framework, framework.location(array)
+                    )
                     replaced = True
         self.draw, self._loaded = draw, True
         if replaced:
@@ -129,9 +155,11 @@ class Binding:
 
     def detached(self, outputs: Any) -> Any:
         """`outputs`, safe from the next implementation that writes the same buffers."""
-        if not self.arguments.outputs:
+        if not (self.arguments.outputs or self.arguments.clobbered):
             return outputs
-        return tree.rebuild(outputs, lambda array: frameworks.mutable_owner(array).clone(array))
+        return tree.rebuild(
+            outputs, lambda leaf: frameworks.clone(leaf) if frameworks.of(leaf) else leaf
+        )
 
     def writer(self, slot: Slot) -> MutableFramework:
         return frameworks.mutable_owner(self.arrays[slot])
@@ -165,8 +193,26 @@ class Binding:
 
 
 def _is_lazy(returned: Any) -> bool:
-    owners = map(frameworks.of, tree.leaves(returned))
-    return any(framework and framework.name == "jax" for framework in owners)
+    return "jax" in sys.modules and bool(_lazy_arrays(returned))
+
+
+def _lazy_arrays(returned: Any, depth: int = _OBJECT_DEPTH) -> list[Any]:
+    """Also those in an object's attributes: an unchecked kernel may return anything."""
+    found = []
+    for leaf in tree.leaves(returned):
+        if framework := frameworks.of(leaf):
+            found += [leaf] * (framework.name == "jax")
+        elif depth and not callable(leaf):
+            found += _lazy_arrays(getattr(leaf, "__dict__", ()), depth - 1)
+    return found
+
+
+def _wait_for(returned: Any) -> Any:
+    if frameworks.of(returned):
+        return returned.block_until_ready()
+    for array in _lazy_arrays(returned):
+        array.block_until_ready()
+    return returned
 
 
 class _Waiting:
@@ -174,7 +220,6 @@ class _Waiting:
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
-        self._wait = sys.modules["jax"].block_until_ready
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._wait(self._fn(*args, **kwargs))
+        return _wait_for(self._fn(*args, **kwargs))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from kernbench.arrays import dtypes
+from kernbench.arrays import modules
 from kernbench.call.binding import Binding
+from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
 from kernbench.config.settings import Settings
 from kernbench.definitions.implementation import Implementation, as_implementation
 from kernbench.definitions.kernel import TARGET, Kernel
 from kernbench.devices.base import Device
-from kernbench.devices.cpu import HOST
 from kernbench.errors import UsageError
 from kernbench.support import advice
 from kernbench.tensors.arguments import Arguments, without_unwanted_into
@@ -28,6 +29,26 @@ class Call:
     arguments: Arguments
     options: CallOptions
     device: Device
+    differentiation: Differentiation | None = None
+    """Given where the implementations return gradients."""
+    which_pass: str | None = None
+
+    @property
+    def reference_function(self) -> Callable[..., Any]:
+        given = self.options.reference
+        assert given is not None
+        return given.fn if isinstance(given, Implementation) and given.fn is not None else given
+
+    def of_backward_kernel(self, dout: Any, wrt: Any) -> Call:
+        """The call as `grad` means it. Without a reference it is only timed."""
+        if self.options.passes:
+            raise UsageError("grad takes a backward kernel, which has no passes; leave out passes=")
+        if self.options.reference is None:
+            return replace(self, which_pass="backward")
+        plan = Differentiation.of_backward_kernel(
+            self.reference_function, self.arguments, dout, wrt
+        )
+        return replace(self, differentiation=plan, which_pass="backward")
 
     def cache(self, settings: Settings) -> str:
         return self.options.cache or settings.cache
@@ -50,7 +71,16 @@ class Call:
             from kernbench.call.transfers import TransferBinding
 
             bind = partial(TransferBinding, self.options.transfers)
-        return [bind(*named, self.arguments, self.device) for named in self.implementations.items()]
+        return [
+            bind(name, each, self.arguments, self.device, without_autograd=self._is_inference(each))
+            for name, each in self.implementations.items()
+        ]
+
+    def _is_inference(self, implementation: Implementation) -> bool:
+        if self.which_pass is not None:
+            return self.which_pass == "forward" and "torch" in sys.modules
+        reference = self.options.reference is not None and self.reference_function
+        return any(modules.behind(fn) is not None for fn in (implementation.fn, reference))
 
     @classmethod
     def parse(
@@ -71,7 +101,7 @@ class Call:
             }
         elif "reference" not in given:
             raise UsageError(
-                "reference= is missing; pass a NumPy function that computes the right result, "
+                "reference= is missing; pass a function or a module that gives the right result, "
                 "or reference=None to time without a check"
             )
         else:
@@ -83,10 +113,10 @@ class Call:
             )
         device.synchronize()
         named_by = next(iter(implementations.values())).fn
-        arguments = Arguments(args, options.kwargs, options.outputs, named_by)
+        arguments = Arguments(args, options.kwargs, options.outputs, named_by, options.clobbers)
         _require_reachable(arguments, device)
-        _require_memory(arguments, checked=options.reference is not None)
-        arguments.remember()
+        copied = sum(slot.nbytes for slot in arguments.in_place)
+        device.require_memory(copied, "a copy of the inputs that this kernel overwrites")
         is_race = isinstance(kernel, Kernel | Mapping)
         name = kernel.name if isinstance(kernel, Kernel) else None
         return cls(implementations, is_race, name, arguments, options, device)
@@ -126,11 +156,3 @@ def _require_reachable(arguments: Arguments, device: Device) -> None:
                 f"{slot.label} is on {location}, but the call runs on {device.name}; "
                 f"move it there, or {advice.current().device(location)}"
             )
-
-
-def _require_memory(arguments: Arguments, checked: bool) -> None:
-    """The reference takes float64 copies, and its results for two draws are kept."""
-    sizes = [slot.size * dtypes.wide(slot.dtype).itemsize for slot in arguments.inputs]
-    results = sum(slot.size * dtypes.wide(slot.dtype).itemsize for slot in arguments.outputs)
-    needed = sum(sizes) + 2 * results if checked else sum(s.nbytes for s in arguments.in_place)
-    HOST.require_memory(needed, "checking this call against its float64 reference")

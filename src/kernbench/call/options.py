@@ -14,6 +14,8 @@ from kernbench.config.options import CACHES, CLOCKS
 from kernbench.errors import UsageError, unknown
 from kernbench.support import units
 
+PASSES = ("forward", "backward", "full")
+
 
 @dataclass(frozen=True)
 class CallOptions:
@@ -35,6 +37,12 @@ class CallOptions:
     budget: float | None = None
     name: str | None = None
     on_error: str = "raise"
+    passes: tuple[str, ...] = ()
+    clobbers: Any = None
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.rtol is not None or self.atol is not None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], others: Iterable[str] = ()) -> CallOptions:
@@ -88,12 +96,21 @@ def _choice(choices: tuple[str, ...]) -> Callable[[Any, str], str]:
     return parse
 
 
+def _passes(value: Any, key: str) -> tuple[str, ...]:
+    given = value if isinstance(value, list | tuple) else [value]
+    if not given:
+        raise UsageError(f"{key}= is empty; pass some of {', '.join(PASSES)}, or leave it out")
+    return tuple(dict.fromkeys(_choice(PASSES)(each, "pass") for each in given))
+
+
 def _dtypes(value: Any, key: str) -> tuple[dtypes.DType, ...]:
     return tuple(map(dtypes.resolve, value if isinstance(value, list | tuple) else [value]))
 
 
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
-    "reference": _instance(Callable, "a NumPy function that computes the result, not the result"),
+    "reference": _instance(
+        Callable, "a function or a module that computes the result, not the result"
+    ),
     "kwargs": _instance(Mapping, "a dict of the kernel's keyword arguments"),
     "outputs": lambda value, _: value,
     "out_dtype": _dtypes,
@@ -111,4 +128,6 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "budget": units.parse_seconds,
     "name": _instance(str, "a string"),
     "on_error": _choice(("raise", "record")),
+    "passes": _passes,
+    "clobbers": lambda value, _: value,
 }

@@ -26,6 +26,7 @@ class PeakMemory:
             if owner.location(binding.arrays[slot]) != "cpu"
         )
         self._prepared = 0
+        self._is_counting = False
 
     @property
     def peak(self) -> int | None:
@@ -33,10 +34,12 @@ class PeakMemory:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Around both of the following, and whatever comes between them."""
+        """Around all of the following, and whatever comes between them."""
         with ExitStack() as stack:
             for counter in self._counters:
                 stack.enter_context(counter.counting())
+            stack.callback(setattr, self, "_is_counting", False)
+            self._is_counting = True
             yield
 
     @contextmanager
@@ -52,6 +55,13 @@ class PeakMemory:
         self._restart()
         yield
         self._bytes += max(0, self._peak() - self._prepared)
+
+    @contextmanager
+    def excluding(self) -> Iterator[None]:
+        """Around kernbench's own work, which keeps copies and references on the device."""
+        before = self._restart() if self._is_counting else 0
+        yield
+        self._prepared += self._restart() - before if self._is_counting else 0
 
     def _restart(self) -> int:
         return sum(counter.restart() for counter in self._counters)

@@ -26,8 +26,8 @@ class TransferBinding(Binding):
     With several, the copies land in buffers of their own, so that they can overlap the kernel.
     """
 
-    def __init__(self, requests: int, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, requests: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
         self._streams = self.device.active_streams or self.device.streams()
         self._exec, self._io = self._streams.exec, self._streams.io
         varying = (slot for slot in self.arguments.inputs if slot.role is Role.INPUT and slot.size)
@@ -41,12 +41,14 @@ class TransferBinding(Binding):
 
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         same = self.name, self.implementation, self.arguments, self.device
-        return TransferBinding(self._requests, *same, array_of)
+        return TransferBinding(
+            self._requests, *same, array_of, without_autograd=self._without_autograd
+        )
 
     def load(self, draw: int) -> None:
         super().load(draw)
         for slot, source in zip(self._sent, self._sources, strict=True):
-            source[...] = self.arguments.values(slot, draw)
+            source[...] = frameworks.to_host(self.arguments.values(slot))
 
     def poison_outputs(self, turn: int) -> None:
         """And where the copies land, so that one which is not waited for shows."""

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from kernbench.arrays import frameworks
+from kernbench.arrays import frameworks, modules
 from kernbench.errors import UsageError
 
 Function = Callable[..., Any]
@@ -40,7 +40,7 @@ class Implementation:
         if framework is not None:
             frameworks.require_known(framework)
         self.fn = fn
-        self.framework = framework
+        self.framework = framework or (None if modules.behind(fn) is None else "torch")
         self.prepare = prepare
         # Never by truth: a compiled module passes that on to a len() that raises.
         self.name = name or function_name(prepare if fn is None else fn)
@@ -83,6 +83,8 @@ def as_implementation(given: Any) -> Implementation:
 def function_name(fn: object) -> str:
     while isinstance(fn, functools.partial):
         fn = fn.func
+    if modules.is_module(fn):
+        return type(modules.behind(fn)).__name__
     name = getattr(fn, "__name__", None) or getattr(fn, "name", None)
     if name == "<lambda>":
         return "kernel"

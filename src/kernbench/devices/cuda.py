@@ -56,7 +56,10 @@ class CudaDevice(Device):
 
     def free_bytes(self) -> int:
         with self.selected():
-            return int(self._device.mem_info[0] + self.xp.get_default_memory_pool().free_bytes())
+            free = self._device.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            free += torch.cuda.memory_reserved(self.index) - torch.cuda.memory_allocated(self.index)
+        return int(free)
 
     def cache_bytes(self) -> int:
         return int(self.properties["l2CacheSize"])

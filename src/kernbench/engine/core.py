@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
+from kernbench.accuracy.judges import Judges
+from kernbench.call import passes
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
 from kernbench.engine import phases, recording, remeasuring
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
-from kernbench.engine.phases import Judges, Timing
+from kernbench.engine.phases import Timing
 from kernbench.engine.result import Result
-from kernbench.errors import UsageError
+from kernbench.errors import CheckWarning, UsageError
 from kernbench.regression import judge
 from kernbench.results.row import Row
 
+# Above this module and the fixture or function that calls it.
+_USERS_FRAME = 3
 
-def check(call: Call, settings: Settings, origin: Origin, judges: Judges | None = None) -> Result:
+
+def check(call: Call, settings: Settings, origin: Origin) -> Result:
     if call.options.reference is None:
         raise UsageError("a check with reference=None would check nothing; pass a reference")
-    outcomes = phases.run(call, settings, judges or phases.expectations(call), origin, None)
-    return _result(call, origin, outcomes)
+
+    def check_pass(part: Call) -> Result:
+        return _result(part, origin, phases.run(part, settings, Judges(part), origin, None))
+
+    result = _by_pass(call, settings, check_pass)
+    for doubt in recording.doubts(call):
+        try:
+            warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
+        except CheckWarning as warning:
+            # Where warnings are errors it is still only shown, since the kernel is right.
+            warnings.showwarning(warning, CheckWarning, origin.test, 0)
+    return result
 
 
 def bench(
@@ -33,7 +49,38 @@ def bench(
     stand_in: Timing | None = None,
 ) -> Result:
     """Rows that `is_suspect` picks are measured again. A `stand_in` times in our place."""
-    judges = phases.expectations(call)
+    return _by_pass(
+        call, settings, lambda part: _bench(part, settings, origin, is_suspect, stand_in)
+    )
+
+
+def row_names(call: Call, origin: Origin) -> list[str]:
+    calls = [passes.named(call, which) for which in call.options.passes] or [call]
+    return [origin.row_name(each, name) for each in calls for name in call.implementations]
+
+
+def _by_pass(call: Call, settings: Settings, run: Callable[[Call], Result]) -> Result:
+    results = {
+        which: run(passes.derive(call, which, settings.seed)) for which in call.options.passes
+    }
+    if not results:
+        return run(call)
+    first = next(iter(results.values()))
+    racers = {
+        name: replace(racer, passes={which: result[name] for which, result in results.items()})
+        for name, racer in first.racers.items()
+    }
+    return replace(first, racers=racers, passes=results)
+
+
+def _bench(
+    call: Call,
+    settings: Settings,
+    origin: Origin,
+    is_suspect: Callable[[Row], bool],
+    stand_in: Timing | None,
+) -> Result:
+    judges = None if call.options.reference is None else Judges(call)
     if stand_in or not settings.timed:
         timing = stand_in if settings.timed else None
         return _result(call, origin, phases.run(call, settings, judges, origin, timing))

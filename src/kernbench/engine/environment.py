@@ -47,14 +47,12 @@ def _tf32() -> dict[str, bool]:
     """Which libraries may use TF32 for float32 matrix work."""
     state = {"cupy": os.environ.get("CUPY_TF32", "0") not in ("", "0")}
     if torch := sys.modules.get("torch"):
+        from kernbench.arrays.frameworks.torch_arrays import allows_tf32
+
         backends = {"torch": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}
-        state |= {name: _allows_tf32(backend) for name, backend in backends.items()}
+        state |= {name: allows_tf32(backend) for name, backend in backends.items()}
+    if "jax" in sys.modules:
+        from kernbench.arrays.frameworks import jax_arrays
+
+        state["jax"] = jax_arrays.allows_tf32()
     return dict.fromkeys(state, False) if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0" else state
-
-
-def _allows_tf32(backend: Any) -> bool:
-    try:
-        return bool(backend.allow_tf32)
-    except RuntimeError:
-        # PyTorch refuses the old flag once its successor has been set.
-        return bool(getattr(backend, "conv", backend).fp32_precision == "tf32")

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
 
 from kernbench.accuracy.checker import Checker
-from kernbench.accuracy.expectation import Expectation
-from kernbench.accuracy.reference import Reference
-from kernbench.accuracy.verdict import Judge
+from kernbench.accuracy.judges import Judges
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
+from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, catching, settle, still_right
-from kernbench.timing import cache_flush, performance, profiling, threads
+from kernbench.timing import cache_flush, performance, profiling
 from kernbench.timing.workload import Workload
 
 # Seconds of further checked calls, in search of a data race: around timing, and in place of it.
 _REPEATS_AROUND_TIMING = 0.004
 _REPEATS_ALONE = 0.05
 
-Judges = Callable[[int], Judge]
-"""The judge of each draw."""
 Timing = Callable[[list[Outcome], Call, Settings, Origin], None]
 """A way to do the warm-up and performance phases."""
 
@@ -35,6 +31,9 @@ def run(
     outcomes = [Outcome(binding, Checker(binding, judges)) for binding in call.bindings()]
     try:
         with _set_up(call.device, settings):
+            if judges:
+                # First of all, so that a check which cannot fit is refused before any copy.
+                judges.of(0)
             _check_first(outcomes, _REPEATS_AROUND_TIMING if timing else _REPEATS_ALONE)
         settle(outcomes, call.options.on_error)
         # Once more, for the libraries that first calls have loaded.
@@ -45,20 +44,13 @@ def run(
                     break
                 settle(outcomes, call.options.on_error)
             _check_last(outcomes, was_timed=timing is not None)
+            call.arguments.restore_clobbered()
         settle(outcomes, call.options.on_error)
     except Exception:
         if call.device.fault() is None:
             call.arguments.restore()
         raise
     return outcomes
-
-
-def expectations(call: Call) -> Judges | None:
-    """The right answer for each draw, worked out once however often the call is run."""
-    arguments, options = call.arguments, call.options
-    if (reference := options.reference) is None:
-        return None
-    return cache(lambda draw: Expectation(Reference(reference, arguments, draw), options))
 
 
 def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
@@ -92,7 +84,7 @@ def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
             else:
                 outcome.checker.finish()
             outcome.output = outcome.checker.output
-            if outcome is not checked[-1]:
+            if outcome is not checked[-1] or outcome.binding.arguments.clobbered:
                 outcome.output = outcome.binding.detached(outcome.output)
     if checked[-1].failure is not None and (right := still_right(checked)):
         _check_last(right[-1:], was_timed=False)

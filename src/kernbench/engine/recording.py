@@ -7,8 +7,7 @@ from functools import cache
 from statistics import median
 from typing import Any
 
-from kernbench.accuracy.reference import split_outputs
-from kernbench.arrays import frameworks
+from kernbench.arrays import frameworks, modules, outputs, sparse, tree
 from kernbench.arrays import precision as precisions
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
@@ -26,7 +25,10 @@ from kernbench.timing.cuda import activity
 from kernbench.timing.measurement import Measurement
 
 _LISTED_LAUNCHES = 32
-_NOT_REDRAWN = "no input comes straight from a random draw, so a cached result would have passed"
+_NOT_REDRAWN = (
+    "no input comes from a random draw or tensors.derive, so a cached result would have passed"
+)
+_SPARSE_UNSEEN = "a sparse argument was neither widened nor watched; use the CSR, CSC or COO format"
 
 
 def row(outcome: Outcome, call: Call, settings: Settings, origin: Origin) -> Row:
@@ -60,6 +62,17 @@ def failed_row(outcome: Outcome, call: Call, origin: Origin) -> FailedRow:
     )
 
 
+def doubts(call: Call) -> list[str]:
+    """What a check of this call cannot see."""
+    arguments, found = call.arguments, []
+    varying = any(slot.role is Role.INPUT and slot.size for slot in arguments.inputs)
+    if varying and not arguments.redrawn:
+        found.append(_NOT_REDRAWN)
+    if any(map(sparse.is_sparse, tree.leaves((arguments.args, arguments.kwargs)))):
+        found.append(_SPARSE_UNSEEN)
+    return found
+
+
 def _record(
     outcome: Outcome, call: Call, settings: Settings, origin: Origin, environment: str
 ) -> Record:
@@ -78,6 +91,8 @@ def _record(
         kernel=origin.kernel,
         configuration=plain(binding.implementation.configuration),
         name=options.name,
+        which_pass=call.which_pass,
+        reference_framework=outcome.checker.reference_framework,
         device=call.device.name,
         implementation=binding.name,
         target=binding.implementation.name if is_target else None,
@@ -90,7 +105,9 @@ def _record(
         error=outcome.checker.error,
         checked_calls=0 if outcome.checker.error is None else outcome.checker.calls,
         redrawn=[
-            slot.label for slot in listed if slot.recipe and outcome.checker.error is not None
+            slot.label
+            for slot in listed
+            if slot in call.arguments.redrawn and outcome.checker.error is not None
         ],
         time=median(samples[clock]),
         spread=record.spread(samples[clock]),
@@ -103,7 +120,7 @@ def _record(
         items=options.items and (requests * options.items[0], options.items[1]),
         # A sample of several calls would average the slow ones away.
         p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
-        bytes=requests * (_bytes_moved(outcome) if options.bytes is None else options.bytes),
+        bytes=requests * (_bytes_moved(outcome, call) if options.bytes is None else options.bytes),
         streams=call.streams,
         transfers=options.transfers,
         peak_memory=outcome.checker.peak_memory.peak,
@@ -115,9 +132,8 @@ def _record(
         profile=measurement.profile,
         **comparability.arrays([s.shape for s in slots], [s.dtype.name for s in slots]),
     )
-    varying = any(slot.role is Role.INPUT and slot.size for slot in call.arguments.inputs)
-    if made.error is not None and varying and not call.arguments.redrawn:
-        made.warnings.append(_NOT_REDRAWN)
+    if made.error is not None:
+        made.warnings += doubts(call)
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
     made.roofline = _roofline(made, outcome, call)
@@ -125,21 +141,30 @@ def _record(
     return made
 
 
-def _bytes_moved(outcome: Outcome) -> int:
+def _bytes_moved(outcome: Outcome, call: Call) -> int:
     """Inputs plus outputs. An array updated in place is both."""
     arguments = outcome.binding.arguments
-    read = sum(slot.nbytes for slot in arguments.inputs)
+    read = sum(slot.nbytes for slot in arguments.inputs) + _parameter_bytes(outcome, call)
     return read + sum(slot.nbytes for slot in arguments.outputs) + _bytes_returned(outcome)
 
 
+def _parameter_bytes(outcome: Outcome, call: Call) -> int:
+    """A kernel that is a function is taken to use those of the reference."""
+    tensors = modules.tensors(outcome.binding.implementation.fn)
+    if not tensors and call.options.reference is not None:
+        tensors = modules.tensors(call.reference_function)
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
 def _bytes_returned(outcome: Outcome) -> int:
-    returned = [] if outcome.binding.arguments.outputs else split_outputs(outcome.output)
+    returned = [] if outcome.binding.arguments.outputs else outputs.split(outcome.output)
     return sum(int(output.nbytes) for output in returned if frameworks.of(output))
 
 
 def _roofline(made: Record, outcome: Outcome, call: Call) -> dict[str, Any]:
     device, arguments = call.device, call.arguments
     footprint = sum(slot.nbytes for slot in arguments.slots) + _bytes_returned(outcome)
+    footprint += _parameter_bytes(outcome, call)
     in_cache = made.cache == "warm" and footprint <= (device.cache_bytes() or 0)
     if in_cache and not made.flops:
         return roofline.place(made.time, made.bytes or 0, None, None, None, in_cache)

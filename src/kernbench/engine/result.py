@@ -21,6 +21,7 @@ class Result:
 
     After a race, `result["name"]` is one implementation's. The result's own name, output, error,
     times and status are those of `target` for a `Kernel`, and otherwise the first one's.
+    With `passes=`, `result["backward"]` is that pass's, and the result's own are the first pass's.
     """
 
     name: str
@@ -34,10 +35,13 @@ class Result:
     _failure: Exception | None = field(default=None, repr=False, compare=False)
     _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
     _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
+    passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
 
     def __getitem__(self, name: str) -> Result:
         if name not in self:
-            raise KeyError(unknown("implementation", name, self))
+            if name in self.passes:
+                return self.passes[name]
+            raise KeyError(unknown("implementation", name, [*self, *self.passes]))
         return self.racers.get(name, self)
 
     def __iter__(self) -> Iterator[str]:
@@ -46,7 +50,7 @@ class Result:
     @property
     def best(self) -> str | None:
         """The name of the fastest right implementation. None where nothing was timed."""
-        rows, _ = rows_of(self)
+        rows, _ = rows_of(next(iter(self.passes.values()), self))
         return winners.fastest(rows).record.implementation if rows else None
 
     @property
@@ -57,6 +61,10 @@ class Result:
     @property
     def rows(self) -> list[dict[str, Any]]:
         """One flat dict for each implementation, as `pandas.DataFrame` takes them."""
+        if self.passes:
+            return [
+                row | {"pass": which} for which, part in self.passes.items() for row in part.rows
+            ]
         peers = [row.record for row in rows_of(self)[0]]
         return [
             figures.flat(part._row, peers) if part._row else figures.untimed(part.name, part.error)
@@ -94,4 +102,6 @@ def python_profiles(result: Result) -> dict[str, cProfile.Profile]:
 
 
 def _parts(result: Result) -> list[Result]:
+    if result.passes:
+        return [part for each in result.passes.values() for part in _parts(each)]
     return list(result.racers.values()) or [result]

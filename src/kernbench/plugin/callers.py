@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kernbench.accuracy.gradient import Differentiation, Gradients
 from kernbench.call.call import Call
 from kernbench.engine import core
 from kernbench.engine.origin import Origin
@@ -59,20 +57,17 @@ class KernCheck(_Caller):
     def grad(
         self, backward: Any, /, *args: Any, dout: Any = None, wrt: Any = None, **options: Any
     ) -> Result:
-        """Check `backward(*args)` against central differences of the forward `reference=`.
+        """Check `backward(*args)` against the gradients of the forward `reference=`.
 
         `dout` names the arguments that are the gradients of the forward outputs; the reference
         does not get them. Default: the trailing arrays that it has no parameter for, else ones.
         `wrt` names the inputs whose gradients the kernel gives. Default: every other float input
-        that is not a constant.
+        that is not a constant, and then the parameters that a reference module trains.
         """
         with self._calling(backward, args, options) as (call, origin):
-            arguments, forward = call.arguments, options.get("reference")
-            if forward is None:
+            if call.options.reference is None:
                 raise UsageError("kerncheck.grad needs the forward function; pass it as reference=")
-            plan = Differentiation.plan(forward, arguments, dout, wrt)
-            judges = cache(lambda draw: Gradients(plan, arguments, draw, call.options))
-            return core.check(call, self._session.settings, origin, judges)
+            return core.check(call.of_backward_kernel(dout, wrt), self._session.settings, origin)
 
 
 class KernBench(_Caller):
@@ -82,12 +77,27 @@ class KernBench(_Caller):
 
     def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
         """Check `kernel(*args)` against `reference=`, time it, and add its rows to the run."""
+        return self._bench(kernel, args, options, lambda call: call)
+
+    def grad(
+        self, backward: Any, /, *args: Any, dout: Any = None, wrt: Any = None, **options: Any
+    ) -> Result:
+        """Check a backward kernel as `kerncheck.grad` does, and time it."""
+        return self._bench(backward, args, options, lambda call: call.of_backward_kernel(dout, wrt))
+
+    def _bench(
+        self,
+        kernel: Any,
+        args: tuple[Any, ...],
+        options: dict[str, Any],
+        meant: Callable[[Call], Call],
+    ) -> Result:
         session, test = self._session, self._test
         from_suite = cases.gate_options(test.case) if test.case else {}
         settings = session.bridge.settings_for(self._benchmark, session.settings)
         with self._calling(kernel, args, from_suite | options) as (call, origin):
-            test.claim([origin.row_name(call, name) for name in call.implementations])
-            result = core.bench(call, settings, origin, self._is_suspect, session.stand_in)
+            test.claim(core.row_names(call, origin))
+            result = core.bench(meant(call), settings, origin, self._is_suspect, session.stand_in)
         if settings.timed:
             session.bridge.add(test.item, self._benchmark, result)
         return result

@@ -47,10 +47,11 @@ def untimed(implementation: str, error: float | None) -> dict[str, Any]:
 
 def in_words(row: Mapping[str, Any]) -> str:
     """A row that has no time."""
+    name = row["implementation"] + (f" ({row['pass']})" if row.get("pass") else "")
     if row["cause"] is not None:
-        return f"{row['implementation']}: {row['status']}: {row['cause']}"
+        return f"{name}: {row['status']}: {row['cause']}"
     checked = "unchecked" if row["error"] is None else f"right, with an error of {row['error']:.1g}"
-    return f"{row['implementation']}: {checked}"
+    return f"{name}: {checked}"
 
 
 def number(value: Any) -> float | None:

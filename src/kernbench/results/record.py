@@ -43,6 +43,8 @@ class Record:
     case: str = ""
     sizes: str = ""
     name: str | None = None
+    which_pass: str | None = None
+    reference_framework: str | None = None
     target: str | None = None
     configuration: dict[str, Any] = field(default_factory=dict)
     flops: float | None = None

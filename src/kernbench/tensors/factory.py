@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import chunks, dtypes, frameworks
-from kernbench.arrays.dtypes import DType, Host
+from kernbench.arrays import compute, dtypes, frameworks, tree
+from kernbench.arrays.dtypes import DType
 from kernbench.arrays.frameworks.base import MutableFramework
 from kernbench.config import project
 from kernbench.devices import registry
 from kernbench.devices.base import Device
 from kernbench.errors import UsageError
 from kernbench.support import advice
-from kernbench.tensors import guards, markers, recipes, tracking
+from kernbench.tensors import derivation, guards, markers, recipes, tracking
+from kernbench.tensors.derivation import Derivation, Derived
 from kernbench.tensors.guards import GuardedBuffer
+from kernbench.tensors.recipes import Distribution, Recipe
 from kernbench.tensors.tracking import Role, Scope
 
 Shape = int | Iterable[int]
@@ -31,9 +34,10 @@ class Tensors:
     Random values depend only on the seed and on the order of draws, so every device gets the same.
     """
 
-    def __init__(self, device: Device, ledger: Scope, framework: str | None = None) -> None:
+    def __init__(self, device: Device, scope: Scope, framework: str | None = None) -> None:
         self._device = device
-        self._scope = ledger
+        self._scope = scope
+        self._chose_framework = framework is not None
         self._framework = frameworks.named(framework or device.framework)
         self._location = "cpu" if framework == "numpy" else device.location
 
@@ -126,7 +130,7 @@ class Tensors:
         return self._writable(shape, dtype, Role.SCRATCH)
 
     def constant(self, array: Any, dtype: Any = None) -> Any:
-        """Mark weights that are never redrawn or perturbed, copying them here if need be."""
+        """Mark weights that are never drawn again, copying them here if need be."""
         framework = frameworks.of(array)
         here = framework is not None and framework.location(array) == self._location
         foreign_host = isinstance(array, np.ndarray) and framework is not self._framework
@@ -136,14 +140,41 @@ class Tensors:
         tracked.role, tracked.recipe = Role.CONSTANT, None
         return array
 
-    def _draw(self, sampler: recipes.Sampler, shape: Shape, dtype: DType) -> Any:
-        recipe = recipes.Recipe(sampler, _shape(shape), dtype, self._scope.seed, self._scope.drawn)
+    def derive(self, fn: Callable[..., Any], /, *arrays: Any) -> Any:
+        """`fn(*arrays)`, copied to this device, and worked out again for every draw.
+
+        The global generators of Python, NumPy and PyTorch are seeded for it and then restored.
+        It may return several arrays, in any container, and other values beside them.
+        """
+        if not callable(fn):
+            raise UsageError(
+                f"derive got a {type(fn).__name__}; pass a function and then its arrays, "
+                "as in tensors.derive(np.sort, x)"
+            )
+        made, indices = Derivation(fn, arrays, self._scope.seed, self._next_position()), count()
+
+        def place(result: Any) -> Any:
+            if (framework := frameworks.of(result)) is None:
+                return result
+            keeps_framework = framework.name != "numpy" and not self._chose_framework
+            factory = self.using(framework.name) if keeps_framework else self
+            axes = derivation.memory_order(result)
+            values = derivation.permuted(result, axes)
+            array = factory._place(tuple(values.shape), values, Role.INPUT)
+            _note_recipe(array, Derived(made, next(indices), axes))
+            return derivation.permuted(array, tuple(map(int, np.argsort(axes))))
+
+        return tree.rebuild(made.run(0), place)
+
+    def _next_position(self) -> int:
         self._scope.drawn += 1
+        return self._scope.drawn - 1
+
+    def _draw(self, distribution: Distribution, shape: Shape, dtype: DType) -> Any:
+        recipe = Recipe(distribution, _shape(shape), dtype, self._scope.seed, self._next_position())
         self._require_memory(recipe.shape, dtype)
         array = self._place(recipe.shape, recipe.values(0), Role.INPUT)
-        tracked = tracking.exact(array)
-        assert tracked is not None
-        tracked.recipe, tracked.checksum = recipe, chunks.checksum(self._framework.to_host(array))
+        _note_recipe(array, recipe)
         return array
 
     def _writable(self, shape: Shape, dtype: Any, role: Role) -> Any:
@@ -155,23 +186,31 @@ class Tensors:
         filling = markers.poison(kind, 0) if role is Role.OUTPUT else np.zeros((), kind)
         return self._place(_shape(shape), filling, role)
 
-    def _place(self, shape: tuple[int, ...], values: Host, role: Role) -> Any:
-        self._require_memory(shape, values.dtype)
-        framework = self._framework
+    def _place(self, shape: tuple[int, ...], values: Any, role: Role) -> Any:
+        framework, dtype = self._framework, frameworks.dtype_of(values)
+        self._require_memory(shape, dtype)
         if not isinstance(framework, MutableFramework):
-            array = framework.from_host(np.broadcast_to(values, shape), self._location)
+            host = np.broadcast_to(frameworks.to_host(values), shape)
+            array = framework.from_host(host, self._location)
             self._scope.track(array, role, self._device)
             return array
-        raw = framework.allocate(guards.bytes_for(shape, values.dtype), self._location)
-        buffer = GuardedBuffer(framework, raw, shape, values.dtype, self._scope.made)
+        raw = framework.allocate(guards.bytes_for(shape, dtype), self._location)
+        buffer = GuardedBuffer(framework, raw, shape, dtype, self._scope.made)
         buffer.mend()
-        framework.write(buffer.array, values)
+        frameworks.copy_into(buffer.array, values)
         self._scope.track(buffer.array, role, self._device, buffer)
         return buffer.array
 
     def _require_memory(self, shape: tuple[int, ...], dtype: DType) -> None:
         nbytes = math.prod(shape) * dtype.itemsize
         self._device.require_memory(nbytes, f"a {dtype} array of shape {shape}")
+
+
+def _note_recipe(array: Any, recipe: Recipe | Derived) -> None:
+    tracked = tracking.exact(array)
+    assert tracked is not None
+    tracked.recipe = recipe
+    tracked.fingerprint = tracked.layout and compute.fingerprint(array)
 
 
 def _shape(shape: Any) -> tuple[int, ...]:

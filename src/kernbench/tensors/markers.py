@@ -8,6 +8,7 @@ from kernbench.arrays import dtypes
 from kernbench.arrays.dtypes import DType, Host
 
 _INFINITY_BITS = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0xFF << 23}
+_FLOAT8_NANS = (0x7F, 0xFF)
 
 
 def poison(dtype: DType, turn: int) -> Host:
@@ -38,6 +39,8 @@ def repeated_byte(dtype: DType, byte: int) -> Host:
 
 def _signalling_nan(dtype: DType, payload: int) -> Host:
     """Arithmetic changes a signalling NaN's bits, so even `y += 0` leaves a trace."""
+    if dtypes.is_float8(dtype):
+        return repeated_byte(dtype, _FLOAT8_NANS[payload % 2])
     real = dtypes.real_part(dtype)
     bits = _INFINITY_BITS.get(real.name, 0x7FF << 52) + 1 + payload
     parts = dtype.itemsize // real.itemsize

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import chunks, dtypes
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.errors import UsageError
 
-Sampler = Callable[[np.random.Generator, int], Host]
-
 # Each stretch of this many values has its own stream, so that threads can draw them in any order.
 _STREAM = 1 << 20
-_THREADS = 8
+# A stream's values depend on how many are asked for at a time, so this must never change.
+_BATCH = 1 << 15
+_MOST_THREADS = 32
+
+
+@dataclass(frozen=True)
+class Distribution:
+    on_host: Callable[[np.random.Generator, int], Host]
+    on_gpu: Callable[[Any, Any], Any] | None = None
+    """Fills a PyTorch tensor from a generator."""
+    bounds: tuple[float, float] | None = None
+    """The lowest and the highest value, where the test has given them."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    sampler: Sampler
+    distribution: Distribution
     shape: tuple[int, ...]
     dtype: DType
     seed: int
@@ -36,38 +48,64 @@ class Recipe:
 
         def fill(start: int) -> None:
             rng = np.random.default_rng([self.seed, self.position, draw, start // _STREAM])
-            for span in chunks.spans(min(start + _STREAM, flat.size), start):
-                flat[span] = self.sampler(rng, span.stop - span.start)
+            stream = flat[start : start + _STREAM]
+            for begin in range(0, stream.size, _BATCH):
+                batch = stream[begin : begin + _BATCH]
+                batch[:] = self.distribution.on_host(rng, batch.size)
 
         starts = range(0, flat.size, _STREAM)
         if len(starts) <= 1:
             fill(0)
         else:
-            with ThreadPoolExecutor(_THREADS) as pool:
+            with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
                 list(pool.map(fill, starts))
         return values
 
+    def fill(self, array: Any, draw: int) -> None:
+        """Draw 0 is the same on every device. A large array's others are made where it is."""
+        framework = frameworks.mutable_owner(array)
+        is_large = compute.size(array) > _STREAM and self.dtype.kind != "c"
+        on_gpu = framework.name == "torch" and array.is_cuda
+        if isinstance(array, np.ndarray):
+            self.values(draw, into=array)
+        elif draw and is_large and on_gpu and self.distribution.on_gpu:
+            self._fill_on_gpu(array.view(-1), draw, self.distribution.on_gpu)
+        else:
+            framework.write(array, self.values(draw))
 
-def uniform(low: float, high: float, dtype: DType) -> Sampler:
+    def _fill_on_gpu(self, flat: Any, draw: int, sample: Callable[[Any, Any], Any]) -> None:
+        torch = sys.modules["torch"]
+        seed = np.random.SeedSequence([self.seed, self.position, draw]).generate_state(1)[0]
+        generator = torch.Generator(flat.device).manual_seed(int(seed))
+        for span in compute.spans(flat):
+            flat[span] = sample(torch.empty_like(flat[span], dtype=torch.float64), generator)
+
+
+def uniform(low: float, high: float, dtype: DType) -> Distribution:
     _require_inexact("uniform", dtype)
     if not -np.inf < low < high < np.inf:
         raise UsageError(f"uniform needs finite low < high, but got {low} and {high}")
     real = dtypes.real_part(dtype).type
-    top = real(high)
     # Rounding to a narrow type must not reach the open end.
-    if float(top) >= high:
-        top = np.nextafter(top, real(-np.inf))
-    return lambda rng, count: np.minimum(rng.uniform(low, high, count), float(top))
+    top = float(real(high) if float(real(high)) < high else np.nextafter(real(high), real(low)))
+    return Distribution(
+        lambda rng, count: np.minimum(rng.uniform(low, high, count), top),
+        lambda array, rng: array.uniform_(low, high, generator=rng).clamp_(max=top),
+        (low, top),
+    )
 
 
-def normal(mean: float, std: float, dtype: DType) -> Sampler:
+def normal(mean: float, std: float, dtype: DType) -> Distribution:
     _require_inexact("normal", dtype)
     if not (0 <= std < np.inf and np.isfinite(mean)):
         raise UsageError(f"normal needs a finite mean and std >= 0, but got {mean} and {std}")
-    return lambda rng, count: rng.normal(mean, std, count)
+    return Distribution(
+        lambda rng, count: rng.normal(mean, std, count),
+        lambda array, rng: array.normal_(mean, std, generator=rng),
+    )
 
 
-def integers(low: int, high: int, dtype: DType) -> Sampler:
+def integers(low: int, high: int, dtype: DType) -> Distribution:
     if low >= high:
         raise UsageError(f"integers needs low < high (high is excluded), but got {low} and {high}")
     drawn = np.uint64 if dtype == np.uint64 else np.int64
@@ -75,7 +113,9 @@ def integers(low: int, high: int, dtype: DType) -> Sampler:
     least, most = (0, 1) if dtype.kind == "b" else (limits.min, limits.max)
     if low < least or high - 1 > most:
         raise UsageError(f"{dtype} cannot hold {low} to {high - 1}; use a wider dtype")
-    return lambda rng, count: rng.integers(low, high, count, dtype=drawn)
+    return Distribution(
+        lambda rng, count: rng.integers(low, high, count, dtype=drawn), bounds=(low, high - 1)
+    )
 
 
 def _require_inexact(method: str, dtype: DType) -> None:

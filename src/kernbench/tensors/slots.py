@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import chunks, dtypes, frameworks, tree
+from kernbench.arrays import dtypes, frameworks, modules, tree
 from kernbench.arrays.dtypes import DType
 from kernbench.arrays.frameworks.base import Framework, Layout
 from kernbench.errors import UsageError
 from kernbench.tensors import tracking
-from kernbench.tensors.recipes import Recipe
 from kernbench.tensors.tracking import Role, TrackedArray
 
 
@@ -32,11 +31,17 @@ class Slot:
     role: Role
     home: TrackedArray | None
     written: bool = False
-    recipe: Recipe | None = None
 
     @property
     def is_input(self) -> bool:
         return self.role in (Role.INPUT, Role.CONSTANT)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the test has said that its values must stay."""
+        locked = isinstance(self.array, np.ndarray) and not self.array.flags.writeable
+        # A broadcast view is read-only by itself.
+        return self.role is Role.CONSTANT or (locked and 0 not in self.array.strides)
 
     @property
     def in_place(self) -> bool:
@@ -55,17 +60,14 @@ class Slot:
         return self.layout is not None and self.layout.is_dense
 
 
-def find(args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object) -> dict[int, Slot]:
-    """The slot of each array argument, by the array's id."""
+def find(args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object) -> dict[object, Slot]:
+    """The slot of each array argument, by the array's identity."""
     by_identity: dict[object, Slot] = {}
-    by_id = {}
     for label, array in _labelled_arrays(args, kwargs, named_by):
         key = frameworks.identity(array)
         if key not in by_identity:
             by_identity[key] = _slot(label, array)
-        by_id[id(array)] = by_identity[key]
-    _stop_redrawing_shared(list(by_identity.values()))
-    return by_id
+    return by_identity
 
 
 def mark_outputs(slots: list[Slot], outputs: Any, into: Any) -> list[Slot]:
@@ -73,25 +75,42 @@ def mark_outputs(slots: list[Slot], outputs: Any, into: Any) -> list[Slot]:
     empties = [slot for slot in slots if slot.role is Role.OUTPUT]
     if outputs is None and not any(map(frameworks.of, tree.leaves(into))):
         return empties
-    by_identity = {frameworks.identity(slot.array): slot for slot in slots}
-    marked = []
-    for array in tree.leaves(into if outputs is None else outputs):
-        slot = by_identity.get(frameworks.identity(array)) if frameworks.of(array) else None
-        if slot is None:
-            raise UsageError(
-                "outputs= holds something that is not an array argument of this call; "
-                "list the very arrays that you pass, as in outputs=[x]"
-            )
+    marked = named(slots, into if outputs is None else outputs, "outputs")
+    for slot in marked:
         if slot.layout is None:
             raise UsageError(f"{slot.label} is immutable; return the result, without outputs=")
         slot.written = True
-        marked.append(slot)
     if unlisted := [slot.label for slot in empties if slot not in marked]:
         raise UsageError(
             f"{unlisted[0]} comes from tensors.empty but is not among the outputs, so it would go "
             "unchecked; add it to outputs=, or make it with tensors.scratch"
         )
     return marked
+
+
+def mark_clobbered(slots: list[Slot], clobbers: Any, outputs: list[Slot]) -> list[Slot]:
+    """The inputs that the kernel may destroy. An immutable one needs no care."""
+    marked = [] if clobbers is None else named(slots, clobbers, "clobbers")
+    for slot in marked:
+        if slot in outputs or not slot.is_input:
+            raise UsageError(
+                f"clobbers= lists {slot.label}, which is an output or workspace; "
+                "list only inputs whose values do not matter after the call"
+            )
+        slot.written = slot.layout is not None
+    return [slot for slot in marked if slot.written]
+
+
+def named(slots: list[Slot], arrays: Any, option: str) -> list[Slot]:
+    """The slots of the arrays that an option lists."""
+    by_identity = {frameworks.identity(slot.array): slot for slot in slots}
+    keys = [frameworks.of(array) and frameworks.identity(array) for array in tree.leaves(arrays)]
+    if not by_identity.keys() >= set(keys):
+        raise UsageError(
+            f"{option}= holds something that is not an array argument of this call; "
+            f"list the very arrays that you pass, as in {option}=[x]"
+        )
+    return [by_identity[key] for key in keys]
 
 
 def overlapping(slot: Slot, others: list[Slot]) -> list[Slot]:
@@ -113,24 +132,7 @@ def _slot(label: str, array: Any) -> Slot:
         label, array, framework, dtype, tuple(array.shape), frameworks.layout_of(array), role, home
     )
     slot.written = not slot.is_input
-    # An array that the test changed after drawing it may have properties that the kernel needs.
-    locked = isinstance(array, np.ndarray) and not array.flags.writeable
-    if (
-        exact
-        and exact.recipe
-        and not locked
-        and exact.checksum == chunks.checksum(framework.to_host(array))
-    ):
-        slot.recipe = exact.recipe
     return slot
-
-
-def _stop_redrawing_shared(slots: list[Slot]) -> None:
-    """A view keeps its values, so the array under it must keep them too."""
-    views = [slot for slot in slots if slot.recipe is None]
-    for slot in slots:
-        if slot.recipe and overlapping(slot, views):
-            slot.recipe = None
 
 
 def _labelled_arrays(
@@ -151,6 +153,7 @@ def positional_names(fn: Callable[..., Any]) -> list[str]:
 
 def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter] | None:
     """None where the function is compiled and does not say."""
+    fn = getattr(modules.behind(fn), "forward", fn) if modules.is_module(fn) else fn
     try:
         return list(inspect.signature(fn).parameters.values())
     except (TypeError, ValueError):

@@ -13,6 +13,7 @@ from kernbench.arrays import frameworks
 from kernbench.arrays.frameworks.base import MutableFramework
 from kernbench.devices.base import Device
 from kernbench.tensors import guards
+from kernbench.tensors.derivation import Derived
 from kernbench.tensors.guards import GuardedBuffer
 from kernbench.tensors.recipes import Recipe
 
@@ -31,8 +32,9 @@ class TrackedArray:
         self, array: Any, role: Role, device: Device, buffer: GuardedBuffer | None
     ) -> None:
         self.role, self.device = role, device
-        self.recipe: Recipe | None = None
-        self.checksum = 0
+        self.recipe: Recipe | Derived | None = None
+        self.fingerprint: object = None
+        """That of the values which the recipe gave."""
         self.layout = frameworks.layout_of(array)
         self._framework = frameworks.owner(array)
         self._key = key = frameworks.identity(array)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kernbench.arrays import chunks, frameworks
+from kernbench.arrays import compute
 from kernbench.call.binding import Binding
 from kernbench.tensors import slots
 from kernbench.tensors.slots import Slot
@@ -42,7 +42,7 @@ class Workload:
 
     @property
     def needs_reset(self) -> bool:
-        return self.cold or bool(self._restores)
+        return self.cold or bool(self._restores) or self.binding.needs_rewind
 
     @property
     def restoring(self) -> str | None:
@@ -55,6 +55,7 @@ class Workload:
         """Restore, then flush: restoring would warm the cache again."""
         for restore in self._restores:
             restore()
+        self.binding.rewind()
         if self._flush:
             self._flush()
         if self.needs_reset:
@@ -84,7 +85,7 @@ class Workload:
         with binding.running():
             binding.fn(*args, **kwargs)
         follows_its_arguments = all(
-            chunks.same_bits(frameworks.to_host(binding.arrays[slot]), frameworks.to_host(pristine))
+            compute.fingerprint(binding.arrays[slot]) == compute.fingerprint(pristine)
             for slot, pristine in self._pristine.items()
         )
         return rotation if follows_its_arguments else [binding.arrays]

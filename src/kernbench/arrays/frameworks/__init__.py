@@ -94,13 +94,33 @@ def convert(array: Any, target: Framework, location: str) -> Any:
     ):
         return target.from_host(source.to_host(array), location)
     dtype = source.dtype(array)
-    if dtypes.is_bfloat16(dtype):
-        return target.view(target.share(source.view(array, np.dtype(np.int16))), dtype)
+    if dtypes.is_extension(dtype):
+        return target.view(target.share(source.view(array, dtypes.word(dtype))), dtype)
     return target.share(source.exportable(array))
 
 
 def convert_all(node: Any, target: Framework, location: str) -> Any:
     return tree.rebuild(node, lambda leaf: convert(leaf, target, location) if of(leaf) else leaf)
+
+
+def copy_into(array: Any, source: Any) -> None:
+    """From an array of any framework, on any device."""
+    framework, origin = mutable_owner(array), owner(source)
+    if origin is framework and origin.location(source) == framework.location(array):
+        framework.assign(array, source)
+    else:
+        framework.write(array, origin.to_host(source))
+
+
+def clone(array: Any) -> Any:
+    """A copy on the same device. An immutable array is its own."""
+    framework = owner(array)
+    return framework.clone(array) if isinstance(framework, MutableFramework) else array
+
+
+def dtype_of(value: object) -> dtypes.DType:
+    framework = of(value)
+    return framework.dtype(value) if framework else np.asarray(value).dtype
 
 
 def layout_of(array: Any) -> Layout | None:

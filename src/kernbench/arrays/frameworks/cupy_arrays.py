@@ -30,7 +30,8 @@ class CupyArrays(MutableFramework):
 
     def from_host(self, values: Host, location: str) -> Any:
         with _device(location):
-            array = cupy.empty(values.shape, values.dtype)
+            raw = cupy.empty(values.nbytes, np.uint8)
+        array = self.view(raw, values.dtype).reshape(values.shape)
         self.write(array, values)
         return array
 

@@ -51,4 +51,9 @@ class JaxArrays(Framework):
         return jax.device_put(narrowed, jax.devices(kind)[int(index or 0)]).block_until_ready()
 
 
+def allows_tf32() -> bool:
+    """On a GPU it does unless told otherwise."""
+    return jax.config.jax_default_matmul_precision not in ("highest", "float32", "F32_F32_F32")
+
+
 FRAMEWORK = JaxArrays()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from kernbench.arrays import dtypes
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.arrays.frameworks.base import Layout, MutableFramework
 from kernbench.errors import UsageError
+
+_resolve = cache(dtypes.resolve)
 
 
 class TorchArrays(MutableFramework):
@@ -23,14 +26,14 @@ class TorchArrays(MutableFramework):
         return backend is not None and bool(backend.is_available())
 
     def dtype(self, array: Any) -> DType:
-        return dtypes.resolve(array.dtype)
+        return _resolve(array.dtype)
 
     def location(self, array: Any) -> str:
         return str(array.device)
 
     def to_host(self, array: Any) -> Host:
-        if array.dtype == torch.bfloat16:
-            return self.to_host(array.detach().view(torch.int16)).view(self.dtype(array))
+        if dtypes.is_extension(dtype := self.dtype(array)):
+            return self.to_host(self.view(array, dtypes.word(dtype))).view(dtype)
         values: Host = array.numpy(force=True)
         return values
 
@@ -84,9 +87,18 @@ class TorchArrays(MutableFramework):
 
     def _wrap(self, values: Host) -> Any:
         values = np.require(values, requirements=["C", "W"])
-        if dtypes.is_bfloat16(values.dtype):
-            return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
+        if dtypes.is_extension(values.dtype):
+            words = torch.from_numpy(values.view(dtypes.word(values.dtype)))
+            return self.view(words, values.dtype)
         return torch.from_numpy(values)
+
+
+def allows_tf32(backend: Any) -> bool:
+    try:
+        return bool(backend.allow_tf32)
+    except RuntimeError:
+        # PyTorch refuses the old flag once its successor has been set.
+        return bool(getattr(backend, "conv", backend).fp32_precision == "tf32")
 
 
 FRAMEWORK = TorchArrays()

@@ -10,8 +10,8 @@ from timeit import repeat
 import numpy as np
 
 from kernbench.arrays.dtypes import Host
+from kernbench.devices import threads as thread_pools
 from kernbench.devices.base import Device
-from kernbench.timing import threads as thread_pools
 
 
 def measure(device: Device, threads: int) -> tuple[float, dict[str, float]]:

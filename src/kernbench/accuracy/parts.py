@@ -1,0 +1,97 @@
+"""Judging a call that is too large for its float64 reference, some slices at a time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from kernbench.accuracy import explain
+from kernbench.accuracy.expectation import Expectation
+from kernbench.accuracy.references import splitting
+from kernbench.accuracy.references.base import Reference, is_out_of_memory
+from kernbench.accuracy.references.splitting import Split
+from kernbench.accuracy.structure import Shape
+from kernbench.accuracy.verdict import Accepted
+from kernbench.arrays import compute
+from kernbench.call.options import CallOptions
+
+_MOST_ELEMENTS = 1 << 27
+# Bytes to leave for each element of a part: several float64 temporaries, twice over.
+_BYTES_PER_ELEMENT = 128
+_TRIED_SLICES = 2
+
+
+class InParts:
+    def __init__(
+        self, reference: Reference, options: CallOptions, split: Split, axes: list[int]
+    ) -> None:
+        """`axes` has the one along which each output is sliced."""
+        self._reference, self._options, self._split, self._axes = reference, options, split, axes
+        small = Expectation(split.of(reference, slice(0, 1)), options).structure
+        shapes: list[Shape | None] = [
+            shape and (*shape[:axis], split.length, *shape[axis + 1 :])
+            for shape, axis in zip(small.shapes, axes, strict=True)
+        ]
+        self._structure = replace(small, shapes=shapes)
+        sizes = [*(slot.size for slot in split.axes), *(math.prod(s) for s in shapes if s)]
+        most = min(_MOST_ELEMENTS, (reference.device.free_bytes() or 0) // _BYTES_PER_ELEMENT)
+        self._step = max(1, most * split.length // max(sizes))
+
+    @classmethod
+    def find(cls, reference: Reference, options: CallOptions) -> InParts | None:
+        """None unless two sets of slices give apart what they give together."""
+        largest = max(reference.arguments.inputs, key=lambda slot: slot.size, default=None)
+        count = _TRIED_SLICES
+        for _, split in splitting.candidates(reference, largest.shape if largest else ()):
+            spans = slice(0, 2 * count), slice(0, count), slice(count, 2 * count)
+            try:
+                both, first, second = (split.of(reference, span).attempt(None) for span in spans)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                continue
+            if both and first and second and len(both) == len(first) == len(second):
+                axes = list(map(_joining_axis, both, first, second))
+                if None not in axes:
+                    return cls(reference, options, split, [axis or 0 for axis in axes])
+        return None
+
+    def shapes(self) -> list[Shape | None]:
+        return self._structure.shapes
+
+    def judge(self, returned: Any) -> Accepted:
+        outputs, accepted, start = self._structure.outputs(returned), Accepted(), 0
+        vacuous = None
+        while start < self._split.length:
+            span = slice(start, min(start + self._step, self._split.length))
+            try:
+                found = self._judge_part(outputs, span)
+            except Exception as error:
+                if self._step == 1 or not is_out_of_memory(error):
+                    raise
+                self._step //= 2
+                continue
+            accepted.add(found)
+            vacuous = {k: v for k, v in found.vacuous.items() if vacuous is None or k in vacuous}
+            start = span.stop
+        return replace(accepted, vacuous=vacuous or {})
+
+    def _judge_part(self, outputs: list[Any], span: slice) -> Accepted:
+        parts = [
+            None if o is None else compute.take(o, a, span)
+            for o, a in zip(outputs, self._axes, strict=True)
+        ]
+        expectation = Expectation(self._split.of(self._reference, span), self._options)
+        return expectation.judge_outputs(parts, explain.Place(tuple(self._axes), span))
+
+
+def _joining_axis(both: Any, first: Any, second: Any) -> int | None:
+    if both is None or first is None or second is None:
+        return 0 if both is first is second else None
+    count = _TRIED_SLICES
+    for axis, length in enumerate(both.shape):
+        halves = (compute.take(both, axis, slice(at, at + count)) for at in (0, count))
+        if length == 2 * count and all(map(splitting.alike, halves, (first, second))):
+            return axis
+    return None

@@ -1,0 +1,72 @@
+"""References written in NumPy, run on the host or, through CuPy, on a GPU."""
+
+from __future__ import annotations
+
+import warnings
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from kernbench.accuracy.references import numpy_tracing
+from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.tolerance.operations import Lineage
+from kernbench.accuracy.tolerance.shaker import Shaker
+from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
+from kernbench.arrays.compute import Array
+from kernbench.tensors.slots import Slot
+
+
+class ReturnedJaxArrays(Exception):
+    """JAX takes NumPy's float64 arrays, but silently computes in float32."""
+
+
+class NumpyReference(Reference):
+    framework = "numpy"
+
+    def _run(self, shaker: Shaker | None) -> Any:
+        arrays = {slot: self.wide(slot) for slot in self.arguments.inputs}
+        if shaker is None:
+            with warnings.catch_warnings():
+                # What JAX says of float64 arrays, before it turns out to be the framework.
+                warnings.filterwarnings("ignore", "Explicitly requested dtype")
+                return _unless_from_jax(self._call(arrays))
+        lineages = dict.fromkeys(arrays, Lineage.NONE)
+        for slot in self.arguments.floats:
+            arrays[slot], lineages[slot] = shaker.input(arrays[slot], slot.dtype)
+        try:
+            traced = {
+                s: numpy_tracing.traced(a.copy(), shaker, lineages[s]) for s, a in arrays.items()
+            }
+            returned = self._call(traced)
+        except MemoryError:
+            raise
+        except Exception:  # noqa: BLE001 - compiled code may accept no subclass of an array
+            returned = self._call(arrays)
+        floats = [arrays[slot] for slot in self.arguments.floats]
+        lineage = reduce(or_, lineages.values(), Lineage.NONE)
+        return tuple(_finished(each, shaker, floats, lineage) for each in outputs.split(returned))
+
+    def wide(self, slot: Slot) -> Array:
+        values = compute.computable(self.values(slot))
+        return compute.widened(
+            frameworks.convert(values, frameworks.named(self.framework), self.device.location)
+        )
+
+
+class CupyReference(NumpyReference):
+    framework = "cupy"
+
+
+def _unless_from_jax(returned: Any) -> Any:
+    if any(f.name == "jax" for leaf in tree.leaves(returned) if (f := frameworks.of(leaf))):
+        raise ReturnedJaxArrays
+    return returned
+
+
+def _finished(output: Any, shaker: Shaker, inputs: list[Array], lineage: Lineage) -> Any:
+    if output is None or numpy_tracing.is_traced(output):
+        return numpy_tracing.plain(output)
+    array = compute.computable(output)
+    if not dtypes.is_inexact(frameworks.dtype_of(array)):
+        return array
+    return shaker.unseen(inputs, compute.widened(array), lineage)

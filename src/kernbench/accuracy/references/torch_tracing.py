@@ -1,0 +1,128 @@
+"""Handing the result of each PyTorch operation to a shaker, forward and backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
+from kernbench.accuracy.tolerance.shaker import Shaker
+from kernbench.arrays import frameworks, tree
+from kernbench.arrays.compute import Array
+from kernbench.arrays.frameworks.torch_arrays import allows_tf32
+
+_WIDE = (torch.float64, torch.complex128)
+
+
+class Tracer(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, shaker: Shaker) -> None:
+        super().__init__()
+        self._shaker = shaker
+        # By storage, so that views share it. Every new tensor overwrites its address's entry.
+        self._lineages: dict[int, Lineage] = {}
+        self._cudnn_tf32 = shaker.shaking.on_gpu and allows_tf32(torch.backends.cudnn)
+        self.is_in_cudnn_call: Callable[[], bool] = lambda: False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first use of a mode imports the compiler, which takes seconds."""
+        return False
+
+    def admit(self, wide: Any, original: Any) -> Any:
+        with _disable_current_modes():
+            shaken, lineage = self._shaker.input(wide, frameworks.dtype_of(original))
+        self._lineages[_address(shaken)] = lineage
+        return shaken
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunction():
+            return self._dispatch(func, args, kwargs or {})
+
+    def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        name = func.overloadpacket.__name__.removesuffix("_")
+        kind = KINDS.get(name, Kind.FUNCTION if torch.Tag.pointwise in func.tags else None)
+        if name == "index_put" and (kwargs.get("accumulate") or args[3:4] == (True,)):
+            kind = Kind.ACCUMULATION
+        if torch.Tag.nondeterministic_seeded in func.tags or kwargs.get("rounding_mode"):
+            kind = Kind.EXACT
+        lineages = [self._lineage(each) for each in _floats(args)]
+        # An operation in place has destroyed its first operand by the time that it is wanted.
+        in_place = func._schema.is_mutable and kind not in (
+            Kind.EXACT,
+            Kind.ADD,
+            Kind.MULTIPLY,
+            Kind.FUNCTION,
+        )
+        before = (
+            (args[0].clone(), *args[1:]) if in_place and isinstance(args[0], torch.Tensor) else args
+        )
+        returned = func(*args, **kwargs)
+        results = [each for each in _floats(returned) if each.dtype in _WIDE]
+        if not results:
+            return returned
+
+        def again(change: Callable[[Array], Array]) -> list[Array]:
+            changed = tree.rebuild(before, lambda a: change(a) if _floats(a) else a)
+            return _floats(func(*changed, **{k: v for k, v in kwargs.items() if k != "out"}))
+
+        operation = Operation(kind or Kind.OPAQUE, _floats(before), lineages, again)
+        self._describe_sum(operation, name, args, results[0])
+        if kind is None and not func._schema.is_mutable and func in decomposition_table:
+            is_computed = not self._shaker.only_moved(operation, results)
+            if is_computed and self._take_steps(func, args, kwargs, returned):
+                return returned
+        shaken, lineage = self._shaker.results(operation, results)
+        for result, values in zip(results, shaken, strict=True):
+            if values is not result:
+                result.copy_(values)
+            self._lineages[_address(result)] = lineage
+        return returned
+
+    def _describe_sum(self, operation: Operation, name: str, args: Any, result: Any) -> None:
+        if operation.kind is Kind.SUM and operation.operands:
+            operand, dims = operation.operands[0], args[1] if len(args) > 1 else None
+            operation.terms = operand.numel() // max(1, result.numel())
+            operation.is_tree = not dims or not {-1, operand.ndim - 1}.isdisjoint(dims)
+        elif operation.kind is Kind.MATMUL:
+            operation.terms = args[0].shape[-1]
+        is_cudnn = name.startswith("convolution") or (
+            operation.kind is Kind.MATMUL and self.is_in_cudnn_call()
+        )
+        operation.uses_tf32 = self._cudnn_tf32 and is_cudnn
+
+    def _take_steps(self, func: Any, args: Any, kwargs: dict[str, Any], returned: Any) -> bool:
+        """Fill `returned` with what PyTorch's own spelling out of a fused operation gives."""
+        try:
+            with self:
+                steps = decomposition_table[func](*args, **kwargs)
+        except (RuntimeError, TypeError, AssertionError, NotImplementedError):
+            return False
+        pairs = list(zip(tree.leaves(returned), tree.leaves(steps), strict=False))
+        pairs = [(a, b) for a, b in pairs if _floats(a) and _floats(b) and a.shape == b.shape]
+        for result, values in pairs:
+            result.copy_(values)
+            self._lineages[_address(result)] = self._lineage(values)
+        return bool(pairs)
+
+    def _lineage(self, tensor: Any) -> Lineage:
+        if tensor.dtype in _WIDE:
+            return self._lineages.get(_address(tensor), Lineage.NONE)
+        return Lineage.NARROW if tensor.element_size() <= 2 else Lineage.NONE
+
+
+def _floats(node: Any) -> list[Any]:
+    return [
+        leaf
+        for leaf in tree.leaves(node)
+        if isinstance(leaf, torch.Tensor) and (leaf.is_floating_point() or leaf.is_complex())
+    ]
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())

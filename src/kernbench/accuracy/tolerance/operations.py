@@ -1,0 +1,88 @@
+"""The kinds of operation that err in different ways, by their names in every framework."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, IntFlag, auto
+
+from kernbench.arrays.compute import Array
+
+
+class Kind(Enum):
+    EXACT = auto()
+    ADD = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    EXP = auto()
+    ACTIVATION = auto()
+    """Kernels compute these by way of `1 + something`, so they err by a rounding of 1."""
+    SIGMOID = auto()
+    """An activation of half the range."""
+    GATED = auto()
+    """The first operand times a sigmoid."""
+    FUNCTION = auto()
+    """Any other elementwise operation."""
+    SUM = auto()
+    MATMUL = auto()
+    ACCUMULATION = auto()
+    """Any other sum of products of the operands, such as a convolution."""
+    OPAQUE = auto()
+    """Its steps cannot be seen."""
+
+
+_NAMES = {
+    Kind.EXACT: "floor ceil trunc round rint fix sign floor_divide empty empty_like new_empty "
+    "empty_strided new_empty_strided empty_permuted stop_gradient",
+    Kind.ADD: "add sub subtract rsub add_any",
+    Kind.MULTIPLY: "mul multiply",
+    Kind.DIVIDE: "div divide true_divide reciprocal",
+    Kind.EXP: "exp exp2",
+    Kind.ACTIVATION: "tanh erf erfc expm1 logaddexp softplus elu celu log_sigmoid_forward "
+    "log_expit _thnn_fused_lstm_cell _thnn_fused_gru_cell",
+    Kind.SIGMOID: "sigmoid expit logistic ndtr special_ndtr",
+    Kind.GATED: "gelu silu mish gelu_backward silu_backward mish_backward softplus_backward "
+    "elu_backward log_sigmoid_backward",
+    Kind.SUM: "sum nansum mean nanmean reduce_sum",
+    Kind.MATMUL: "matmul mm bmm mv dot vdot inner vecdot matvec vecmat tensordot einsum "
+    "dot_general",
+    Kind.ACCUMULATION: "cumsum convolve correlate convolution convolution_backward "
+    "conv_general_dilated reduce_window_sum bincount trace scatter_add scatter-add index_add "
+    "embedding_dense_backward",
+    Kind.OPAQUE: "var std var_mean std_mean linalg_vector_norm prod cumprod",
+}
+KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+SUMS = (Kind.SUM, Kind.MATMUL, Kind.ACCUMULATION)
+
+
+class Lineage(IntFlag):
+    """What is known of where an array's values came from."""
+
+    NONE = 0
+    NARROW = auto()
+    """From an input of 16 bits or fewer. The rest, such as a table of angles, stays in float32."""
+    FLOAT8 = auto()
+    SUMMED = auto()
+    STATISTIC = auto()
+    """From a mean or the like, which need not cancel exactly in a kernel, even for equal terms."""
+    EXP = auto()
+    ONE_PLUS_EXP = auto()
+    """Dividing by this is a sigmoid that has been written out."""
+
+
+Again = Callable[[Callable[[Array], Array]], list[Array]]
+"""Runs an operation once more, on a function of each of its float operands."""
+
+
+@dataclass
+class Operation:
+    kind: Kind
+    operands: list[Array]
+    """Those that hold floats."""
+    lineages: list[Lineage]
+    again: Again
+    terms: int | None = None
+    """How many a sum adds for each result, where the shapes tell."""
+    is_tree: bool = False
+    """Whether it sums along contiguous memory, which every library does in blocks."""
+    uses_tf32: bool = False

@@ -1,0 +1,52 @@
+"""Seeing an output as rows, since errors that a row shares are judged together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernbench.arrays import compute, frameworks
+from kernbench.arrays.compute import Array
+
+# A shorter row says little as a whole, and a longer one would not be worked on in pieces.
+_SHORTEST, _LONGEST = 16, 1 << 20
+
+
+def length(shape: Sequence[int]) -> int:
+    """That of the last axis, with those before it where it is short. 1 if there are no rows."""
+    found = 1
+    for axis in reversed(shape[1:]):
+        found *= axis
+        if found >= _SHORTEST:
+            return found if found <= _LONGEST else 1
+    return 1
+
+
+def grid(array: Array) -> Array:
+    return array.reshape(-1, length(array.shape))
+
+
+def typical(array: Array) -> float:
+    """The median of the magnitudes that are neither zero nor infinite."""
+    some = np.abs(frameworks.to_host(compute.spaced(array, 1024)))
+    some = some[np.isfinite(some) & (some > 0)]
+    return float(np.median(some)) if some.size else 0.0
+
+
+def weights(expected: Array, typical: float) -> Array:
+    """For measuring a slope: elements above the typical size all count alike, not by their size."""
+    scaled = expected / (typical or 1)
+    return scaled / (abs(scaled) ** 2 + 1)
+
+
+def along(values: Array, weights: Array) -> Array:
+    """Each row's product of the two."""
+    return (
+        (values * weights.conj()).real if compute.is_complex(weights) else values * weights
+    ).sum(1)
+
+
+def finite(array: Array) -> Array:
+    """With zero for inf and NaN."""
+    return compute.namespace(array).nan_to_num(array, nan=0.0, posinf=0.0, neginf=0.0)

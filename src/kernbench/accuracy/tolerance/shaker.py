@@ -1,0 +1,266 @@
+"""Giving each operation of a float64 reference the error that it could have in a kernel.
+
+Errors depend on the value alone, so that equal values stay equal, as `x == x.max()` needs.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+from kernbench.accuracy.tolerance import rounding, sums
+from kernbench.accuracy.tolerance.operations import SUMS, Kind, Lineage, Operation
+from kernbench.arrays import compute, dtypes, frameworks
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.compute import Array
+from kernbench.arrays.precision import Precision
+
+# Maths libraries err by up to 4 ulp in float32 and float64, which is a rounding at 3 bits fewer.
+_LIBRARY_BITS = 3
+# In eps of the accumulator. cuDNN's recurrent cells measure 3 on an H100.
+_ROUNDINGS_OF_ONE = 3
+# Tensor cores cut their sums off: by n / 45 eps of float32 on an H100, and by 2^-11 from fp8.
+_CUT_PER_TERM, _FLOAT8_CUT = 2.0**-23 / 45, 2.0**-11
+# An input that has more round numbers than this share was made of them on purpose.
+_ROUND_SHARE = 1 / 16
+_LOOKED_AT = 1024
+_INHERITED = Lineage.NARROW | Lineage.FLOAT8 | Lineage.SUMMED | Lineage.STATISTIC
+
+
+@dataclass(frozen=True)
+class Shaking:
+    """How one run of the reference is shaken."""
+
+    precision: Precision
+    run: int
+    """Run 0 rounds as the hardware does. The others each round to a grid of their own."""
+    keeps_inputs: bool = False
+    extra_bits: int = 0
+    """Makes every error this many bits larger."""
+    breaks_ties: bool = False
+    accumulates_narrow: bool = False
+    on_gpu: bool = False
+    """Whether the kernel runs on one. The reference need not."""
+
+
+class Shaker:
+    def __init__(self, shaking: Shaking) -> None:
+        self.shaking = shaking
+        self._random = random.Random(shaking.run)
+        self._scale = 1.0 if shaking.run == 0 else 2 ** -self._random.uniform(0.02, 0.98)
+        self._gain = 2.0**shaking.extra_bits
+        self._eps = shaking.precision.accumulator.eps * self._gain
+        self.is_plain_sum = True
+        """Whether the reference has done no more than one sum or product, scaled and added to."""
+        self.most_terms = 0.0
+        self.saw_every_step = True
+
+    def input(self, wide: Array, dtype: dtypes.DType) -> tuple[Array, Lineage]:
+        """A kernel may scale or fold an input before it rounds, so inputs are shaken too."""
+        shaking, lineage = self.shaking, Lineage.NONE
+        if shaking.precision.is_declared or precisions.of(dtype).is_narrow:
+            lineage = Lineage.NARROW | (Lineage.FLOAT8 if dtypes.is_float8(dtype) else lineage)
+        if shaking.keeps_inputs or not compute.size(wide) or _has_round_numbers(wide, dtype):
+            return self._flushed(wide), lineage
+        level = shaking.precision.accumulator if shaking.breaks_ties else self._level(lineage)
+        return self._shaken(self._flushed(wide), level, None), lineage
+
+    def results(self, operation: Operation, results: list[Array]) -> tuple[list[Array], Lineage]:
+        """`results` are in float64 or complex128. One that needs no change comes back itself."""
+        kind, lineage = operation.kind, reduce(or_, operation.lineages, Lineage.NONE) & _INHERITED
+        if self.shaking.precision.is_declared:
+            lineage |= Lineage.NARROW
+        level = self._level(lineage)
+        if kind is Kind.EXACT or not any(map(compute.size, results)):
+            return results, lineage
+        if kind in SUMS:
+            self.is_plain_sum &= sums.is_plain(operation) and Lineage.SUMMED not in lineage
+            return self._summed(operation, results, lineage), lineage | _tag(operation)
+        if kind in (Kind.FUNCTION, Kind.OPAQUE) and self.only_moved(operation, results):
+            return results, lineage
+        is_scaling = min(map(compute.size, operation.operands), default=1) == 1
+        is_scaling |= len(operation.operands) < 2
+        self.is_plain_sum &= kind is Kind.ADD or (
+            kind in (Kind.MULTIPLY, Kind.DIVIDE) and is_scaling
+        )
+        # A quotient may come from a reciprocal, and so be inexact even where it need not be.
+        can_be_exact = kind is not Kind.DIVIDE or is_scaling
+        shaken = []
+        for result in results:
+            if compute.size(result):
+                exact = _representable(result, level) if can_be_exact else None
+                if exact is not None and _subtracts_statistic(operation):
+                    exact &= result != 0
+                noise = self._noise(operation, result, level)
+                result = self._flushed(result) if kind is Kind.EXP else result
+                result = self._shaken(self._with(result, noise), level, exact, result)
+            shaken.append(result)
+        return shaken, lineage | _tag(operation)
+
+    def only_moved(self, operation: Operation, results: list[Array]) -> bool:
+        """Whether every value is still on the grid, as after indexing, sorting or a maximum."""
+        level = self._level(reduce(or_, operation.lineages, Lineage.NONE))
+        for some in (compute.spaced(r, _LOOKED_AT) for r in results if compute.size(r)):
+            if compute.is_complex(some):
+                return False
+            kept = (self._rounded(some, level) == some) | (rounding.stored(some, level) == some)
+            if not bool((kept | (some != some)).all()):
+                return False
+        return True
+
+    def unseen(self, operands: list[Array], result: Array, lineage: Lineage) -> Array:
+        """For a result that the reference worked out where its steps could not be followed."""
+        self.saw_every_step = False
+        operation = Operation(Kind.OPAQUE, operands, [lineage], lambda _: [])
+        return self.results(operation, [result])[0][0]
+
+    def _noise(self, operation: Operation, result: Array, level: Precision) -> Array | float | None:
+        """The standard deviation of what it errs by before its result is rounded."""
+        kind, operands = operation.kind, operation.operands
+        if kind is Kind.OPAQUE:
+            return sums.opaque_deviation(operands, result) * self._eps
+        if kind is Kind.DIVIDE and Lineage.ONE_PLUS_EXP in reduce(
+            or_, operation.lineages[-1:], Lineage.NONE
+        ):
+            return abs(result * operands[-1]) * (self._rounding_of_one(1.0, level) / 2)
+        if _subtracts_statistic(operation):
+            return abs(operands[0]) * (self._eps / 2)
+        if kind is Kind.GATED:
+            return abs(operands[0]) * (self._rounding_of_one(1.0, level) / 2)
+        if kind in (Kind.ACTIVATION, Kind.SIGMOID):
+            size = float(abs(compute.spaced(result, _LOOKED_AT)).clip(0, 1).mean())
+            return self._rounding_of_one(size, level) / (2 if kind is Kind.SIGMOID else 1)
+        # Each part of a complex product errs by a rounding of the whole.
+        return abs(result) * (level.eps * self._gain) if compute.is_complex(result) else None
+
+    def _rounding_of_one(self, size: float, level: Precision) -> float:
+        """A narrow kernel may round that 1 in its own type, unless that would swamp its results."""
+        return max(_ROUNDINGS_OF_ONE * self._eps, level.eps * self._gain * size / 2)
+
+    def _summed(self, operation: Operation, results: list[Array], lineage: Lineage) -> list[Array]:
+        level, shaken = self._level(lineage), []
+        if operation.uses_tf32 and level is precisions.FLOAT32:
+            results = operation.again(lambda array: self._rounded(array, precisions.TF32))
+        on_tensor_cores = self.shaking.on_gpu and operation.kind is not Kind.SUM
+        on_tensor_cores &= Lineage.NARROW in lineage or operation.uses_tf32
+        for index, (result, total) in enumerate(zip(results, operation.again(abs), strict=True)):
+            if not compute.size(result):
+                shaken.append(result)
+                continue
+            terms, magnitudes = sums.count(operation, index), abs(total)
+            self.most_terms = max(self.most_terms, terms)
+            eps = self._eps
+            if self.shaking.accumulates_narrow and Lineage.NARROW in lineage:
+                # Sums of more terms than the type can count are meaningless.
+                eps = level.eps * self._gain * min(1.0, math.sqrt(1024 / terms))
+                noise = (
+                    sums.deviation(
+                        replace(operation, is_tree=True),
+                        result,
+                        magnitudes / math.sqrt(terms),
+                        terms,
+                    )
+                    * eps
+                )
+            else:
+                noise = sums.deviation(operation, result, magnitudes, terms) * eps
+            moved = result
+            if on_tensor_cores:
+                cut = _FLOAT8_CUT if Lineage.FLOAT8 in lineage else terms * _CUT_PER_TERM
+                noise = noise + magnitudes * (cut * self._gain / math.sqrt(terms))
+                moved = result * (1 - cut * self._random.uniform(0.5, 1.5))
+            exact = _representable(result, level)
+            if exact is not None:
+                exact &= rounding.stored(magnitudes, level) == magnitudes
+            shaken.append(self._shaken(self._with(moved, noise), level, exact, result))
+        return shaken
+
+    def _with(self, values: Array, noise: Array | float | None) -> Array:
+        if noise is None or (self.shaking.breaks_ties and self.shaking.run == 0):
+            return values
+        if compute.is_complex(values):
+            return self._with(values.real, noise) + 1j * self._with(values.imag, noise)
+        xp, key = compute.namespace(values), self._random.getrandbits(62) | 1
+        error = rounding.scattered(compute.whole(values + 0.0).view(xp.int64), key) * noise
+        return values + xp.nan_to_num(error, nan=0.0, posinf=0.0, neginf=0.0)
+
+    def _shaken(
+        self, values: Array, level: Precision, exact: Array | None, original: Array = None
+    ) -> Array:
+        """Rounded, but for the elements that are `exact`: those are the `original`."""
+        xp, result = compute.namespace(values), self._rounded(values, level)
+        if self.shaking.breaks_ties and self.shaking.run:
+            places = xp.ones_like(result.real, dtype=xp.int64).reshape(-1).cumsum(0)
+            jitter = rounding.scattered(places, self._random.getrandbits(62) | 1)
+            result = result * (1 + self._eps * jitter.reshape(result.shape))
+        return result if exact is None else xp.where(exact, original, result)
+
+    def _rounded(self, values: Array, level: Precision) -> Array:
+        if compute.is_complex(values):
+            return self._rounded(values.real, level) + 1j * self._rounded(values.imag, level)
+        bits = level.mantissa_bits - self.shaking.extra_bits
+        if level.is_declared and level == self.shaking.precision:
+            # Hardware may cut off to a declared precision, which errs twice as much as rounding.
+            bits -= 1
+        elif not level.is_narrow and not (self.shaking.breaks_ties and self.shaking.run == 0):
+            bits -= _LIBRARY_BITS
+        return rounding.rounded(values, bits, level.least_exponent, self._scale)
+
+    def _flushed(self, values: Array) -> Array:
+        """GPUs and fast-math builds take subnormals for zero."""
+        tiny = 2.0**self.shaking.precision.accumulator.least_exponent
+        return values if self.shaking.run % 2 else compute.whole(values * ~(abs(values) < tiny))
+
+    def _level(self, lineage: Lineage) -> Precision:
+        precision = self.shaking.precision
+        return (
+            precision
+            if Lineage.NARROW in lineage or precision.is_declared
+            else precision.accumulator
+        )
+
+
+def _representable(values: Array, level: Precision) -> Array | None:
+    """Which values a kernel gets exactly, such as counts. None where hardly any are."""
+    if compute.is_complex(values):
+        return None
+    # In float64 every value is representable, and only short ones tell of exact arithmetic.
+    level = level if level.is_narrow else precisions.FLOAT32
+    if compute.size(values) > _LOOKED_AT:
+        some = compute.spaced(values, _LOOKED_AT)
+        found = (rounding.stored(some, level) == some) & (some != 0)
+        if int(found.sum()) <= _ROUND_SHARE * compute.size(some):
+            return None
+    return rounding.stored(values, level) == values
+
+
+def _has_round_numbers(wide: Array, dtype: dtypes.DType) -> bool:
+    """Such inputs are exact, so `x >= 0.5` has no excuse to differ from `x > 0.5`."""
+    some = frameworks.to_host(compute.spaced(wide, _LOOKED_AT)).real
+    # In narrow types most numbers are multiples of 1/64, so only whole ones count.
+    scaled = some[some != 0] * (64 if dtype.itemsize > 2 else 1)
+    is_round = (scaled == scaled.round()) & (abs(scaled) < 0.5 / precisions.of(dtype).eps)
+    share = _ROUND_SHARE if dtype.itemsize > 2 else 1 - _ROUND_SHARE
+    return bool(is_round.sum() > share * scaled.size)
+
+
+def _subtracts_statistic(operation: Operation) -> bool:
+    of_arrays = operation.kind is Kind.ADD and len(operation.operands) > 1
+    return of_arrays and any(Lineage.STATISTIC in lineage for lineage in operation.lineages)
+
+
+def _tag(operation: Operation) -> Lineage:
+    if operation.kind in (*SUMS, Kind.OPAQUE):
+        summed = Lineage.SUMMED if operation.kind in SUMS else Lineage.NONE
+        return summed | Lineage.STATISTIC if operation.kind in (Kind.SUM, Kind.OPAQUE) else summed
+    if operation.kind is Kind.EXP:
+        return Lineage.EXP
+    is_lone_add = (
+        operation.kind is Kind.ADD and sum(compute.size(o) > 1 for o in operation.operands) <= 1
+    )
+    if is_lone_add and any(Lineage.EXP in lineage for lineage in operation.lineages):
+        return Lineage.ONE_PLUS_EXP
+    return Lineage.NONE

@@ -1,0 +1,63 @@
+"""The error of adding terms up, in whichever order a kernel takes them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from kernbench.accuracy.tolerance import rows
+from kernbench.accuracy.tolerance.operations import Kind, Operation
+from kernbench.arrays import compute, frameworks
+from kernbench.arrays.compute import Array
+
+ANY_ORDER_TERMS = 4096
+"""Beyond this, a running float32 sum can err as much as one with a term missing."""
+
+# A rounding errs by 0.21 eps of its result, rms. Partial sums that grow evenly to S have an rms
+# of S / sqrt(3), and those that wander to S one of S / sqrt(2).
+_GROWING, _WANDERING = 0.21 / math.sqrt(3), 0.21 / math.sqrt(2)
+# Equal terms round the same way each time: the errors reach n / 4 eps, which is 4 of these.
+_REPEATING = 1 / 16
+_FEW_VALUES = 64
+
+
+def count(operation: Operation, index: int) -> float:
+    """The most terms that go into one element of the operation's result at `index`."""
+    if operation.terms is not None:
+        return max(1, operation.terms)
+    ones = operation.again(lambda array: compute.namespace(array).ones_like(array))
+    return max(1.0, float(abs(ones[index]).max()))
+
+
+def deviation(operation: Operation, result: Array, magnitudes: Array, terms: float) -> Array:
+    """The standard deviation, in eps. `magnitudes` is the sum of the terms' absolute values."""
+    ordered = min(terms, ANY_ORDER_TERMS)
+    growth = _GROWING * math.sqrt(ordered)
+    if terms > _FEW_VALUES and all(map(_has_few_values, operation.operands)):
+        growth = _REPEATING * ordered
+    # The worst order, as when terms are sorted, fades out beyond the length that is promised.
+    worst_order = growth * (ordered / terms) ** 2
+    run = ordered if operation.is_tree else terms
+    as_given = _WANDERING * math.sqrt(run)
+    return compute.namespace(result).maximum(
+        abs(result) * as_given, magnitudes * max(worst_order, as_given / math.sqrt(terms))
+    )
+
+
+def opaque_deviation(operands: list[Array], result: Array) -> Array:
+    """In eps: that of a sum over what may have gone in, and a rounding of a typical result."""
+    sizes, shapes = abs(result), [tuple(operand.shape) for operand in operands]
+    terms = max(map(math.prod, shapes), default=1) / compute.size(result)
+    if sum(len(shape) > 1 for shape in shapes) > 1 and len({*shapes, tuple(result.shape)}) > 1:
+        terms = max(terms, *(max(shape, default=1) for shape in shapes))
+    return sizes * (_GROWING * math.sqrt(min(terms, ANY_ORDER_TERMS))) + 2 * rows.typical(sizes)
+
+
+def is_plain(operation: Operation) -> bool:
+    """Whether a kernel has no cause to round the operands, but takes them as they are."""
+    return operation.kind in (Kind.SUM, Kind.MATMUL) and len(operation.operands) <= 2
+
+
+def _has_few_values(array: Array) -> bool:
+    return np.unique(frameworks.to_host(compute.spaced(array, 4 * _FEW_VALUES))).size <= _FEW_VALUES

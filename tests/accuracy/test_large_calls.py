@@ -1,0 +1,94 @@
+"""Outputs that are judged by the noise in a few slices, and calls that are run in parts."""
+
+import numpy as np
+import pytest
+from formulas import softmax
+
+import kernbench as kb
+from kernbench.devices.cpu import HOST
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_causal_attention_by_heads(kerncheck, refused, torch, t, dtype):
+    heads = []
+
+    def attention(q, k, v, scale=None):
+        return torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True, scale=scale
+        )
+
+    def reference(q, k, v):
+        y = attention(q, k, v)
+        heads.append(q.shape[1])
+        return y
+
+    def one_head_off(q, k, v):
+        y = attention(q, k, v)
+        y[:, 17] = attention(q, k, v, 0.125 * 1.1)[:, 17]
+        return y
+
+    qkv = [t.normal((1, 128, 64, 64), dtype=dtype) for _ in "qkv"]
+    kerncheck(attention, *qkv, reference=reference)
+    assert heads.count(128) == 2 < len(heads)
+    assert refused(one_head_off, *qkv, reference=attention).worst_index[1] == 17
+    refused(lambda *a: attention(*a, 0.125 * 1.015), *qkv, reference=attention)
+
+
+def test_slices_of_another_scale_get_runs_of_their_own(kerncheck, refused, tensors):
+    def with_loud_row(x):
+        x[1234] = x[1234] * 0.01 + 1000
+        return x
+
+    def centre(x):
+        return x - x.mean(-1, keepdims=True)
+
+    x = tensors.derive(lambda x: with_loud_row(x.copy()), tensors.normal((2048, 512)))
+    kerncheck(centre, x, reference=centre)
+    refused(lambda x: centre(x) + (x[:, :1] == x[77, 0]) * np.float32(1e-4), x, reference=centre)
+
+
+def test_a_reference_that_mixes_its_slices_is_shaken_whole(kerncheck, refused, tensors):
+    def normalise(x):
+        return (x - x.mean()) / x.std()
+
+    x = tensors.normal((1024, 600), mean=3)
+    kerncheck(normalise, x, reference=normalise)
+    refused(lambda x: normalise(x) * np.float32(1.0001), x, reference=normalise)
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    monkeypatch.setattr("kernbench.accuracy.judges._ALWAYS_FITS", 0)
+    monkeypatch.setattr(type(HOST), "free_bytes", lambda _: 1 << 20)
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_a_call_that_does_not_fit_is_checked_in_parts(kerncheck, refused, tensors):
+    def kernel(x, w, spoil=0.0):
+        y = softmax(x * w)
+        y[777, 5] += spoil
+        return y, (x * w).sum(-1)
+
+    sizes = []
+    x, w = tensors.normal((1000, 100)), tensors.normal(100)
+    kerncheck(kernel, x, w, reference=lambda x, w: sizes.append(len(x)) or (softmax(x * w), x @ w))
+    assert max(sizes) < 100
+    error = refused(
+        lambda x, w: kernel(x, w, 1e-4), x, w, reference=lambda x, w: (softmax(x * w), x @ w)
+    )
+    assert (error.output, error.worst_index) == (0, (777, 5))
+
+
+def test_a_reference_that_runs_out_of_memory(kerncheck, tensors):
+    def greedy(fn):
+        def reference(x):
+            if len(x) > 100:
+                raise MemoryError
+            return fn(x)
+
+        return reference
+
+    x = tensors.normal((1000, 100))
+    kerncheck(softmax, x, reference=greedy(softmax))
+    with pytest.raises(kb.DeviceError, match="cannot be run in slices"):
+        kerncheck(np.sum, x, reference=greedy(np.sum))

@@ -1,0 +1,236 @@
+"""PyTorch functions and modules, as references and as kernels."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import kernbench as kb
+
+DTYPES = ["float32", "bfloat16"]
+
+
+@pytest.fixture
+def placed(torch, device):
+    return lambda module, dtype="float32": module.to(device.location, getattr(torch, dtype))
+
+
+def layers(nn):
+    mlp = [layer for _ in range(9) for layer in (nn.Linear(64, 64), nn.ReLU())][:-1]
+    block = nn.TransformerEncoderLayer(64, 4, 128, dropout=0, batch_first=True).eval()
+    return {
+        "deep": (nn.Sequential(*mlp), (32, 64)),
+        "transformer": (block, (4, 16, 64)),
+        "convolution": (
+            nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.GELU()),
+            (4, 3, 12, 12),
+        ),
+        "gru": (nn.GRU(32, 32, 2), (8, 4, 32)),
+        "lstm": (nn.LSTM(32, 32), (8, 4, 32)),
+        "norm": (nn.RMSNorm(256), (16, 256)),
+        "softmax": (nn.LogSoftmax(-1), (16, 256)),
+    }
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "name", ["deep", "transformer", "convolution", "gru", "lstm", "norm", "softmax"]
+)
+def test_a_module_is_its_own_reference(kerncheck, refused, torch, t, placed, name, dtype):
+    module, shape = layers(torch.nn)[name]
+    module, x = placed(module, dtype), t.normal(shape, dtype=dtype)
+    kerncheck(module, x, reference=module)
+
+    def scaled(x):
+        factor = 1.001 if dtype == "float32" else 1.02
+        return torch.utils._pytree.tree_map(lambda y: (y.float() * factor).to(y.dtype), module(x))
+
+    refused(scaled, x, reference=module)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_norm_of_equal_values(kerncheck, torch, t, placed, dtype):
+    norm = placed(torch.nn.GroupNorm(64, 64), dtype)
+    kerncheck(norm, t.normal((32, 64), dtype=dtype), reference=norm)
+
+
+def test_a_module_is_left_as_it_was(kerncheck, torch, t, placed):
+    class Counting(torch.nn.BatchNorm1d):
+        def forward(self, x):
+            self.running_var = self.running_var * 1
+            return super().forward(x)
+
+    module = placed(Counting(8))
+    before, weight = copy.deepcopy(module.state_dict()), module.weight
+    kerncheck(module, t.normal((64, 8)), reference=module, passes=("forward", "full"))
+    assert module.weight is weight
+    assert weight.grad is None
+    assert all(torch.equal(value, before[key]) for key, value in module.state_dict().items())
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_a_module_that_cannot_be_copied(kerncheck, torch, t, placed):
+    module = placed(torch.nn.Linear(8, 8))
+    module.kept = module.weight * 2
+    kerncheck(module, t.normal((4, 8)), reference=module)
+
+
+def test_a_function_stays_in_float64_whatever_it_casts_and_makes(
+    kerncheck, refused, torch, t, device, placed
+):
+    closed_over = placed(torch.nn.Linear(64, 64))
+    stray = torch.rand(64, device=device.location)
+    seen = []
+
+    def reference(x):
+        made = torch.ones(64, device=x.device) + torch.zeros(
+            64, dtype=torch.float32, device=x.device
+        )
+        y = closed_over(x.float()) @ torch.diag(stray * made)
+        seen.append(y.dtype)
+        return y.to(torch.float32)
+
+    x = t.normal((32, 64))
+    kerncheck(lambda x: closed_over(x) * stray, x, reference=reference)
+    assert set(seen) == {torch.float64}
+    refused(lambda x: closed_over(x.half().float()) * stray, x, reference=reference)
+
+
+def test_the_row_says_whose_arrays_the_reference_got(bench, device):
+    pytest.importorskip("torch")
+    result = bench(
+        """
+        import torch
+        @pytest.mark.parametrize("name", ["numpy", "torch", "said"])
+        def test_it(kernbench, tensors, name):
+            given = {"numpy": double, "torch": lambda x: torch.add(x, x)}
+            reference = given.get(name) or kb.Implementation(double, framework="torch")
+            kernbench(double, tensors.using("torch").normal(9), reference=reference)
+        """,
+        device=device.name,
+    )
+    assert [r["reference_framework"] for r in result.records.values()] == [
+        "numpy",
+        "torch",
+        "torch",
+    ]
+
+
+def test_a_method_that_numpy_reads_otherwise_is_pointed_out(kerncheck, refused, t):
+    x, variance = t.normal((8, 50)), lambda x: x.var(-1)
+    refused(variance, x, reference=variance, saying="would agree on torch arrays")
+    kerncheck(variance, x, reference=kb.Implementation(variance, framework="torch"))
+    swap = lambda x: x.transpose(0, 1)  # noqa: E731
+    refused(swap, x, reference=swap, saying="has shape(.|\n)*would agree on torch arrays")
+    error = refused(lambda x: x.var(-1) * 2, x, reference=variance)
+    assert "would agree" not in str(error)
+
+
+def test_an_error_in_the_reference_shows_both_attempts(kerncheck, torch, t):
+    with pytest.raises(RuntimeError, match="on NumPy's it raised"):
+        kerncheck(abs, t.normal(9), reference=lambda x: torch.mm(x, x))
+
+
+def test_a_random_reference_is_refused(refused, torch, t):
+    dropout = torch.nn.Dropout(0.1)
+    refused(
+        dropout, t.normal(1000), reference=dropout, saying=r"another result each time.*\.eval\(\)"
+    )
+
+
+def test_a_module_takes_any_frameworks_arrays_and_may_be_compiled(kerncheck, torch, tensors):
+    compiled = torch.compile(torch.nn.Tanh(), backend="eager")
+    assert kerncheck(compiled, tensors.normal(999), reference=np.tanh).name == "Tanh"
+    kerncheck(np.tanh, tensors.normal(999), reference=compiled)
+
+
+def test_a_forward_pass_runs_without_autograd_and_counts_parameters(bench, device):
+    pytest.importorskip("torch")
+    result = bench(
+        """
+        import torch
+        class Watching(torch.nn.Linear):
+            def forward(self, x):
+                assert not torch.is_grad_enabled()
+                return super().forward(x)
+
+        def test_it(kernbench, tensors, device):
+            module = Watching(10, 20).to(device.location)
+            kernbench(module, tensors.using("torch").normal((3, 10)), reference=module)
+        """,
+        device=device.name,
+    )
+    [record] = result.records.values()
+    assert record["bytes"] == 4 * (30 + 60 + 200 + 20)
+
+
+def test_outputs_may_be_none_or_fields_of_a_dataclass(kerncheck, refused, torch, t):
+    @dataclass
+    class Pair:
+        first: object
+        second: object
+
+    x, reference = t.normal(50), lambda pair: Pair(torch.exp(pair.first), None)
+    kerncheck(reference, Pair(x, 3), reference=reference)
+    refused(
+        lambda p: (p.first.exp(), p.first), Pair(x, 3), reference=reference, saying="gives None"
+    )
+    refused(lambda p: (None, None), Pair(x, 3), reference=reference, saying="output 1 of 2 is None")
+    kept = x.exp()
+    refused(lambda p: Pair(kept, None), Pair(x, 3), reference=reference, saying="cached")
+
+
+def test_the_dtype_that_the_reference_itself_gives_is_accepted(kerncheck, refused, torch, t):
+    x, weight = t.normal(50, dtype="bfloat16"), t.normal(50)
+    scaled = lambda x, weight: (x.float() * weight).to(x.dtype)  # noqa: E731
+    kerncheck(scaled, x, weight, reference=scaled)
+    refused(lambda *a: scaled(*a).half(), x, weight, reference=scaled, saying="is float16")
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["to_sparse", "to_sparse_csr"])
+def test_a_sparse_argument_is_checked_by_its_parts(kerncheck, refused, torch, t, layout):
+    matrix, x = getattr(t.normal((30, 30)).relu(), layout)(), t.normal((30, 8))
+
+    def spoiling(matrix, x):
+        y = matrix @ x
+        (matrix._values() if matrix.is_sparse else matrix.values()).zero_()
+        return y
+
+    kerncheck(torch.matmul, matrix, x, reference=torch.matmul)
+    refused(lambda m, x: m @ x * 1.001, matrix, x, reference=torch.matmul)
+    refused(
+        spoiling, matrix, x, reference=torch.matmul, saying=r"changed its input matrix\._?values"
+    )
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+def test_scipy_matrices_are_checked_or_said_not_to_be(kerncheck, tensors):
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix, x = sparse.random(30, 30, 0.5, "csr", "float32", 0), tensors.normal(30)
+    kerncheck(lambda m, x: m @ x, matrix, x, reference=lambda m, x: m @ x)
+    with pytest.warns(kb.CheckWarning, match="sparse argument was neither"):
+        kerncheck(lambda m, x: m @ x, matrix.tolil(), x, reference=lambda m, x: m @ x)
+
+
+@pytest.mark.kernbench(devices=["cuda"])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_numpy_code_runs_on_the_gpu_through_cupy(kerncheck, refused, tensors, device, dtype):
+    from formulas import attention, gelu, layer_norm
+
+    for formula, count in ((attention, 3), (layer_norm, 1), (gelu, 1)):
+        kinds = set()
+
+        def reference(*arrays, formula=formula, kinds=kinds):
+            kinds.add(isinstance(arrays[0], device.xp.ndarray))
+            return formula(*arrays)
+
+        def kernel(*arrays, formula=formula, factor=1):
+            return (formula(*arrays) * factor).astype(dtype)
+
+        arrays = [tensors.normal((64, 64), dtype=dtype) for _ in range(count)]
+        on_gpu = kb.Implementation(reference, framework="cupy")
+        kerncheck(kernel, *arrays, reference=on_gpu)
+        refused(lambda *a, kernel=kernel: kernel(*a, factor=1.01), *arrays, reference=on_gpu)
+        assert kinds == {True}
