@@ -18,7 +18,7 @@ from time import perf_counter
 
 import numpy as np
 
-from kernbench.accuracy.compare import Comparison, Tolerance
+from kernbench.accuracy.tolerance import assessment, limits, mismatch
 
 CHECK = """
 import numpy as np, os, time
@@ -94,10 +94,10 @@ def check():
 
 def comparison_memory(size):
     """The peak beyond the two arrays, on the dearer path: every element is wrong."""
-    comparison = Comparison(np.ones(size, np.float32), np.full(size, 2.0))
+    compared = np.ones(size, np.float32), np.full(size, 2.0), limits.Tolerance(1e-6)
     tracemalloc.start()
-    assert not comparison.passes(Tolerance(1e-6))
-    comparison.mismatch(Tolerance(1e-6))
+    assert assessment.assess(*compared, in_full=True).fault
+    mismatch.describe(*compared, mismatch.wrong_elements(*compared))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6

@@ -37,11 +37,17 @@ def test_gru(kernbench, tensors, device, case):
     kernbench(kb.kernels.gru, x, weight, kwargs={"offsets": offsets, "into": into})
 
     if device.kind == "cuda" and dtype == "float32" and has_cudnn():
-        x = tensors.uniform((case.steps, case.sequences, frame))
-        weights = tensors.uniform((2, 3 * frame, frame), -(frame**-0.5), frame**-0.5)
-        layer = kb.Implementation(prepare=prepare_cudnn, framework="torch", name="cudnn")
-        # Unchecked: cuDNN errs by some 3e-6 near zero, more than float32 rounding explains.
-        kernbench(layer, x, tensors.constant(weights), reference=None, name="yardstick")
+        import torch
+
+        # A yardstick for cost: it also projects its input, and resets after the product.
+        layer = torch.nn.GRU(frame, frame, bias=False, device=device.location).eval()
+        x, h0 = (
+            tensors.uniform((case.steps, case.sequences, frame)),
+            torch.zeros((1, case.sequences, frame), device=device.location),
+        )
+        cudnn = kb.Implementation(layer, name="cudnn")
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            kernbench(cudnn, x, tensors.constant(h0), reference=layer, name="yardstick")
 
 
 def has_cudnn():
@@ -50,20 +56,3 @@ def has_cudnn():
     import torch
 
     return torch.cuda.is_available() and torch.backends.cudnn.is_available()
-
-
-def prepare_cudnn(x, weights):
-    """A yardstick for cost: it also projects its input, and resets after the product."""
-    import torch
-
-    frame = x.shape[-1]
-    layer = torch.nn.GRU(frame, frame, bias=False, device=x.device).requires_grad_(False).eval()
-    layer.weight_ih_l0.copy_(weights[0])
-    layer.weight_hh_l0.copy_(weights[1])
-    h0 = x.new_zeros((1, *x.shape[1:]))
-
-    def run(x, weights):
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return layer(x, h0)[0]
-
-    return run

@@ -97,6 +97,7 @@ def test_a_revision_against_the_working_tree_with_an_editable_install(ab, projec
     assert "some calls are slow" in printed
 
 
+@pytest.mark.slow
 def test_two_folders_with_a_build_and_calls_in_another_order(ab, project):
     calls = """
 def test_two(kernbench, tensors):
@@ -114,6 +115,7 @@ def test_two(kernbench, tensors):
     )
 
 
+@pytest.mark.slow
 def test_a_side_that_would_import_an_installed_copy_is_refused(ab, project, tmp_path):
     commit(write(project, {"k": 1e-4}, "odd/mylib"))
     installed = write(tmp_path / "site-packages", {"k": 1e-4}, "mylib")
@@ -123,6 +125,7 @@ def test_a_side_that_would_import_an_installed_copy_is_refused(ab, project, tmp_
     assert ab("HEAD", "--import-path", "odd", installed=installed)[0] == 0
 
 
+@pytest.mark.slow
 def test_a_side_that_reaches_into_the_users_tree_is_refused(ab, project):
     commit(write(project, {"k": 1e-4}, "a/b/c/mylib"))
     (project / "conftest.py").write_text(f"import sys; sys.path.append({str(project / 'a/b/c')!r})")
@@ -147,6 +150,7 @@ def test_a_side_that_reaches_into_the_users_tree_is_refused(ab, project):
     ],
     ids=["crash", "syntax", "wrong", "assert"],
 )
+@pytest.mark.slow
 def test_a_head_that_fails_cannot_be_judged(ab, project, extra, message):
     commit(write(project, {"k": 1e-4}))
     write(project, {"k": 1e-4}, extra=extra)
@@ -154,6 +158,7 @@ def test_a_head_that_fails_cannot_be_judged(ab, project, extra, message):
     assert (status, message in printed) == (2, True)
 
 
+@pytest.mark.slow
 def test_bad_arguments(ab, project):
     write(project, {"k": 1e-4})
     assert "is not a folder" in ab(".", "absent")[1]
@@ -204,6 +209,7 @@ def test_it(kernbench, tensors):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="relies on glibc's malloc")
+@pytest.mark.slow
 def test_a_kernels_temporaries_move_with_its_arguments(ab, project, tmp_path):
     body = f"""
 import collections, json
@@ -232,6 +238,7 @@ def test_it(kernbench, tensors):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the sides are forked on Linux")
+@pytest.mark.slow
 def test_the_sides_share_addresses_but_not_folders_and_leave_no_children(ab, project, tmp_path):
     extra = f"""
 import json, os, subprocess, sys
@@ -257,6 +264,7 @@ def test_where(kernbench):
         assert child_imports == f"{folder}/src/mylib/__init__.py"
 
 
+@pytest.mark.slow
 def test_a_project_deep_in_a_repository_is_found(ab, project, tmp_path):
     write(project, {"k": 1e-4}, "packages/fast/src/mylib")
     (project / "packages/fast/pyproject.toml").touch()
@@ -266,6 +274,7 @@ def test_a_project_deep_in_a_repository_is_found(ab, project, tmp_path):
     assert "is not a folder of the project" in ab("HEAD", "--import-path", "typo")[1]
 
 
+@pytest.mark.slow
 def test_plain_benchmarks(ab, project):
     body = """
 import time

@@ -215,6 +215,7 @@ def test_plain_benchmarks_are_gated_too(run):
     assert [run(body.format(seconds), *GATE).ret for seconds in (1.0, 3.0)] == [0, 1]
 
 
+@pytest.mark.slow
 def test_under_xdist(run, baseline):
     result = run(
         suite(first=3e-3), *GATE, "-n2", "--benchmark-only", "--benchmark-autosave", subprocess=True

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernbench.ab import provenance
 from kernbench.ab.checkouts import Checkout
+from kernbench.devices.sharing import NO_PREALLOCATION
 from kernbench.errors import KernbenchError
 from kernbench.workers.launcher import kill_groups
 
@@ -86,8 +87,12 @@ class Side:
 
 def environment(import_folders: Sequence[str], hash_seed: int = 0) -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
-    return kept | {
-        "PYTHONPATH": ":".join(import_folders),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONHASHSEED": str(hash_seed),
-    }
+    return (
+        NO_PREALLOCATION
+        | kept
+        | {
+            "PYTHONPATH": ":".join(import_folders),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONHASHSEED": str(hash_seed),
+        }
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import Any
 from kernbench.devices import nvml
 from kernbench.devices.allocations import Counter, CupyCounter, TorchCounter
 from kernbench.devices.base import Device
+from kernbench.devices.sharing import NO_PREALLOCATION
 from kernbench.errors import DeviceError, first_line
 
 
@@ -23,6 +25,7 @@ class CudaDevice(Device):
         self.name = name
         self.index = _usable_index(name.partition(":")[2], seat)
         self._device = self.xp.cuda.Device(self.index)
+        os.environ.update(NO_PREALLOCATION | os.environ)
 
     @property
     def location(self) -> str:

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""JAX would take three quarters of a GPU, and leave too little for anything beside it."""
+
 
 class Seat:
     """A process's number on its host. Locks keep apart those whose hardware coincides."""

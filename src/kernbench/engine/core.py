@@ -67,8 +67,8 @@ def _by_pass(call: Call, settings: Settings, run: Callable[[Call], Result]) -> R
         return run(call)
     first = next(iter(results.values()))
     racers = {
-        name: replace(racer, passes={which: result[name] for which, result in results.items()})
-        for name, racer in first.racers.items()
+        name: replace(own, passes={which: result[name] for which, result in results.items()})
+        for name, own in first.racers.items()
     }
     return replace(first, racers=racers, passes=results)
 

@@ -20,7 +20,7 @@ _SHARE_OF_MEMORY = 1 / 8
 _ALWAYS_KEPT = 32 << 20
 
 
-class Source:
+class Redrawable:
     """A whole array from the factory that can be drawn again."""
 
     def __init__(self, home: TrackedArray, array: Any) -> None:
@@ -47,7 +47,7 @@ class Source:
 class Draws:
     def __init__(self, arrays: Iterable[Any], fixed: Iterable[Any]) -> None:
         """The memory under the `fixed` arrays keeps its values, and so does what it came from."""
-        self.sources: dict[TrackedArray, Source] = {}
+        self.sources: dict[TrackedArray, Redrawable] = {}
         """Each comes after those that it is derived from."""
         self._fixed: set[TrackedArray | Derivation] = set()
         arrays = list(arrays)
@@ -56,7 +56,7 @@ class Draws:
         for array in arrays:
             self._add(array)
 
-    def source_of(self, array: Any) -> Source | None:
+    def source_of(self, array: Any) -> Redrawable | None:
         home = tracking.holding(array)
         return self.sources.get(home) if home else None
 
@@ -84,7 +84,7 @@ class Draws:
             source.keep(draw)
 
     def _derive(
-        self, source: Source, recipe: Derived, draw: int, results: dict[Derivation, list[Any]]
+        self, source: Redrawable, recipe: Derived, draw: int, results: dict[Derivation, list[Any]]
     ) -> Any:
         made = recipe.derivation
         if made not in results:
@@ -118,7 +118,7 @@ class Draws:
             for parent in home.recipe.derivation.parents:
                 if not _was_changed(parent):
                     self._add(parent)
-        self.sources[home] = Source(home, _whole(home, array))
+        self.sources[home] = Redrawable(home, _whole(home, array))
 
 
 def fits(array: Any) -> bool:

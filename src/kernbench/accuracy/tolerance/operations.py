@@ -27,8 +27,10 @@ class Kind(Enum):
     MATMUL = auto()
     ACCUMULATION = auto()
     """Any other sum of products of the operands, such as a convolution."""
+    STATISTIC = auto()
+    """A reduction whose steps cannot be seen."""
     OPAQUE = auto()
-    """Its steps cannot be seen."""
+    """Anything else. It may compute, or only move values about."""
 
 
 _NAMES = {
@@ -49,7 +51,7 @@ _NAMES = {
     Kind.ACCUMULATION: "cumsum convolve correlate convolution convolution_backward "
     "conv_general_dilated reduce_window_sum bincount trace scatter_add scatter-add index_add "
     "embedding_dense_backward",
-    Kind.OPAQUE: "var std var_mean std_mean linalg_vector_norm prod cumprod",
+    Kind.STATISTIC: "var std var_mean std_mean linalg_vector_norm prod cumprod",
 }
 KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 SUMS = (Kind.SUM, Kind.MATMUL, Kind.ACCUMULATION)

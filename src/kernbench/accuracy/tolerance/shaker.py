@@ -120,7 +120,7 @@ class Shaker:
     def _noise(self, operation: Operation, result: Array, level: Precision) -> Array | float | None:
         """The standard deviation of what it errs by before its result is rounded."""
         kind, operands = operation.kind, operation.operands
-        if kind is Kind.OPAQUE:
+        if kind in (Kind.STATISTIC, Kind.OPAQUE):
             return sums.opaque_deviation(operands, result) * self._eps
         if kind is Kind.DIVIDE and Lineage.ONE_PLUS_EXP in reduce(
             or_, operation.lineages[-1:], Lineage.NONE
@@ -253,9 +253,10 @@ def _subtracts_statistic(operation: Operation) -> bool:
 
 
 def _tag(operation: Operation) -> Lineage:
-    if operation.kind in (*SUMS, Kind.OPAQUE):
-        summed = Lineage.SUMMED if operation.kind in SUMS else Lineage.NONE
-        return summed | Lineage.STATISTIC if operation.kind in (Kind.SUM, Kind.OPAQUE) else summed
+    if operation.kind is Kind.STATISTIC:
+        return Lineage.STATISTIC
+    if operation.kind in SUMS:
+        return Lineage.SUMMED | (Lineage.STATISTIC if operation.kind is Kind.SUM else Lineage.NONE)
     if operation.kind is Kind.EXP:
         return Lineage.EXP
     is_lone_add = (

@@ -1,0 +1,151 @@
+"""Well-tried GPU kernels. Each must pass with no tolerance given, forward and backward."""
+
+import pytest
+
+import kernbench as kb
+
+pytestmark = pytest.mark.kernbench(devices=["cuda"])
+BOTH = ("forward", "backward")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("backend", ["FLASH_ATTENTION", "CUDNN_ATTENTION", "EFFICIENT_ATTENTION"])
+def test_attention(kerncheck, refused, torch, t, backend, causal, dtype):
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    def reference(q, k, v, scale=None):
+        return torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, is_causal=causal, scale=scale
+        )
+
+    def kernel(q, k, v, scale=None):
+        with sdpa_kernel(getattr(SDPBackend, backend)):
+            return reference(q, k, v, scale)
+
+    qkv = [t.normal((2, 8, 1024, 128), dtype=dtype) for _ in "qkv"]
+    kerncheck(kernel, *qkv, reference=reference, passes=BOTH)
+    refused(lambda *a: kernel(*a, 1.015 / 128**0.5), *qkv, reference=reference)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1024, 1024, 1024),
+        (16, 14336, 4096),
+        (1, 4096, 4096),
+        (64, 65536, 64),
+        (8, 8192, 8),
+        (333, 4097, 17),
+        (128, 16384, 256),
+        (4096, 64, 2),
+    ],
+    ids=str,
+)
+def test_cublas(kerncheck, torch, t, shape, dtype):
+    m, k, n = shape
+    a, b = t.normal((m, k), dtype=dtype), t.normal((k, n), dtype=dtype)
+    kerncheck(torch.matmul, a, b, reference=torch.matmul, passes=BOTH)
+    linear = torch.nn.functional.linear
+    kerncheck(
+        linear,
+        a,
+        t.uniform((n, k), 0, 0.1, dtype),
+        t.normal(n, dtype=dtype),
+        reference=linear,
+        passes=BOTH,
+    )
+
+
+@pytest.mark.parametrize("out", ["bfloat16", "float32"])
+@pytest.mark.parametrize("first", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("low", [-4, 0])
+def test_cublas_in_float8(kerncheck, refused, torch, t, first, out, low):
+    if torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("this card has no fp8")
+
+    def kernel(a, b, scale_a, scale_b, terms=4096):
+        return torch._scaled_mm(
+            a[:, :terms], b[:, :terms].T, scale_a, scale_b, out_dtype=getattr(torch, out)
+        )
+
+    def reference(a, b, scale_a, scale_b):
+        return (a.float() * scale_a) @ (b.float() * scale_b).T
+
+    a, b = t.uniform((1024, 4096), low, 4, first), t.uniform((512, 4096), low, 4, "float8_e4m3fn")
+    scales = t.uniform((), 0.1, 1), t.uniform((), 0.1, 1)
+    kerncheck(kernel, a, b, *scales, reference=reference)
+    refused(lambda *given: kernel(*given, 4096 - 64), a, b, *scales, reference=reference)
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_cudnn_recurrences(kerncheck, torch, t, kind, tf32):
+    module = getattr(torch.nn, kind)(128, 128).cuda()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32):
+        kerncheck(module, t.normal((30, 64, 128)), reference=module, passes=BOTH)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_cudnn_convolution(kerncheck, torch, t, dtype):
+    module = torch.nn.Conv2d(64, 128, 3, padding=1).to("cuda", getattr(torch, dtype))
+    kerncheck(module, t.normal((16, 64, 56, 56), dtype=dtype), reference=module, passes=BOTH)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+class TestLiger:
+    @pytest.fixture
+    def liger(self):
+        return pytest.importorskip("liger_kernel.transformers.functional")
+
+    def test_rms_norm(self, kerncheck, torch, t, liger, dtype):
+        def reference(x, weight):
+            wide = x.float()
+            return weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).to(
+                x.dtype
+            )
+
+        x, weight = t.normal((4, 512, 4096), dtype=dtype), t.normal(4096, 1, 0.1, dtype)
+        kerncheck(
+            lambda x, w: liger.liger_rms_norm(x, w, 1e-6),
+            x,
+            weight,
+            reference=reference,
+            passes=BOTH,
+        )
+
+    def test_swiglu(self, kerncheck, torch, t, liger, dtype):
+        a, b = (t.normal((2048, 4096), dtype=dtype) for _ in range(2))
+        reference = lambda a, b: torch.nn.functional.silu(a) * b  # noqa: E731
+        kerncheck(liger.liger_swiglu, a, b, reference=reference, passes=BOTH, clobbers=[a, b])
+
+    def test_rope(self, kerncheck, torch, t, liger, dtype):
+        def reference(q, k, cos, sin):
+            def turned(x):
+                first, second = x.chunk(2, -1)
+                return x * cos[:, None] + torch.cat((-second, first), -1) * sin[:, None]
+
+            return turned(q), turned(k)
+
+        angles = torch.outer(torch.arange(1024.0), 1e4 ** -torch.linspace(0, 1, 64)).repeat(1, 2)[
+            None
+        ]
+        cos, sin = (t.constant(f(angles).numpy(), dtype) for f in (torch.cos, torch.sin))
+        q, k = (t.normal((2, 1024, heads, 128), dtype=dtype).transpose(1, 2) for heads in (16, 4))
+        kerncheck(
+            liger.liger_rope, q, k, cos, sin, reference=reference, passes=BOTH, clobbers=[q, k]
+        )
+
+    @pytest.mark.parametrize("reduction", ["mean", "none"])
+    def test_cross_entropy(self, kerncheck, torch, t, liger, dtype, reduction):
+        logits, target = t.normal((1024, 32000), dtype=dtype), t.integers(1024, 0, 32000)
+        kerncheck(
+            liger.liger_cross_entropy,
+            logits,
+            target,
+            kwargs={"reduction": reduction},
+            reference=kb.Implementation(torch.nn.functional.cross_entropy, framework="torch"),
+            passes=BOTH,
+            clobbers=[logits],
+        )
