@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import explain, memory
+from kernbench.accuracy import explain, memory, shortcuts
 from kernbench.accuracy.judges import Judges
 from kernbench.accuracy.verdict import Accepted, Wrong
 from kernbench.arrays import compute, frameworks, outputs
@@ -38,6 +38,7 @@ class Checker:
         self.error: float | None = None
         self.peak_memory = PeakMemory(binding)
         self.calls = 0
+        self.warnings: list[str] = []
         self.first_call = 0.0
         self.output: Any = None
         self.refusal: AccuracyError | None = None
@@ -112,6 +113,34 @@ class Checker:
         self._seconds = seconds
 
     def _check(
+        self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
+    ) -> Accepted:
+        try:
+            return self._check_once(draw, when, delay)
+        except AccuracyError as refusal:
+            if delay or refusal.output is None or not (accepted := self._excuse_shortcuts(draw)):
+                self.refusal = refusal
+                raise
+            return accepted
+
+    def _excuse_shortcuts(self, draw: int) -> Accepted | None:
+        """If it is right without the libraries' shortcuts, hold it to their precision hereafter."""
+        lenient = self._judges and self._judges.allowing_shortcuts
+        if lenient is None or (precision := lenient.call.options.precision) is None:
+            return None
+        output = self._binding.detached(self.output)
+        try:
+            with shortcuts.turned_off():
+                self._check_once(draw, "")
+            accepted = lenient.of(draw).judge(output)
+        except (AccuracyError, Wrong):
+            return None
+        self._judges, self.output = lenient, output
+        self.error = max(self.error or 0.0, accepted.error)
+        self.warnings.append(shortcuts.warning(precision))
+        return accepted
+
+    def _check_once(
         self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
     ) -> Accepted:
         assert self._judges is not None

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from kernbench.accuracy import shortcuts
 from kernbench.accuracy.differences import Differences
 from kernbench.accuracy.expectation import Expectation
 from kernbench.accuracy.parts import InParts
@@ -18,8 +21,8 @@ from kernbench.arrays import dtypes
 from kernbench.call.call import Call
 from kernbench.errors import DeviceError, first_line
 
-# Float64 copies of the inputs, results and temporaries come to about this many times the first.
-_ROOM = 6
+# Float64 copies of the inputs, results, noise and temporaries come to this many times the first.
+_ROOM = 16
 _ALWAYS_FITS = 64 << 20
 
 
@@ -27,7 +30,7 @@ class Judges:
     """Each is made once, however many implementations there are and however often they are run."""
 
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self.call = call
         self._made: dict[object, Judge] = {}
         self.framework: str | None = None
         """Whose arrays the reference gets, once it has run."""
@@ -36,18 +39,25 @@ class Judges:
         """That draw must be loaded."""
         if draw not in self._made:
             if self.framework is None:
-                self.framework, self._made[draw] = choice.first_that_runs(self._call, self._judge)
+                self.framework, self._made[draw] = choice.first_that_runs(self.call, self._judge)
             else:
-                self._made[draw] = self._judge(choice.reference(self._call, self.framework))
+                self._made[draw] = self._judge(choice.reference(self.call, self.framework))
         return self._made[draw]
+
+    @cached_property
+    def allowing_shortcuts(self) -> Judges | None:
+        """Those for a kernel whose only fault is a library's shortcut, where it could be."""
+        if (precision := shortcuts.precision_of(self.call)) is None:
+            return None
+        return Judges(replace(self.call, options=replace(self.call.options, precision=precision)))
 
     def other_reading(self, returned: Any) -> str:
         """A line for a refusal, if the reference would agree on another framework's arrays."""
-        names = choice.candidates(self._call)
+        names = choice.candidates(self.call)
         for name in names[1:] if self.framework == names[0] else ():
             # Most NumPy functions simply do not run on those.
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                self._judge(choice.reference(self._call, name)).judge(returned)
+                self._judge(choice.reference(self.call, name)).judge(returned)
                 return (
                     f"\n  the reference got NumPy arrays, and would agree on {name} arrays: "
                     "methods such as var and transpose differ; if it is written for those, "
@@ -56,7 +66,7 @@ class Judges:
         return ""
 
     def _judge(self, forward: Reference) -> Judge:
-        call, plan = self._call, self._call.differentiation
+        call, plan = self.call, self.call.differentiation
         if plan is None:
             return self._expectation(forward)
         if isinstance(forward, NumpyReference):
@@ -66,7 +76,7 @@ class Judges:
         return _Both(self._expectation(forward), gradients) if plan.with_outputs else gradients
 
     def _expectation(self, reference: Reference) -> Judge:
-        arguments, options, device = self._call.arguments, self._call.options, reference.device
+        arguments, options, device = self.call.arguments, self.call.options, reference.device
         inputs, results = (
             sum(slot.size * dtypes.wide(slot.dtype).itemsize for slot in slots)
             for slots in (arguments.inputs, arguments.outputs)

@@ -8,6 +8,7 @@ import sys
 from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 from kernbench.devices import nvml
@@ -115,6 +116,9 @@ def _usable_index(named: str, seat: int) -> int:
     try:
         import cupy
 
+        # CuPy leaves this module lazy, and a scan of modules, as Triton makes, would import pytest.
+        if type(sys.modules.get("cupy.testing")) is not ModuleType:
+            sys.modules.pop("cupy.testing", None)
         count: int = cupy.cuda.runtime.getDeviceCount()
         index = int(named) if named else seat % count
         if index < count:

@@ -133,7 +133,7 @@ def _record(
         **comparability.arrays([s.shape for s in slots], [s.dtype.name for s in slots]),
     )
     if made.error is not None:
-        made.warnings += doubts(call)
+        made.warnings += doubts(call) + outcome.checker.warnings
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
     made.roofline = _roofline(made, outcome, call)

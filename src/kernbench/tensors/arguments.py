@@ -57,6 +57,10 @@ class Arguments:
             (r.derivation.seed if isinstance(r, Derived) else r.seed for r in recipes), None
         )
 
+    @property
+    def is_stressed(self) -> bool:
+        return not isinstance(self._draw, int | None)
+
     @cached_property
     def buffers(self) -> dict[GuardedBuffer, list[Slot]]:
         """The guarded arrays that the arguments are, or are views of."""

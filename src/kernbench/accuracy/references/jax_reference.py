@@ -218,4 +218,4 @@ def _floats(values: list[Any]) -> list[Array]:
 def _to_jax(array: Array) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         return jnp.asarray(array)
-    return jax.dlpack.from_dlpack(compute.widened(array), copy=True)
+    return jax.dlpack.from_dlpack(compute.widened(array))

@@ -9,10 +9,12 @@ import torch
 from torch.autograd.graph import get_gradient_edge
 
 from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.references.torch_bounds import BoundsGuard
 from kernbench.accuracy.references.torch_tracing import Tracer
 from kernbench.accuracy.references.torch_twin import Twin
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, dtypes, frameworks, modules, outputs, tree
+from kernbench.devices.cpu import HOST
 from kernbench.tensors.slots import Slot
 
 
@@ -33,12 +35,14 @@ class TorchReference(Reference):
     def _run(self, shaker: Shaker | None) -> Any:
         tracer = shaker and Tracer(shaker)
         twin = Twin(self.device.location, tracer.admit if tracer else lambda wide, _: wide)
-        if tracer:
-            tracer.is_in_cudnn_call = lambda: twin.is_in_cudnn_call
         with torch.inference_mode(False), torch.set_grad_enabled(self.plan is not None):
             arrays = {slot: twin.wide(self._tensor(slot)) for slot in self.arguments.inputs}
             variables = self._variables(arrays, twin)
-            with twin.running(modules.behind(self.fn)), tracer or nullcontext():
+            with (
+                self._guard(shaker),
+                twin.running(modules.behind(self.fn)),
+                tracer or nullcontext(),
+            ):
                 # A reference may work in place, which autograd does not allow of a leaf.
                 returned = self._call(
                     {s: a.clone() if a.requires_grad else a for s, a in arrays.items()}
@@ -51,6 +55,10 @@ class TorchReference(Reference):
                 return (
                     returned if self.plan is None else self._gradients(returned, arrays, variables)
                 )
+
+    def _guard(self, shaker: Shaker | None) -> Any:
+        is_speculative = shaker is not None or self._parts or self.arguments.is_stressed
+        return BoundsGuard() if is_speculative and self.device is not HOST else nullcontext()
 
     def _tensor(self, slot: Slot) -> Any:
         values = self.values(slot)

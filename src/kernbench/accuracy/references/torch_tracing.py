@@ -7,30 +7,23 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 
+from kernbench.accuracy.references.torch_bounds import EagerMode
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import frameworks, tree
 from kernbench.arrays.compute import Array
-from kernbench.arrays.frameworks.torch_arrays import allows_tf32
 
 _WIDE = (torch.float64, torch.complex128)
 
 
-class Tracer(TorchDispatchMode):  # type: ignore[misc]
+class Tracer(EagerMode):
     def __init__(self, shaker: Shaker) -> None:
         super().__init__()
         self._shaker = shaker
         # By storage, so that views share it. Every new tensor overwrites its address's entry.
         self._lineages: dict[int, Lineage] = {}
-        self._cudnn_tf32 = shaker.shaking.on_gpu and allows_tf32(torch.backends.cudnn)
-        self.is_in_cudnn_call: Callable[[], bool] = lambda: False
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first use of a mode imports the compiler, which takes seconds."""
-        return False
 
     def admit(self, wide: Any, original: Any) -> Any:
         with _disable_current_modes():
@@ -72,7 +65,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             return _floats(func(*changed, **{k: v for k, v in kwargs.items() if k != "out"}))
 
         operation = Operation(kind or Kind.OPAQUE, _floats(before), lineages, again)
-        self._describe_sum(operation, name, args, results[0])
+        self._describe_sum(operation, args, results[0])
         if kind is None and not func._schema.is_mutable and func in decomposition_table:
             is_computed = not self._shaker.only_moved(operation, results)
             if is_computed and self._take_steps(func, args, kwargs, returned):
@@ -84,17 +77,13 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             self._lineages[_address(result)] = lineage
         return returned
 
-    def _describe_sum(self, operation: Operation, name: str, args: Any, result: Any) -> None:
+    def _describe_sum(self, operation: Operation, args: Any, result: Any) -> None:
         if operation.kind is Kind.SUM and operation.operands:
             operand, dims = operation.operands[0], args[1] if len(args) > 1 else None
             operation.terms = operand.numel() // max(1, result.numel())
             operation.is_tree = not dims or not {-1, operand.ndim - 1}.isdisjoint(dims)
         elif operation.kind is Kind.MATMUL:
             operation.terms = args[0].shape[-1]
-        is_cudnn = name.startswith("convolution") or (
-            operation.kind is Kind.MATMUL and self.is_in_cudnn_call()
-        )
-        operation.uses_tf32 = self._cudnn_tf32 and is_cudnn
 
     def _take_steps(self, func: Any, args: Any, kwargs: dict[str, Any], returned: Any) -> bool:
         """Fill `returned` with what PyTorch's own spelling out of a fused operation gives."""

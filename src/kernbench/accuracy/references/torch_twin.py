@@ -30,7 +30,6 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         # The original is kept too, so that its id is not used again.
         self._wide: dict[int, tuple[Any, Any]] = {}
         self._adopted: dict[Any, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
-        self.is_in_cudnn_call = False
 
     def wide(self, tensor: Any) -> Any:
         """The float64 copy that stands for `tensor`. Integers are copied as they are."""
@@ -70,11 +69,10 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             return _WIDENING_CASTS.get(name, func)(*args, **kwargs)
         # Without cuDNN its steps can be seen.
         enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-        self.is_in_cudnn_call = enabled
         try:
             return func(*args, **kwargs)
         finally:
-            torch.backends.cudnn.enabled, self.is_in_cudnn_call = enabled, False
+            torch.backends.cudnn.enabled = enabled
 
     def _widened(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.dtype):

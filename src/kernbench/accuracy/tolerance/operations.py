@@ -67,6 +67,7 @@ class Lineage(IntFlag):
     SUMMED = auto()
     STATISTIC = auto()
     """From a mean or the like, which need not cancel exactly in a kernel, even for equal terms."""
+    PRODUCT = auto()
     EXP = auto()
     ONE_PLUS_EXP = auto()
     """Dividing by this is a sigmoid that has been written out."""
@@ -87,4 +88,3 @@ class Operation:
     """How many a sum adds for each result, where the shapes tell."""
     is_tree: bool = False
     """Whether it sums along contiguous memory, which every library does in blocks."""
-    uses_tf32: bool = False

@@ -20,8 +20,9 @@ from kernbench.arrays.precision import Precision
 
 # Maths libraries err by up to 4 ulp in float32 and float64, which is a rounding at 3 bits fewer.
 _LIBRARY_BITS = 3
-# In eps of the accumulator. cuDNN's recurrent cells measure 3 on an H100.
-_ROUNDINGS_OF_ONE = 3
+# In eps of the accumulator. cuDNN's recurrent cells measure 3 on an H100, and their tanh errs by
+# up to 60 halfway to saturation.
+_ROUNDINGS_OF_ONE, _GPU_ROUNDINGS_HALFWAY = 3, 6
 # Tensor cores cut their sums off: by n / 45 eps of float32 on an H100, and by 2^-11 from fp8.
 _CUT_PER_TERM, _FLOAT8_CUT = 2.0**-23 / 45, 2.0**-11
 # An input that has more round numbers than this share was made of them on purpose.
@@ -92,7 +93,7 @@ class Shaker:
         for result in results:
             if compute.size(result):
                 exact = _representable(result, level) if can_be_exact else None
-                if exact is not None and _subtracts_statistic(operation):
+                if exact is not None and (_subtracts_statistic(operation) or _may_fuse(operation)):
                     exact &= result != 0
                 noise = self._noise(operation, result, level)
                 result = self._flushed(result) if kind is Kind.EXP else result
@@ -128,11 +129,17 @@ class Shaker:
             return abs(result * operands[-1]) * (self._rounding_of_one(1.0, level) / 2)
         if _subtracts_statistic(operation):
             return abs(operands[0]) * (self._eps / 2)
+        if _may_fuse(operation):
+            return abs(operands[0]) * (result == 0) * (level.eps * self._gain / 2)
         if kind is Kind.GATED:
             return abs(operands[0]) * (self._rounding_of_one(1.0, level) / 2)
         if kind in (Kind.ACTIVATION, Kind.SIGMOID):
             size = float(abs(compute.spaced(result, _LOOKED_AT)).clip(0, 1).mean())
-            return self._rounding_of_one(size, level) / (2 if kind is Kind.SIGMOID else 1)
+            noise = self._rounding_of_one(size, level)
+            if kind is Kind.ACTIVATION and self.shaking.on_gpu:
+                halfway = (4 * abs(result) * (1 - abs(result))).clip(0, 1)
+                return noise + halfway * (_GPU_ROUNDINGS_HALFWAY * self._eps)
+            return noise / (2 if kind is Kind.SIGMOID else 1)
         # Each part of a complex product errs by a rounding of the whole.
         return abs(result) * (level.eps * self._gain) if compute.is_complex(result) else None
 
@@ -142,10 +149,8 @@ class Shaker:
 
     def _summed(self, operation: Operation, results: list[Array], lineage: Lineage) -> list[Array]:
         level, shaken = self._level(lineage), []
-        if operation.uses_tf32 and level is precisions.FLOAT32:
-            results = operation.again(lambda array: self._rounded(array, precisions.TF32))
         on_tensor_cores = self.shaking.on_gpu and operation.kind is not Kind.SUM
-        on_tensor_cores &= Lineage.NARROW in lineage or operation.uses_tf32
+        on_tensor_cores &= Lineage.NARROW in lineage
         for index, (result, total) in enumerate(zip(results, operation.again(abs), strict=True)):
             if not compute.size(result):
                 shaken.append(result)
@@ -252,7 +257,15 @@ def _subtracts_statistic(operation: Operation) -> bool:
     return of_arrays and any(Lineage.STATISTIC in lineage for lineage in operation.lineages)
 
 
+def _may_fuse(operation: Operation) -> bool:
+    """A fused multiply-add rounds only one of two products, so equal ones do not cancel."""
+    products = [lineage for lineage in operation.lineages if Lineage.PRODUCT in lineage]
+    return operation.kind is Kind.ADD and len(products) > 1
+
+
 def _tag(operation: Operation) -> Lineage:
+    if operation.kind is Kind.MULTIPLY:
+        return Lineage.PRODUCT
     if operation.kind is Kind.STATISTIC:
         return Lineage.STATISTIC
     if operation.kind in SUMS:

@@ -1,0 +1,52 @@
+"""Raising where PyTorch would assert on a GPU, which ends the use of that GPU for the process.
+
+A reference is also run on slices and on other values, for which its indices may be out of range.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class EagerMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first use of a mode imports the compiler, which takes seconds."""
+        return False
+
+
+class BoundsGuard(EagerMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        names = (argument.name for argument in func._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | (kwargs or {})
+        with torch._C.DisableTorchFunction():
+            for values, low, high in _ranges(func.overloadpacket.__name__, given):
+                if not bool(((values >= low) & (values <= high)).all()):
+                    raise IndexError(f"{func} got values outside {low} to {high}")
+            return func(*args, **(kwargs or {}))
+
+
+def _ranges(name: str, given: dict[str, Any]) -> Iterator[tuple[Any, float, float]]:
+    """Operands, each with its lowest and highest valid value. The schema's names say which."""
+    array, index, indices = (given.get(key) for key in ("self", "index", "indices"))
+    if torch.is_tensor(index) and torch.is_tensor(array) and array.ndim:
+        length = array.shape[given["dim"]] if "dim" in given else array.numel()
+        yield index, -length * name.startswith(("take", "put", "index_fill")), length - 1
+    elif isinstance(indices, list | tuple) and torch.is_tensor(array):
+        axis = 0
+        for each in indices:
+            is_mask = each is not None and each.dtype in (torch.bool, torch.uint8)
+            if each is not None and not is_mask:
+                yield each, -array.shape[axis], array.shape[axis] - 1
+            axis += each.ndim if is_mask else 1
+    elif "embedding" in name and "weight" in given:
+        yield indices, 0, len(given["weight"]) - 1
+    elif "ignore_index" in given:
+        target = given["target"]
+        yield target[target != given["ignore_index"]], 0, array.shape[array.ndim > 1] - 1  # type: ignore[union-attr]
+    elif name == "binary_cross_entropy":
+        yield from ((array, 0, 1), (given["target"], 0, 1))

@@ -1,0 +1,50 @@
+"""The shortcuts that PyTorch lets cuDNN and cuBLAS take by default: TF32, and narrow partial sums.
+
+They are no mistake of a kernel that calls those libraries, and no excuse for one that does not.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from kernbench.arrays import dtypes
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.precision import Precision
+from kernbench.call.call import Call
+
+
+def precision_of(call: Call) -> Precision | None:
+    """What the shortcuts would hold this call to. None if they cannot apply to it."""
+    options = call.options
+    if options.precision or options.has_tolerance or call.device.framework != "cupy":
+        return None
+    used = {slot.dtype.name for slot in call.arguments.floats if not dtypes.is_float8(slot.dtype)}
+    for name in ("bfloat16", "float16", "float32") if "torch" in sys.modules else ():
+        if name in used:
+            return precisions.intended("tf32" if name == "float32" else name)
+    return None
+
+
+def warning(precision: Precision) -> str:
+    taken = "cuDNN use TF32" if precision.name == "tf32" else f"cuBLAS add up in {precision.name}"
+    return f"PyTorch lets {taken}, and it is only that accurate unless that is turned off"
+
+
+@contextmanager
+def turned_off() -> Iterator[None]:
+    backends = sys.modules["torch"].backends
+    flags = [
+        (backends.cudnn, "allow_tf32"),
+        (backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
+        (backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
+    ]
+    with ExitStack() as stack:
+        for backend, flag in flags:
+            # PyTorch refuses a flag once its successor has been set, which is then the user's wish.
+            with suppress(RuntimeError):
+                if getattr(backend, flag):
+                    setattr(backend, flag, False)
+                    stack.callback(setattr, backend, flag, True)
+        yield
