@@ -27,8 +27,9 @@ class AccuracyError(KernbenchError, AssertionError):
     got: complex | None = None
     """The value at `worst_index`, beside the reference's in `expected`."""
     expected: complex | None = None
-    draw: int | None = None
-    """0 for the values that the caller passed; later draws are kernbench's own."""
+    draw: int | str | None = None
+    """0 for the values that the caller passed, a later number for fresh ones of kernbench's own,
+    or the name of a stress draw, such as 'large: x times 30'."""
 
 
 class BudgetError(KernbenchError, AssertionError):

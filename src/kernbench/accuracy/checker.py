@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Number
 from time import perf_counter
 from typing import Any
@@ -11,11 +12,13 @@ import numpy as np
 
 from kernbench.accuracy import explain, memory, shortcuts
 from kernbench.accuracy.judges import Judges
-from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, frameworks, outputs
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
 from kernbench.errors import AccuracyError, add_lines
+from kernbench.tensors.slots import Slot
+from kernbench.tensors.variations import Draw, Stress
 
 _DRAWS = 2
 _DRAWS_WHEN_WEAK = 8
@@ -30,15 +33,18 @@ class Checker:
     """Calls a kernel under watch. `judges` is None for a call that has no reference."""
 
     def __init__(self, binding: Binding, judges: Judges | None) -> None:
-        self._binding = binding
+        self.binding = binding
         self._judges = judges
         self._draws = _DRAWS if binding.arguments.redrawn else 1
-        self._fingerprints: dict[int, object] = {}
+        self._fingerprints: dict[Draw, object] = {}
         self._seconds = 0.0
         self.error: float | None = None
         self.peak_memory = PeakMemory(binding)
         self.calls = 0
         self.warnings: list[str] = []
+        self.stressed: dict[Stress, bool] = {}
+        """For each stress draw so far, whether it could be judged."""
+        self._is_under_stress = False
         self.first_call = 0.0
         self.output: Any = None
         self.refusal: AccuracyError | None = None
@@ -71,7 +77,7 @@ class Checker:
 
     def after_timing(self, repeat_seconds: float) -> None:
         """Check that it is still right, ending on the caller's own values."""
-        self._binding.buffers.restore()
+        self.binding.buffers.restore()
         if self._judges is not None:
             self._repeat(repeat_seconds, " after timing")
             if self._draws > 1 and self._seconds < _SLOW_CALL:
@@ -85,27 +91,48 @@ class Checker:
         else:
             self.output = None
             with self.peak_memory.excluding():
-                self._binding.load(0)
+                self.binding.load(0)
             self._prepare()
-            self._binding.rewind()
+            self.binding.rewind()
             self._call()
+
+    def check(self, draw: Draw) -> Accepted:
+        """One call, which leaves `error` as the ordinary draws have set it."""
+        error, self._is_under_stress = self.error, True
+        try:
+            return self._check(draw, "")
+        finally:
+            self.error, self._is_under_stress = error, False
+
+    @contextmanager
+    def on_other_arrays(self, array_of: Callable[[Slot], Any]) -> Iterator[Binding]:
+        """Check the same implementation, prepared anew, on other arrays."""
+        own = self.binding
+        self.binding = own.moved(array_of)
+        try:
+            yield self.binding
+        finally:
+            own.raised, self.binding, self._surroundings = self.binding.raised, own, None
+
+    def gave_the_same_as(self, draw: Draw) -> bool:
+        return _fingerprint(self.output) == self._fingerprints.get(draw)
 
     def clean_up(self) -> None:
         """After a failure: leave the arguments, and the memory around them, as they came."""
-        (self._surroundings or memory.Surroundings(self._binding)).mend()
-        self._binding.arguments.restore()
-        self._binding.buffers.restore()
+        (self._surroundings or memory.Surroundings(self.binding)).mend()
+        self.binding.arguments.restore()
+        self.binding.buffers.restore()
         self.output = self.error = None
 
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
-        streams, seconds = self._binding.device.active_streams, self._seconds
+        streams, seconds = self.binding.device.active_streams, self._seconds
         if streams is None:
             return
         for name in streams.concurrent:
             delay = streams.holding_back(name, min(2 * seconds + 0.002, _LONGEST_DELAY))
             try:
-                self._check((self._binding.draw + 1) % self._draws, "", delay)
+                self._check(int(self.binding.draw == 0 and self._draws > 1), "", delay)
             except AccuracyError as error:
                 cause = "another stream does not wait for it"
                 add_lines(error, f"the {name} stream was held back in this call: {cause}")
@@ -113,7 +140,7 @@ class Checker:
         self._seconds = seconds
 
     def _check(
-        self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
+        self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
     ) -> Accepted:
         try:
             return self._check_once(draw, when, delay)
@@ -123,12 +150,12 @@ class Checker:
                 raise
             return accepted
 
-    def _excuse_shortcuts(self, draw: int) -> Accepted | None:
+    def _excuse_shortcuts(self, draw: Draw) -> Accepted | None:
         """If it is right without the libraries' shortcuts, hold it to their precision hereafter."""
         lenient = self._judges and self._judges.allowing_shortcuts
         if lenient is None or (precision := lenient.call.options.precision) is None:
             return None
-        output = self._binding.detached(self.output)
+        output = self.binding.detached(self.output)
         try:
             with shortcuts.turned_off():
                 self._check_once(draw, "")
@@ -141,10 +168,10 @@ class Checker:
         return accepted
 
     def _check_once(
-        self, draw: int, when: str, delay: AbstractContextManager[None] | None = None
+        self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
     ) -> Accepted:
         assert self._judges is not None
-        binding = self._binding
+        binding = self.binding
         self.output = None
         with self.peak_memory.excluding():
             binding.load(draw)
@@ -170,39 +197,39 @@ class Checker:
             return
         deadline = perf_counter() + seconds
         is_small = (
-            sum(slot.nbytes for slot in self._binding.arguments.redrawn) <= _LARGEST_ALTERNATED
+            sum(slot.nbytes for slot in self.binding.arguments.redrawn) <= _LARGEST_ALTERNATED
         )
         for repeat in range(_MOST_REPEATS):
             if repeat >= _FEWEST_REPEATS and perf_counter() > deadline:
                 return
             # Where it is cheap draws alternate, so that what a call leaves behind is never right.
-            draw = repeat % self._draws if is_small else self._binding.draw
-            self._binding.load(draw)
-            self._binding.poison_outputs(self.calls)
-            self._binding.rewind()
+            draw = repeat % self._draws if is_small else self.binding.draw
+            self.binding.load(draw)
+            self.binding.poison_outputs(self.calls)
+            self.binding.rewind()
             self._call()
             if _fingerprint(self.output) != self._fingerprints.get(draw, ()):
-                self._judge(self.output, draw, when, memory.Surroundings(self._binding))
+                self._judge(self.output, draw, when, memory.Surroundings(self.binding))
 
     def _prepare(self) -> None:
-        if not self._binding.is_prepared:
+        if not self.binding.is_prepared:
             with self.peak_memory.preparing():
-                self._binding.prepare()
+                self.binding.prepare()
 
     def _call(self) -> None:
         self._prepare()
         # Not the first call, in which libraries try out algorithms and their workspaces.
         with self.peak_memory.calling() if self.calls == 1 else nullcontext():
             start = perf_counter()
-            returned = self._binding.call()
+            returned = self.binding.call()
             self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
-        self._binding.buffers.restore()
-        self.output = self._binding.outputs(returned)
+        self.binding.buffers.restore()
+        self.output = self.binding.outputs(returned)
 
     def _judge(
-        self, output: Any, draw: int, when: str, surroundings: memory.Surroundings
+        self, output: Any, draw: Draw, when: str, surroundings: memory.Surroundings
     ) -> Accepted:
         assert self._judges is not None
         fingerprint = None
@@ -213,7 +240,9 @@ class Checker:
                 return Accepted()
             accepted = self._judges.of(draw).judge(output)
         except Wrong as wrong:
-            history = self._history(draw, when, fingerprint)
+            if isinstance(wrong, Unjudgeable) and isinstance(draw, Stress):
+                raise
+            history = "" if self._is_under_stress else self._history(draw, when, fingerprint)
             if self.calls == 1 and fingerprint is not None:
                 history = self._judges.other_reading(output)
             if "TF32" in str(wrong):
@@ -223,12 +252,12 @@ class Checker:
         self._fingerprints[draw] = fingerprint or ()
         return accepted
 
-    def _refusal(self, wrong: Wrong, draw: int, history: str = "") -> AccuracyError:
-        self.refusal = AccuracyError(f"{self._binding.name}: {wrong}{history}")
-        vars(self.refusal).update(wrong.fields, implementation=self._binding.name, draw=draw)
+    def _refusal(self, wrong: Wrong, draw: Draw, history: str = "") -> AccuracyError:
+        self.refusal = AccuracyError(f"{self.binding.name}: {wrong}{history}")
+        vars(self.refusal).update(wrong.fields, implementation=self.binding.name, draw=draw)
         return self.refusal
 
-    def _history(self, draw: int, when: str, fingerprint: object) -> str:
+    def _history(self, draw: Draw, when: str, fingerprint: object) -> str:
         if self.calls == 1:
             return ""
         if any(fingerprint == earlier for d, earlier in self._fingerprints.items() if d != draw):
@@ -236,7 +265,7 @@ class Checker:
         elif draw in self._fingerprints or when:
             cause = "it was right on these same inputs before: look for a race, or for kept state"
         else:
-            names = ", ".join(slot.label for slot in self._binding.arguments.redrawn)
+            names = ", ".join(slot.label for slot in self.binding.arguments.redrawn)
             cause = (
                 f"it was right until new values were drawn into {names}: it may fail on some "
                 "values only, or keep old ones (mark weights with tensors.constant)"

@@ -11,7 +11,7 @@ from kernbench.accuracy import explain
 from kernbench.accuracy.probing import Prober
 from kernbench.accuracy.references.numpy_reference import NumpyReference
 from kernbench.accuracy.structure import Shape, Structure
-from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays import precision as precisions
 from kernbench.arrays.dtypes import Host
@@ -69,7 +69,7 @@ class Differences:
     def _judge_one(self, index: int, got: Host, dtype: dtypes.DType, probes: _Probes) -> Accepted:
         label, slopes = self._structure.label(index), probes.slopes
         if not np.isfinite(slopes).all():
-            raise Wrong(f"the forward reference is not finite, so {label} cannot be checked")
+            raise Unjudgeable(f"the forward reference is not finite, so {label} cannot be checked")
         places = (
             np.arange(got.size).reshape(got.shape).transpose(probes.order).reshape(len(slopes), -1)
         )

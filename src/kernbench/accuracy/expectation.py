@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy import explain
+from kernbench.accuracy import explain, ties
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.screening import Finding, Screen
 from kernbench.accuracy.structure import Shape, Structure
@@ -20,7 +20,7 @@ from kernbench.accuracy.tolerance.discrete import Alternatives
 from kernbench.accuracy.tolerance.limits import Tolerance
 from kernbench.accuracy.tolerance.noise import Noise, RandomReference
 from kernbench.accuracy.tolerance.shaker import Shaking
-from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays import precision as precisions
 from kernbench.arrays.compute import Array
@@ -60,6 +60,10 @@ class Expectation:
         self._extremes = list(map(_extremes, self._expected))
         self._kept: dict[object, Any] = {}
 
+    @property
+    def peak(self) -> float:
+        return max((peak for peak, _ in self._extremes), default=0.0)
+
     def shapes(self) -> list[Shape | None]:
         return self.structure.shapes
 
@@ -76,9 +80,10 @@ class Expectation:
                     with np.errstate(all="ignore"):
                         accepted.add(self._judge_one(index, output, place))
         except RandomReference:
-            raise Wrong(
+            raise Unjudgeable(
                 "the reference gives another result each time, so this check cannot fail; call "
-                ".eval() on a module with dropout, or pass the random numbers in as an argument"
+                ".eval() on a module with dropout, pass the random numbers in as an argument, "
+                "or use check="
             ) from None
         finally:
             self._free_memory()
@@ -171,13 +176,17 @@ class Expectation:
         found = mismatch.describe(got, expected, finding.tolerance, wrong)
         found = replace(found, worst=place.index(index, found.worst))
         return Wrong(
-            explain.wrong_elements(label, found, dtype, peak, noise),
+            explain.wrong_elements(label, found, dtype, peak, noise)
+            + self._cause(index, got, wrong),
             output=index,
             wrong_count=int(wrong.sum()),
             worst_index=found.worst,
             got=found.got.item(),
             expected=found.expected.item(),
         )
+
+    def _cause(self, index: int, got: Array, wrong: dtypes.Host) -> str:
+        return ties.explanation(self._reference, self._expected[index], index, got, wrong)
 
     def _shaking(self, dtype: DType) -> Shaking | None:
         """None where only integers are involved, so that nothing is rounded."""
@@ -252,7 +261,7 @@ class Expectation:
             cause = f"reaches {peak:.3g}, which is {float(dtype.type(peak).real)} in {dtype}"
         else:
             return
-        raise Wrong(
+        raise Unjudgeable(
             f"the reference for {label} {cause}, so this check cannot fail there; "
             "use inputs that keep it finite, or pass allow_nonfinite=True"
         )

@@ -5,24 +5,29 @@ from __future__ import annotations
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 from kernbench.accuracy import shortcuts
+from kernbench.accuracy.canonical import CanonicalJudge
 from kernbench.accuracy.differences import Differences
 from kernbench.accuracy.expectation import Expectation
 from kernbench.accuracy.parts import InParts
+from kernbench.accuracy.predicate import Predicate
 from kernbench.accuracy.references import choice
 from kernbench.accuracy.references.base import Reference, is_out_of_memory
 from kernbench.accuracy.references.numpy_reference import NumpyReference
+from kernbench.accuracy.stress_expectation import StressExpectation
 from kernbench.accuracy.structure import Shape
-from kernbench.accuracy.verdict import Accepted, Judge
-from kernbench.arrays import dtypes
+from kernbench.accuracy.verdict import Accepted, Judge, Unjudgeable
+from kernbench.arrays import compute, dtypes
 from kernbench.call.call import Call
 from kernbench.errors import DeviceError, first_line
+from kernbench.tensors.variations import Draw, Stress
 
 # Float64 copies of the inputs, results, noise and temporaries come to this many times the first.
 _ROOM = 16
+_BEYOND_DIFFERENCES = ("flat", "nonfinite")
 _ALWAYS_FITS = 64 << 20
 
 
@@ -31,29 +36,61 @@ class Judges:
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self._made: dict[object, Judge] = {}
+        self._made: dict[Draw, Judge] = {}
+        self._usual_peaks: dict[bool, float] = {}
+        """The largest expected value on ordinary draws, of gradients or of outputs."""
         self.framework: str | None = None
         """Whose arrays the reference gets, once it has run."""
 
-    def of(self, draw: object) -> Judge:
+    def of(self, draw: Draw) -> Judge:
         """That draw must be loaded."""
         if draw not in self._made:
-            if self.framework is None:
-                self.framework, self._made[draw] = choice.first_that_runs(self.call, self._judge)
-            else:
-                self._made[draw] = self._judge(choice.reference(self.call, self.framework))
+            check, made = self.call.options.check, []
+            if self.call.options.reference is not None:
+                made.append(self._by_reference(draw))
+            elif isinstance(draw, Stress) and draw.kind == "nonfinite":
+                raise Unjudgeable("only a reference can say what becomes of inf and NaN")
+            if check is not None:
+                made.append(Predicate(check, self.call))
+            self._made[draw] = made[0] if len(made) == 1 else _All(*made)
         return self._made[draw]
+
+    def forget(self, draw: Draw) -> None:
+        self._made.pop(draw, None)
+        if lenient := vars(self).get("allowing_shortcuts"):
+            lenient.forget(draw)
+
+    def _by_reference(self, draw: Draw) -> Judge:
+        if self.framework is None:
+            self.framework, judge = choice.first_that_runs(self.call, self._judge)
+            return cast(Judge, judge)
+        try:
+            return self._judge(choice.reference(self.call, self.framework), draw)
+        except Exception as error:
+            if not isinstance(draw, Stress) or self.call.device.fault():
+                raise
+            raise Unjudgeable(first_line(error)) from None
 
     @cached_property
     def allowing_shortcuts(self) -> Judges | None:
         """Those for a kernel whose only fault is a library's shortcut, where it could be."""
         if (precision := shortcuts.precision_of(self.call)) is None:
             return None
-        return Judges(replace(self.call, options=replace(self.call.options, precision=precision)))
+        lenient = Judges(
+            replace(self.call, options=replace(self.call.options, precision=precision))
+        )
+        lenient.framework, lenient._usual_peaks = self.framework, self._usual_peaks
+        return lenient
+
+    def answer(self) -> object:
+        """A fingerprint of what the reference gives now."""
+        assert self.framework is not None
+        arrays = choice.reference(self.call, self.framework).exact().arrays
+        return [compute.fingerprint(array) for array in arrays if array is not None]
 
     def other_reading(self, returned: Any) -> str:
         """A line for a refusal, if the reference would agree on another framework's arrays."""
-        names = choice.candidates(self.call)
+        names = choice.candidates(self.call) if self.framework else [""]
         for name in names[1:] if self.framework == names[0] else ():
             # Most NumPy functions simply do not run on those.
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
@@ -65,18 +102,41 @@ class Judges:
                 )
         return ""
 
-    def _judge(self, forward: Reference) -> Judge:
+    def _judge(self, forward: Reference, draw: Draw = 0) -> Judge:
         call, plan = self.call, self.call.differentiation
         if plan is None:
-            return self._expectation(forward)
-        if isinstance(forward, NumpyReference):
-            gradients: Judge = Differences(forward, plan, call.options)
+            return self._of_outputs(forward, draw)
+        if not isinstance(forward, NumpyReference):
+            backward = choice.reference(call, forward.framework, gradients=True)
+            gradients = self._expectation(backward, draw)
+        elif isinstance(draw, Stress) and draw.kind in _BEYOND_DIFFERENCES:
+            raise Unjudgeable("differences cannot be taken at such values")
         else:
-            gradients = self._expectation(choice.reference(call, forward.framework, gradients=True))
-        return _Both(self._expectation(forward), gradients) if plan.with_outputs else gradients
+            gradients = Differences(forward, plan, call.options)
+        return _Both(self._of_outputs(forward, draw), gradients) if plan.with_outputs else gradients
 
-    def _expectation(self, reference: Reference) -> Judge:
-        arguments, options, device = self.call.arguments, self.call.options, reference.device
+    def _of_outputs(self, forward: Reference, draw: Draw) -> Judge:
+        judge = self._expectation(forward, draw)
+        return CanonicalJudge(judge, forward.canonical) if forward.canonical else judge
+
+    def _expect(self, draw: Draw, reference: Reference) -> Expectation:
+        options, of_gradients = self.call.options, reference.plan is not None
+        if isinstance(draw, Stress):
+            return StressExpectation(
+                reference, options, draw, self._usual_peaks.get(of_gradients, 0)
+            )
+        expectation = Expectation(reference, options)
+        self._usual_peaks[of_gradients] = max(
+            expectation.peak, self._usual_peaks.get(of_gradients, 0)
+        )
+        return expectation
+
+    def _expectation(self, reference: Reference, draw: Draw) -> Judge:
+        arguments, device, expect = (
+            self.call.arguments,
+            reference.device,
+            partial(self._expect, draw),
+        )
         inputs, results = (
             sum(slot.size * dtypes.wide(slot.dtype).itemsize for slot in slots)
             for slots in (arguments.inputs, arguments.outputs)
@@ -84,18 +144,18 @@ class Judges:
         is_tight = inputs > _ALWAYS_FITS and _ROOM * inputs > (
             device.free_bytes() or _ROOM * inputs
         )
-        if is_tight and (parts := InParts.find(reference, options)):
+        if is_tight and (parts := InParts.find(reference, expect)):
             return parts
         device.require_memory(
             inputs + 2 * results, "checking this call against its float64 reference"
         )
         try:
-            return Expectation(reference, options)
+            return expect(reference)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
             cause = first_line(error)
-        if not is_tight and (parts := InParts.find(reference, options)):
+        if not is_tight and (parts := InParts.find(reference, expect)):
             return parts
         raise DeviceError(
             f"the float64 reference does not fit on {device.name}, and cannot be run in slices "
@@ -117,3 +177,10 @@ class _Both:
         for judge, part in zip(self._judges, returned, strict=True):
             accepted.add(judge.judge(part))
         return accepted
+
+
+class _All(_Both):
+    """For a call with a reference and a `check=`, each of which sees all that it gives."""
+
+    def judge(self, returned: Any) -> Accepted:
+        return super().judge([returned] * len(self._judges))

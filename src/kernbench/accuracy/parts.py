@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,21 +15,20 @@ from kernbench.accuracy.references.splitting import Split
 from kernbench.accuracy.structure import Shape
 from kernbench.accuracy.verdict import Accepted
 from kernbench.arrays import compute
-from kernbench.call.options import CallOptions
 
 _MOST_ELEMENTS = 1 << 27
 # Bytes to leave for each element of a part: several float64 temporaries, twice over.
 _BYTES_PER_ELEMENT = 128
 _TRIED_SLICES = 2
 
+Expect = Callable[[Reference], Expectation]
+
 
 class InParts:
-    def __init__(
-        self, reference: Reference, options: CallOptions, split: Split, axes: list[int]
-    ) -> None:
+    def __init__(self, reference: Reference, expect: Expect, split: Split, axes: list[int]) -> None:
         """`axes` has the one along which each output is sliced."""
-        self._reference, self._options, self._split, self._axes = reference, options, split, axes
-        small = Expectation(split.of(reference, slice(0, 1)), options).structure
+        self._reference, self._expect, self._split, self._axes = reference, expect, split, axes
+        small = expect(split.of(reference, slice(0, 1))).structure
         shapes: list[Shape | None] = [
             shape and (*shape[:axis], split.length, *shape[axis + 1 :])
             for shape, axis in zip(small.shapes, axes, strict=True)
@@ -39,7 +39,7 @@ class InParts:
         self._step = max(1, most * split.length // max(sizes))
 
     @classmethod
-    def find(cls, reference: Reference, options: CallOptions) -> InParts | None:
+    def find(cls, reference: Reference, expect: Expect) -> InParts | None:
         """None unless two sets of slices give apart what they give together."""
         largest = max(reference.arguments.inputs, key=lambda slot: slot.size, default=None)
         count = _TRIED_SLICES
@@ -54,7 +54,7 @@ class InParts:
             if both and first and second and len(both) == len(first) == len(second):
                 axes = list(map(_joining_axis, both, first, second))
                 if None not in axes:
-                    return cls(reference, options, split, [axis or 0 for axis in axes])
+                    return cls(reference, expect, split, [axis or 0 for axis in axes])
         return None
 
     def shapes(self) -> list[Shape | None]:
@@ -82,7 +82,7 @@ class InParts:
             None if o is None else compute.take(o, a, span)
             for o, a in zip(outputs, self._axes, strict=True)
         ]
-        expectation = Expectation(self._split.of(self._reference, span), self._options)
+        expectation = self._expect(self._split.of(self._reference, span))
         return expectation.judge_outputs(parts, explain.Place(tuple(self._axes), span))
 
 

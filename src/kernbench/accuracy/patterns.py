@@ -61,6 +61,8 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
         return "zero where the reference is not"
     if seen.size > 2 and (seen == seen[0]).all() and not (meant == meant[0]).all():
         return "one constant"
+    if np.allclose(seen, -meant, 0.02, 0):
+        return "the sign is reversed (if either sign is right, pass canonical=)"
     if found.mirrored is not None and np.allclose(seen, found.mirrored, 1e-3, 0):
         return "transposed"
     return _systematic(seen, meant) or _coarser_type(found, dtype, peak)

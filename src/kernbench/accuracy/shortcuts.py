@@ -18,7 +18,9 @@ from kernbench.call.call import Call
 def precision_of(call: Call) -> Precision | None:
     """What the shortcuts would hold this call to. None if they cannot apply to it."""
     options = call.options
-    if options.precision or options.has_tolerance or call.device.framework != "cupy":
+    if options.precision or options.has_tolerance or options.reference is None:
+        return None
+    if call.device.framework != "cupy":
         return None
     used = {slot.dtype.name for slot in call.arguments.floats if not dtypes.is_float8(slot.dtype)}
     for name in ("bfloat16", "float16", "float32") if "torch" in sys.modules else ():

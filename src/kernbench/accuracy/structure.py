@@ -36,7 +36,7 @@ class Structure:
             return f"the gradient for {self.plan.wrt[index].label}"
         count, written = len(self.shapes), self.arguments.outputs
         label = "the output" if count == 1 else f"output {index + 1} of {count}"
-        return f"{label} ({written[index].label})" if written else label
+        return f"{label} ({written[index].label})" if len(written) == count else label
 
     def outputs(self, returned: Any) -> list[Any]:
         """In the reference's order. A gradient that is None counts as zeros."""

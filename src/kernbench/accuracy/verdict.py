@@ -15,6 +15,10 @@ class Wrong(Exception):
         self.fields = fields
 
 
+class Unjudgeable(Wrong):
+    """The fault is the reference's, on this draw: it cannot say what is right."""
+
+
 @dataclass
 class Accepted:
     error: float = 0.0

@@ -17,6 +17,7 @@ from kernbench.support import advice
 from kernbench.tensors import markers
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
+from kernbench.tensors.variations import Draw
 
 _OBJECT_DEPTH = 2
 
@@ -47,7 +48,7 @@ class Binding:
         self.buffers = modules.SavedBuffers(implementation.fn)
         self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
-        self.draw = 0
+        self.draw: Draw = 0
         self._loaded = False
         self._fn: Callable[..., Any] | None = None
         self._rewind: Callable[..., None] | None = None
@@ -118,7 +119,7 @@ class Binding:
             )
         return note
 
-    def load(self, draw: int) -> None:
+    def load(self, draw: Draw) -> None:
         """Give the inputs that draw's values."""
         self.arguments.load(draw)
         replaced = False

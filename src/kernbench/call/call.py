@@ -12,6 +12,7 @@ from kernbench.arrays import modules
 from kernbench.call.binding import Binding
 from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
+from kernbench.config.options import STRESS_KINDS
 from kernbench.config.settings import Settings
 from kernbench.definitions.implementation import Implementation, as_implementation
 from kernbench.definitions.kernel import TARGET, Kernel
@@ -52,6 +53,12 @@ class Call:
 
     def cache(self, settings: Settings) -> str:
         return self.options.cache or settings.cache
+
+    def stress(self, settings: Settings) -> tuple[str, ...]:
+        if not self.options.is_checked:
+            return ()
+        by_default = STRESS_KINDS if settings.stress else ()
+        return by_default if self.options.stress is None else self.options.stress
 
     @property
     def streams(self) -> str:
@@ -99,13 +106,17 @@ class Call:
                 **kernel.implementations(device, *args, **options.kwargs),
                 TARGET: target,
             }
-        elif "reference" not in given:
+        elif "reference" not in given and options.check is None:
             raise UsageError(
                 "reference= is missing; pass a function or a module that gives the right result, "
                 "or reference=None to time without a check"
             )
         else:
             implementations = _implementations(kernel)
+        if options.canonical and options.reference is None:
+            raise UsageError("canonical= needs a reference to compare with; pass reference=")
+        if options.stress and not options.is_checked:
+            raise UsageError("stress= has nothing to check against; pass reference= or check=")
         if options.transfers and device.framework != "cupy":
             raise UsageError(
                 f"transfers= needs a CUDA device, not {device.name}; "

@@ -10,7 +10,7 @@ from typing import Any
 
 from kernbench.arrays import dtypes
 from kernbench.arrays import precision as precisions
-from kernbench.config.options import CACHES, CLOCKS
+from kernbench.config.options import CACHES, CLOCKS, STRESS_KINDS
 from kernbench.errors import UsageError, unknown
 from kernbench.support import units
 
@@ -39,6 +39,14 @@ class CallOptions:
     on_error: str = "raise"
     passes: tuple[str, ...] = ()
     clobbers: Any = None
+    canonical: Callable[..., Any] | None = None
+    check: Callable[..., Any] | None = None
+    stress: tuple[str, ...] | None = None
+    """None leaves it to the run's settings."""
+
+    @property
+    def is_checked(self) -> bool:
+        return self.reference is not None or self.check is not None
 
     @property
     def has_tolerance(self) -> bool:
@@ -103,6 +111,14 @@ def _passes(value: Any, key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_choice(PASSES)(each, "pass") for each in given))
 
 
+def _stress(value: Any, key: str) -> tuple[str, ...]:
+    if isinstance(value, bool):
+        return STRESS_KINDS if value else ()
+    given = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    kinds = {_choice(STRESS_KINDS)(each, "kind of stress") for each in given}
+    return tuple(kind for kind in STRESS_KINDS if kind in kinds)
+
+
 def _dtypes(value: Any, key: str) -> tuple[dtypes.DType, ...]:
     return tuple(map(dtypes.resolve, value if isinstance(value, list | tuple) else [value]))
 
@@ -130,4 +146,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "on_error": _choice(("raise", "record")),
     "passes": _passes,
     "clobbers": lambda value, _: value,
+    "canonical": _instance(Callable, "a function that puts an output into its standard form"),
+    "check": _instance(Callable, "a function of the output and the inputs"),
+    "stress": _stress,
 }

@@ -64,8 +64,8 @@ def derive(call: Call, which: str, seed: int) -> Call:
         name: _differentiated(each, plan, wiring, call.options.reference is not None)
         for name, each in call.implementations.items()
     }
-    # What the test has said of the work is for the forward pass.
-    options = replace(call.options, flops=None, bytes=None)
+    # What the test has said of the work and of the output is for the forward pass.
+    options = replace(call.options, flops=None, bytes=None, check=None)
     return replace(
         call,
         implementations=implementations,

@@ -18,6 +18,7 @@ from kernbench.devices import streams
 from kernbench.errors import UsageError
 from kernbench.tensors.slots import Slot
 from kernbench.tensors.tracking import Role
+from kernbench.tensors.variations import Draw
 
 
 class TransferBinding(Binding):
@@ -45,7 +46,7 @@ class TransferBinding(Binding):
             self._requests, *same, array_of, without_autograd=self._without_autograd
         )
 
-    def load(self, draw: int) -> None:
+    def load(self, draw: Draw) -> None:
         super().load(draw)
         for slot, source in zip(self._sent, self._sources, strict=True):
             source[...] = frameworks.to_host(self.arguments.values(slot))

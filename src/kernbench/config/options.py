@@ -17,6 +17,7 @@ CACHES = ("warm", "cold")
 CLOCKS = ("device", "wall")
 TIMERS = ("auto", "trace", "events", "wall")
 LEVELS = ("quick", "default", "full")
+STRESS_KINDS = ("large", "tiny", "offset", "flat", "nonfinite", "layout", "parameters")
 ALLOWANCES = ("gone", "mismatch")
 _LARGEST_COUNT = 1 << 62
 
@@ -135,6 +136,11 @@ OF_PYTEST = {
     ),
     "gate": Option(
         _flag, None, "With --benchmark-compare: fail the tests that have become slower."
+    ),
+    "stress": Option(
+        _flag,
+        None,
+        "Also check large, tiny, offset, flat and non-finite values, and other layouts.",
     ),
     "profile": Option(
         _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."

@@ -21,6 +21,7 @@ class Settings:
     threads: int = 1
     cache: str = "warm"
     timer: str = "auto"
+    stress: bool = False
     profile_dir: Path | None = None
     cprofile_calls: int = 0
     waits_for_full_speed: bool = False

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.stress import trials
 from kernbench.call import passes
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
@@ -25,14 +26,13 @@ _USERS_FRAME = 3
 
 
 def check(call: Call, settings: Settings, origin: Origin) -> Result:
-    if call.options.reference is None:
+    if not call.options.is_checked:
         raise UsageError("a check with reference=None would check nothing; pass a reference")
 
-    def check_pass(part: Call) -> Result:
-        return _result(part, origin, phases.run(part, settings, Judges(part), origin, None))
-
-    result = _by_pass(call, settings, check_pass)
-    for doubt in recording.doubts(call):
+    if call.options.reference is None and set(call.options.passes) - {"forward"}:
+        raise UsageError("check= judges no gradients; pass a reference for the backward pass")
+    result = bench(call, replace(settings, timed=False), origin)
+    for doubt in recording.doubts(call) + trials.doubts(result.stress):
         try:
             warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
         except CheckWarning as warning:
@@ -80,10 +80,7 @@ def _bench(
     is_suspect: Callable[[Row], bool],
     stand_in: Timing | None,
 ) -> Result:
-    judges = None if call.options.reference is None else Judges(call)
-    if stand_in or not settings.timed:
-        timing = stand_in if settings.timed else None
-        return _result(call, origin, phases.run(call, settings, judges, origin, timing))
+    judges = Judges(call) if call.options.is_checked else None
 
     def measure(part: Call) -> list[Outcome]:
         outcomes = phases.run(part, settings, judges, origin, phases.time)
@@ -92,7 +89,13 @@ def _bench(
                 outcome.row = recording.row(outcome, part, settings, origin)
         return outcomes
 
-    return _result(call, origin, remeasuring.until_believed(measure, call, settings, is_suspect))
+    if stand_in or not settings.timed:
+        outcomes = phases.run(call, settings, judges, origin, stand_in if settings.timed else None)
+    else:
+        outcomes = remeasuring.until_believed(measure, call, settings, is_suspect)
+    if judges and call.stress(settings):
+        phases.stress(outcomes, call, settings, judges)
+    return _result(call, origin, outcomes)
 
 
 def _result(call: Call, origin: Origin, outcomes: list[Outcome]) -> Result:
@@ -110,6 +113,7 @@ def _own_result(call: Call, origin: Origin, outcome: Outcome) -> Result:
         row.record.time if row else None,
         row.record.wall if row else None,
         status=outcome.status,
+        stress=outcome.stress,
         _failure=outcome.failure,
         _row=recording.failed_row(outcome, call, origin) if failed else row,
         _python_profile=outcome.python_profile,

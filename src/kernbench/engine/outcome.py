@@ -27,6 +27,7 @@ class Outcome:
     python_profile: cProfile.Profile | None = None
     row: Row | None = None
     failure: Exception | None = None
+    stress: dict[str, list[str]] | None = None
 
     @property
     def name(self) -> str:
@@ -43,6 +44,8 @@ class Outcome:
         """The failure, in one line."""
         assert self.failure is not None
         line, kind = first_line(self.failure), type(self.failure).__name__
+        if isinstance(draw := getattr(self.failure, "draw", None), str):
+            line += f" (stress draw {draw})"
         if self.status == "wrong":
             return line.removeprefix(f"{self.name}: ")[:_LONGEST_CAUSE]
         return (line if line == kind else f"{kind}: {line}")[:_LONGEST_CAUSE]
@@ -62,7 +65,8 @@ def catching(*suspects: Outcome) -> Iterator[None]:
         if not culprits or culprits[0].binding.device.fault():
             raise
         culprit = culprits[0]
-        culprit.failure, culprit.measurement, culprit.output = error, None, None
+        culprit.failure, culprit.measurement = error, None
+        culprit.output = culprit.row = None
         culprit.checker.clean_up()
 
 

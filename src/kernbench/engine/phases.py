@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.stress import trials
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.devices import threads
@@ -29,7 +30,7 @@ def run(
 ) -> list[Outcome]:
     """Check, warm up, time, check again. Without `timing`, only check."""
     outcomes = [Outcome(binding, Checker(binding, judges)) for binding in call.bindings()]
-    try:
+    with _restoring_on_error(call):
         with _set_up(call.device, settings):
             if judges:
                 # First of all, so that a check which cannot fit is refused before any copy.
@@ -46,11 +47,27 @@ def run(
             _check_last(outcomes, was_timed=timing is not None)
             call.arguments.restore_clobbered()
         settle(outcomes, call.options.on_error)
-    except Exception:
-        if call.device.fault() is None:
-            call.arguments.restore()
-        raise
     return outcomes
+
+
+def stress(outcomes: list[Outcome], call: Call, settings: Settings, judges: Judges) -> None:
+    """After all timing, so that nothing of these draws can reach a time."""
+    kinds = call.stress(settings)
+    with _restoring_on_error(call):
+        with _set_up(call.device, settings):
+            for trial in trials.trials(call, judges, kinds):
+                for outcome in still_right(outcomes):
+                    with catching(outcome):
+                        trial.run(outcome.checker, kinds)
+            if still_right(outcomes):
+                _check_last(outcomes, was_timed=False)
+            call.arguments.restore_clobbered()
+        settle(outcomes, call.options.on_error)
+    for outcome in still_right(outcomes):
+        outcome.stress = trials.summary(outcome.checker, kinds)
+        if outcome.row:
+            outcome.row.record.stress = outcome.stress
+            outcome.row.record.warnings += trials.doubts(outcome.stress)
 
 
 def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
@@ -88,6 +105,16 @@ def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
                 outcome.output = outcome.binding.detached(outcome.output)
     if checked[-1].failure is not None and (right := still_right(checked)):
         _check_last(right[-1:], was_timed=False)
+
+
+@contextmanager
+def _restoring_on_error(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        if call.device.fault() is None:
+            call.arguments.restore()
+        raise
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Result:
     _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
     _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
     passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
+    stress: Mapping[str, list[str]] | None = field(default=None, repr=False, compare=False)
+    """The kinds that were `tried` and `skipped`, and the `skipped_draws`. None without stress."""
 
     def __getitem__(self, name: str) -> Result:
         if name not in self:
@@ -81,8 +83,13 @@ class Result:
     def __str__(self) -> str:
         rows, failed_rows = rows_of(self)
         if rows:
-            return "\n".join(line for line, _ in terminal.lines(table.of(rows, failed_rows)))
-        return "\n".join(text.printable(figures.in_words(row)) for row in self.rows)
+            lines = [line for line, _ in terminal.lines(table.of(rows, failed_rows))]
+        else:
+            lines = [text.printable(figures.in_words(row)) for row in self.rows]
+        checked = [part for part in _parts(self) if part.error is not None]
+        if checked and not any(part.stress for part in checked):
+            lines.append("Only the drawn range was checked; for more, pass stress=True.")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         rows, failed_rows = rows_of(self)

@@ -41,6 +41,9 @@ class _Caller:
         self, kernel: Any, args: tuple[Any, ...], options: dict[str, Any]
     ) -> Iterator[tuple[Call, Origin]]:
         call = Call.parse(kernel, args, options, self._test.device)
+        if call.options.is_checked:
+            stresses = bool(call.stress(self._session.settings))
+            self._test.was_stressed = self._test.was_stressed or stresses
         try:
             yield call, self._test.origin(call, self._session.selection.choices.sizes)
         except AccuracyError as error:
@@ -65,7 +68,7 @@ class KernCheck(_Caller):
         that is not a constant, and then the parameters that a reference module trains.
         """
         with self._calling(backward, args, options) as (call, origin):
-            if call.options.reference is None:
+            if not call.options.is_checked:
                 raise UsageError("kerncheck.grad needs the forward function; pass it as reference=")
             return core.check(call.of_backward_kernel(dout, wrt), self._session.settings, origin)
 

@@ -10,7 +10,7 @@ import pytest
 
 from kernbench.plugin import fixtures, hookspec, options
 from kernbench.plugin.startup import session_of, try_starting
-from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
+from kernbench.plugin.state import ARGUMENTS, VALUES, WAS_STRESSED, WITHHELD
 
 _COMMON_NAMES = ("device", "tensors", "case")
 
@@ -82,6 +82,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
         free = [name for name in ours if name not in taken]
         if started := try_starting(metafunc.config):
             started.selection.parametrize(metafunc, free)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    passed = terminalreporter.stats.get("passed", ())
+    if {getattr(report, WAS_STRESSED, None) for report in passed} - {None} == {False}:
+        terminalreporter.write_line(
+            "kernbench: only the drawn range was checked; for more, pass stress=True or "
+            "--kernbench-stress"
+        )
 
 
 def _is_asked_for(config: pytest.Config) -> bool:

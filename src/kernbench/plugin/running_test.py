@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,8 @@ class RunningTest:
     scope: Scope
     row_names: set[str] = field(default_factory=set)
     raised: bool = False
+    was_stressed: bool | None = None
+    """None until a kernel has been checked."""
 
     @property
     def tensors(self) -> Tensors:
@@ -67,6 +70,20 @@ class RunningTest:
             # A suite's own device fixture may choose by an option, which leaves no trace in the id.
             names_device="device" in self.params or self.device.name == "cpu",
         )
+
+    @contextmanager
+    def repeating_examples(self) -> Iterator[None]:
+        """Hypothesis replays an example that fails, which must then get the same draws."""
+        handle = getattr(self.item.obj, "hypothesis", None)
+        if handle is None or not hasattr(handle, "inner_test"):
+            yield
+            return
+        inner = handle.inner_test
+        handle.inner_test = self.scope.repeatable()(inner)
+        try:
+            yield
+        finally:
+            handle.inner_test = inner
 
     def claim(self, rows: list[str]) -> None:
         """No two rows may share a name."""

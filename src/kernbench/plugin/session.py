@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from kernbench.plugin.options import PREFIX
 from kernbench.plugin.reporting import Reporting
 from kernbench.plugin.running_test import RUNNING_TEST, RunningTest
 from kernbench.plugin.selection import Selection
-from kernbench.plugin.state import VALUES
+from kernbench.plugin.state import VALUES, WAS_STRESSED
 from kernbench.regression import judge
 from kernbench.report import verdict_views
 from kernbench.suite import case as cases
@@ -110,6 +110,7 @@ class Session:
         words += [f"{PREFIX}device={test.device}", f"{PREFIX}seed={self.settings.seed}"]
         given = ((name, self.config.getoption(PREFIX + name)) for name in _SHAPING_OPTIONS)
         words += [f"{PREFIX}{name}={value}" for name, value in given if value is not None]
+        words += [f"{PREFIX}stress"] * bool(self.config.getoption(PREFIX + "stress"))
         add_lines(error, f"reproduce: {shlex.join(words)}")
 
     def pytest_report_collectionfinish(self) -> list[str]:
@@ -117,7 +118,9 @@ class Session:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        yield
+        test = item.stash.get(RUNNING_TEST, None)
+        with test.repeating_examples() if test else nullcontext():
+            yield
         if "benchmark" not in getattr(item, "fixturenames", ()):
             return
         if self.gate:
@@ -138,6 +141,8 @@ class Session:
             _hide_our_frames(excinfo)
         report = yield
         test = item.stash.get(RUNNING_TEST, None)
+        if test and test.was_stressed is not None:
+            vars(report)[WAS_STRESSED] = test.was_stressed
         if test and excinfo:
             test.raised = True
         by_gate = item.stash.get(_FAILED_BY_GATE, False)

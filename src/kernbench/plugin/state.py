@@ -12,3 +12,5 @@ WITHHELD = pytest.StashKey[dict[str, Any]]()
 """Options that were hidden from pytest-benchmark, because we act on them in its place."""
 VALUES = pytest.StashKey[dict[str, Any]]()
 """Our checked options by name: the command line's, over the project's."""
+WAS_STRESSED = "kernbench_was_stressed"
+"""An attribute of the report of a test that checked a kernel, so that it travels under xdist."""

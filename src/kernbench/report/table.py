@@ -13,6 +13,7 @@ from kernbench.results.row import FailedRow, Row
 from kernbench.support import units
 
 DEVICE, LABEL = "", "implementation"
+_STRESS = ("tried", "skipped")
 _LEGEND = {
     "time": "time: median per call. +-: half the interquartile range.",
     "wall": "On a GPU, time is the device's busy time, and wall is a call plus the wait for it.",
@@ -139,6 +140,8 @@ def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator
         yield "from host to host" + (f"; copies overlap kernels for {overlap}" if overlap else "")
     if record.peak_memory and (verbose or record.items):
         yield f"peak device memory: {units.format_bytes(record.peak_memory)}"
+    if record.stress and verbose:
+        yield from (f"stress {key}: {', '.join(record.stress[key]) or 'none'}" for key in _STRESS)
     if record.profile:
         yield f"profile: {record.profile}"
     if record.clock == "wall" and record.device_time is not None:

@@ -15,6 +15,7 @@ from kernbench.tensors.draws import Draws, fits
 from kernbench.tensors.guards import GuardedBuffer
 from kernbench.tensors.slots import Slot
 from kernbench.tensors.tracking import Role, TrackedArray
+from kernbench.tensors.variations import Draw, Stress
 
 
 class Arguments:
@@ -45,9 +46,9 @@ class Arguments:
             fixed=(slot.array for slot in self.inputs if slot.is_fixed),
         )
         self.redrawn = [slot for slot in self.inputs if slot.home in self.draws.sources]
-        self._draw: int | None = None
+        self._draw: Draw | None = None
         self._copies: dict[Slot, Any] = {}
-        self._fingerprints: dict[tuple[Slot, int], object] = {}
+        self._fingerprints: dict[tuple[Slot, Draw], object] = {}
         self._workspaces: dict[Slot, Any] = {}
 
     @property
@@ -59,7 +60,7 @@ class Arguments:
 
     @property
     def is_stressed(self) -> bool:
-        return not isinstance(self._draw, int | None)
+        return isinstance(self._draw, Stress)
 
     @cached_property
     def buffers(self) -> dict[GuardedBuffer, list[Slot]]:
@@ -88,7 +89,7 @@ class Arguments:
         """An input as it was before the call, on the present draw. Not to be changed."""
         return self._copies[slot] if slot in self._copies else self.draws.current(slot.array)
 
-    def load(self, draw: int) -> None:
+    def load(self, draw: Draw) -> None:
         """Put a draw into the caller's own arrays, undoing what a kernel wrote in place."""
         if self._draw is None:
             self._remember()
@@ -150,7 +151,7 @@ class Arguments:
                 self._copies[slot] = frameworks.clone(slot.array)
         self._note(0)
 
-    def _note(self, draw: int) -> None:
+    def _note(self, draw: Draw) -> None:
         self._draw = draw
         for slot in self.inputs:
             if slot in self.redrawn and slot not in self.read_only:
@@ -158,7 +159,7 @@ class Arguments:
             if self._key(slot) not in self._fingerprints:
                 self._fingerprints[self._key(slot)] = compute.fingerprint(self.values(slot))
 
-    def _key(self, slot: Slot) -> tuple[Slot, int]:
+    def _key(self, slot: Slot) -> tuple[Slot, Draw]:
         return slot, (self._draw or 0) if slot in self.redrawn else 0
 
 

@@ -8,10 +8,11 @@ from typing import Any
 from kernbench.arrays import compute, frameworks
 from kernbench.devices import registry
 from kernbench.errors import UsageError
-from kernbench.tensors import derivation, tracking
+from kernbench.tensors import derivation, tracking, variations
 from kernbench.tensors.derivation import Derivation, Derived
 from kernbench.tensors.recipes import Recipe
 from kernbench.tensors.tracking import TrackedArray
+from kernbench.tensors.variations import Draw, Stress
 
 # Checks alternate between the first two draws, so copies of those save the most work.
 _KEPT_DRAWS = 2
@@ -69,7 +70,11 @@ class Draws:
         for source in self.sources.values():
             source.keep(0)
 
-    def load(self, draw: int) -> None:
+    def load(self, draw: Draw) -> None:
+        if isinstance(draw, Stress):
+            self.load(0)
+            self._vary(draw)
+            return
         results: dict[Derivation, list[Any]] = {}
         for source in self.sources.values():
             recipe = source.recipe
@@ -82,6 +87,20 @@ class Draws:
             else:
                 recipe.fill(source.array, draw)
             source.keep(draw)
+
+    def _vary(self, stress: Stress) -> None:
+        results: dict[Derivation, list[Any]] = {}
+        changed: set[TrackedArray | None] = set(stress.targets)
+        for home, source in self.sources.items():
+            if isinstance(source.recipe, Derived):
+                if changed.intersection(map(tracking.holding, source.recipe.derivation.parents)):
+                    source.put(self._derive(source, source.recipe, 0, results))
+                    changed.add(home)
+            elif stress.variation and home in stress.targets:
+                array = source.array if home.layout else frameworks.to_host(source.array).copy()
+                variations.apply(stress.variation, array, source.recipe)
+                if home.layout is None:
+                    source.put(array)
 
     def _derive(
         self, source: Redrawable, recipe: Derived, draw: int, results: dict[Derivation, list[Any]]

@@ -28,6 +28,13 @@ from kernbench.tensors.tracking import Role, Scope
 Shape = int | Iterable[int]
 
 
+class _Usual(int):
+    """A bound that the test did not give, and that stress may therefore pass."""
+
+
+_LOW, _HIGH = _Usual(-1), _Usual(1)
+
+
 class Tensors:
     """Makes a framework's own arrays on one device.
 
@@ -65,10 +72,11 @@ class Tensors:
         return Tensors(self._device, self._scope, framework)
 
     def uniform(
-        self, shape: Shape, low: float = -1, high: float = 1, dtype: Any = "float32"
+        self, shape: Shape, low: float = _LOW, high: float = _HIGH, dtype: Any = "float32"
     ) -> Any:
-        kind = dtypes.resolve(dtype)
-        return self._draw(recipes.uniform(low, high, kind), shape, kind)
+        """Bounds that you give are the kernel's domain, and stress keeps within them."""
+        kind, bounded = dtypes.resolve(dtype), low is not _LOW or high is not _HIGH
+        return self._draw(recipes.uniform(low, high, kind, bounded=bounded), shape, kind)
 
     def normal(self, shape: Shape, mean: float = 0, std: float = 1, dtype: Any = "float32") -> Any:
         kind = dtypes.resolve(dtype)
@@ -79,12 +87,21 @@ class Tensors:
         kind = dtypes.resolve(dtype)
         return self._draw(recipes.integers(low, high, kind), shape, kind)
 
+    def permutation(self, n: int, dtype: Any = "int64") -> Any:
+        """The numbers from 0 to n - 1 in random order, for indices that must not repeat."""
+        kind, [count] = dtypes.resolve(dtype), _shape([n])
+        return self._draw(recipes.permutation(count, kind), count, kind)
+
+    def mask(self, shape: Shape, density: float = 0.5) -> Any:
+        """Booleans, each of which is True with the probability `density`."""
+        return self._draw(recipes.mask(density), shape, np.dtype(bool))
+
     def ragged(
         self,
         lengths: Iterable[int],
         width: int,
-        low: float = -1,
-        high: float = 1,
+        low: float = _LOW,
+        high: float = _HIGH,
         dtype: Any = "float32",
     ) -> tuple[Any, Any]:
         """Uniform rows of stacked sequences, and the int64 offsets that delimit them."""

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ class Distribution:
     """Fills a PyTorch tensor from a generator."""
     bounds: tuple[float, float] | None = None
     """The lowest and the highest value, where the test has given them."""
+    is_whole: bool = False
+    is_distinct: bool = False
+    """Whether no value comes twice, so that all must be drawn at once."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Recipe:
         flat = values.reshape(-1)
         if self.dtype.kind == "c":
             flat = flat.view(dtypes.real_part(self.dtype))
+
+        if self.distribution.is_distinct:
+            rng = np.random.default_rng([self.seed, self.position, draw])
+            flat[:] = self.distribution.on_host(rng, flat.size)
+            return values
 
         def fill(start: int) -> None:
             rng = np.random.default_rng([self.seed, self.position, draw, start // _STREAM])
@@ -81,7 +89,7 @@ class Recipe:
             flat[span] = sample(torch.empty_like(flat[span], dtype=torch.float64), generator)
 
 
-def uniform(low: float, high: float, dtype: DType) -> Distribution:
+def uniform(low: float, high: float, dtype: DType, *, bounded: bool) -> Distribution:
     _require_inexact("uniform", dtype)
     if not -np.inf < low < high < np.inf:
         raise UsageError(f"uniform needs finite low < high, but got {low} and {high}")
@@ -91,7 +99,7 @@ def uniform(low: float, high: float, dtype: DType) -> Distribution:
     return Distribution(
         lambda rng, count: np.minimum(rng.uniform(low, high, count), top),
         lambda array, rng: array.uniform_(low, high, generator=rng).clamp_(max=top),
-        (low, top),
+        (low, top) if bounded else None,
     )
 
 
@@ -114,7 +122,24 @@ def integers(low: int, high: int, dtype: DType) -> Distribution:
     if low < least or high - 1 > most:
         raise UsageError(f"{dtype} cannot hold {low} to {high - 1}; use a wider dtype")
     return Distribution(
-        lambda rng, count: rng.integers(low, high, count, dtype=drawn), bounds=(low, high - 1)
+        lambda rng, count: rng.integers(low, high, count, dtype=drawn),
+        bounds=(low, high - 1),
+        is_whole=True,
+    )
+
+
+def permutation(count: int, dtype: DType) -> Distribution:
+    distinct = integers(0, max(1, count), dtype)
+    return replace(distinct, on_host=lambda rng, count: rng.permutation(count), is_distinct=True)
+
+
+def mask(density: float) -> Distribution:
+    if not 0 <= density <= 1:
+        raise UsageError(f"mask needs a density from 0 to 1, but got {density}")
+    return Distribution(
+        lambda rng, count: rng.random(count) < density,
+        bounds=(density == 1, density > 0),
+        is_whole=True,
     )
 
 

@@ -6,6 +6,8 @@ Nothing here keeps an array alive: a script may make millions, and each is forgo
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
@@ -78,8 +80,18 @@ class Scope:
             self._kept.append((array, tracked))
         return tracked
 
-    def close(self) -> None:
-        while self._kept:
+    @contextmanager
+    def repeatable(self) -> Iterator[None]:
+        """What is drawn inside is drawn alike each time, and is forgotten afterwards."""
+        drawn, made, kept = self.drawn, self.made, len(self._kept or ())
+        try:
+            yield
+        finally:
+            self.drawn, self.made = drawn, made
+            self.close(kept)
+
+    def close(self, keeping: int = 0) -> None:
+        while self._kept and len(self._kept) > keeping:
             self._kept.pop()[1].forget()
 
 

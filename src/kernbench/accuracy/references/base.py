@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from kernbench.accuracy.canonical import Canonical
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, dtypes, frameworks, modules, outputs
 from kernbench.arrays.compute import Array
@@ -56,12 +57,20 @@ class Reference(ABC):
         on_gpu = self.framework != "numpy" and device.location.startswith("cuda")
         self.device = device if on_gpu else HOST
         """Where it runs."""
+        self.canonical: Canonical | None = None
         self._parts: dict[Slot, Any] = {}
+        self._is_single = False
 
     def on(self, parts: dict[Slot, Any]) -> Self:
         """The same reference with some of its inputs replaced."""
         other = copy.copy(self)
         other._parts = self._parts | parts
+        return other
+
+    def in_float32(self) -> Self:
+        """The same reference, computing as a kernel would."""
+        other = copy.copy(self)
+        other._is_single = True
         return other
 
     def values(self, slot: Slot) -> Any:
@@ -104,6 +113,8 @@ class Reference(ABC):
             np.errstate(all="ignore"),
         ):
             returned = self._run(shaker)
+            if self.canonical:
+                returned = self.canonical.of(map(_wide, outputs.split(returned)))
         return Answer(list(map(_wide, outputs.split(returned))), outputs.names(returned))
 
     def _require_fitting_signature(self) -> None:

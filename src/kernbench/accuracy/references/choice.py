@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.accuracy.canonical import Canonical
 from kernbench.accuracy.references.base import Reference, is_out_of_memory
 from kernbench.accuracy.references.numpy_reference import (
     CupyReference,
@@ -46,9 +47,12 @@ def reference(call: Call, framework: str, *, gradients: bool = False) -> Referen
                 f"a CuPy reference cannot run on {call.device.name}; leave out its framework="
             )
         kind = CupyReference
-    return kind(
+    made = kind(
         call.reference_function, call.arguments, call.device, call.differentiation, gradients
     )
+    if call.options.canonical and not gradients:
+        made.canonical = Canonical(call.options.canonical, framework, made.device.location)
+    return made
 
 
 def first_that_runs(call: Call, attempt: Callable[[Reference], Any]) -> tuple[str, Any]:

@@ -53,6 +53,8 @@ class JaxReference(Reference):
             names[:] = outputs.names(returned) or []
             return outputs.split(returned)
 
+        if self._is_single:
+            return self._run_in_float32(flat)
         with jax.enable_x64(True), jax.default_device(self._jax_device):
             interpreter = _Interpreter(shaker)
             values = [interpreter.admit(self.values(slot)) for slot in inputs]
@@ -76,6 +78,12 @@ class JaxReference(Reference):
             if names and len(names) == len(results)
             else tuple(results)
         )
+
+    def _run_in_float32(self, flat: Callable[..., list[Any]]) -> Any:
+        given = (frameworks.to_host(self.values(slot)) for slot in self.arguments.inputs)
+        arrays = [a.astype("float32") if _is_float(a) and a.itemsize < 4 else a for a in given]
+        with jax.default_matmul_precision("highest"), jax.default_device(self._jax_device):
+            return tuple(flat(*map(jnp.asarray, arrays)))
 
     @cached_property
     def _traced(self) -> tuple[list[Any], dict[object, Any]]:

@@ -48,9 +48,10 @@ class NumpyReference(Reference):
 
     def wide(self, slot: Slot) -> Array:
         values = compute.computable(self.values(slot))
-        return compute.widened(
+        wide = compute.widened(
             frameworks.convert(values, frameworks.named(self.framework), self.device.location)
         )
+        return wide.astype("float32") if self._is_single and wide.dtype == "float64" else wide
 
 
 class CupyReference(NumpyReference):

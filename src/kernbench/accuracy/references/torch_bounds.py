@@ -32,7 +32,7 @@ class BoundsGuard(EagerMode):
 
 def _ranges(name: str, given: dict[str, Any]) -> Iterator[tuple[Any, float, float]]:
     """Operands, each with its lowest and highest valid value. The schema's names say which."""
-    array, index, indices = (given.get(key) for key in ("self", "index", "indices"))
+    array, index, indices = (given.get(key, ()) for key in ("self", "index", "indices"))
     if torch.is_tensor(index) and torch.is_tensor(array) and array.ndim:
         length = array.shape[given["dim"]] if "dim" in given else array.numel()
         yield index, -length * name.startswith(("take", "put", "index_fill")), length - 1
@@ -47,6 +47,6 @@ def _ranges(name: str, given: dict[str, Any]) -> Iterator[tuple[Any, float, floa
         yield indices, 0, len(given["weight"]) - 1
     elif "ignore_index" in given:
         target = given["target"]
-        yield target[target != given["ignore_index"]], 0, array.shape[array.ndim > 1] - 1  # type: ignore[union-attr]
+        yield target[target != given["ignore_index"]], 0, array.shape[array.ndim > 1] - 1
     elif name == "binary_cross_entropy":
         yield from ((array, 0, 1), (given["target"], 0, 1))

@@ -34,7 +34,9 @@ class TorchReference(Reference):
 
     def _run(self, shaker: Shaker | None) -> Any:
         tracer = shaker and Tracer(shaker)
-        twin = Twin(self.device.location, tracer.admit if tracer else lambda wide, _: wide)
+        twin = Twin(
+            self.device.location, tracer.admit if tracer else lambda wide, _: wide, self._is_single
+        )
         with torch.inference_mode(False), torch.set_grad_enabled(self.plan is not None):
             arrays = {slot: twin.wide(self._tensor(slot)) for slot in self.arguments.inputs}
             variables = self._variables(arrays, twin)

@@ -23,10 +23,14 @@ RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 class Twin(TorchFunctionMode):  # type: ignore[misc]
     """Gives every function float64 tensors. A cast to float32 is skipped; a narrower one rounds."""
 
-    def __init__(self, location: str, admit: Callable[[Any, Any], Any]) -> None:
-        """`admit(wide, original)` may change each float tensor that comes from outside."""
+    def __init__(self, location: str, admit: Callable[[Any, Any], Any], is_single: bool) -> None:
+        """`admit(wide, original)` may change each float tensor that comes from outside.
+
+        With `is_single`, narrow tensors are widened only to float32.
+        """
         super().__init__()
         self._location, self._admit = torch.device(location), admit
+        self._is_single = is_single
         # The original is kept too, so that its id is not used again.
         self._wide: dict[int, tuple[Any, Any]] = {}
         self._adopted: dict[Any, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
@@ -42,7 +46,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
     def running(self, module: Any) -> Iterator[None]:
         with ExitStack() as stack:
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            torch.set_default_dtype(torch.float64)
+            torch.set_default_dtype(torch.float32 if self._is_single else torch.float64)
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             stack.enter_context(torch.autocast(self._location.type, enabled=False))
             if "torch._dynamo" in sys.modules:
@@ -66,7 +70,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             # Its default follows the dtype, and kernels for narrow types compute in float32.
             kwargs = kwargs | {"eps": torch.finfo(torch.float32).eps}
         if name not in RECURRENT or self._location.type != "cuda":
-            return _WIDENING_CASTS.get(name, func)(*args, **kwargs)
+            return (func if self._is_single else _WIDENING_CASTS.get(name, func))(*args, **kwargs)
         # Without cuDNN its steps can be seen.
         enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
@@ -76,16 +80,16 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
 
     def _widened(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.dtype):
-            return _WIDER.get(leaf, leaf)
-        is_narrow = isinstance(leaf, torch.Tensor) and _wide_dtype(leaf) != leaf.dtype
+            return leaf if self._is_single else _WIDER.get(leaf, leaf)
+        is_narrow = isinstance(leaf, torch.Tensor) and self._wide_dtype(leaf) != leaf.dtype
         return self.wide(leaf) if is_narrow else leaf
 
     def _copy(self, tensor: Any) -> Any:
         # Accelerators other than CUDA have no float64. A tensor on the host is there on purpose.
         device = tensor.device if tensor.device.type in ("cpu", "cuda") else self._location
         if tensor.grad_fn is not None and torch.is_grad_enabled():
-            return tensor.to(device, _wide_dtype(tensor), copy=True)
-        copy = tensor.detach().to(device).to(_wide_dtype(tensor), copy=True)
+            return tensor.to(device, self._wide_dtype(tensor), copy=True)
+        copy = tensor.detach().to(device).to(self._wide_dtype(tensor), copy=True)
         if copy.layout == torch.strided and (copy.is_floating_point() or copy.is_complex()):
             copy = self._admit(copy, tensor)
         return copy.requires_grad_(tensor.requires_grad)
@@ -110,8 +114,10 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
                 store.update(contents)
         self._adopted.clear()
 
-
-def _wide_dtype(tensor: Any) -> Any:
-    if tensor.dtype.is_complex:
-        return torch.complex128
-    return torch.float64 if tensor.dtype.is_floating_point else tensor.dtype
+    def _wide_dtype(self, tensor: Any) -> Any:
+        if self._is_single:
+            is_narrow = tensor.dtype.is_floating_point and tensor.dtype.itemsize < 4
+            return torch.float32 if is_narrow else tensor.dtype
+        if tensor.dtype.is_complex:
+            return torch.complex128
+        return torch.float64 if tensor.dtype.is_floating_point else tensor.dtype

@@ -102,6 +102,8 @@ def in_stages(
         tolerance = replace(plain, level=level)
         found = assess(got, expected, tolerance, in_full=True)
         yield tolerance, found
+        if math.isinf(found.largest_error) and level.runs >= _RUNS_BEFORE_GIVING_UP // 2:
+            return
         mostly_wrong = count >= FEWEST_FOR_WHOLE and found.wrong_count > count / 2
         far_off = found.whole_fault is Fault.SCALE and abs(found.seen) > 2 * found.limit
         if level.runs >= _RUNS_BEFORE_GIVING_UP and (mostly_wrong or far_off):

@@ -29,7 +29,7 @@ class Alternatives:
         self._run, self._index, self._shaking = run, index, replace(shaking, breaks_ties=True)
         self._expected = frameworks.to_host(expected[index])
         self._found: list[tuple[Host, Host]] = []
-        self._always_distinct = not _repeats(self._expected).any()
+        self._always_distinct = not repeats(self._expected).any()
 
     def unexplained(self, got: Host) -> Host:
         """True for each element that is neither the expected value nor an alternative."""
@@ -51,11 +51,11 @@ class Alternatives:
 
     def repeated(self, got: Host) -> Host:
         """True where a row has a value twice, if the reference's rows never do."""
-        repeats = _repeats(got)
-        for attempt in range(_TRIES if repeats.any() else 0):
+        twice = repeats(got)
+        for attempt in range(_TRIES if twice.any() else 0):
             if self._always_distinct:
                 self._try(attempt)
-        return repeats & self._always_distinct
+        return twice & self._always_distinct
 
     def _try(self, attempt: int) -> tuple[Host, Host]:
         if attempt == len(self._found):
@@ -67,13 +67,14 @@ class Alternatives:
             results = self._run(Shaker(replace(self._shaking, precision=precision, run=attempt)))
             result = self._expected if results is None else frameworks.to_host(results[self._index])
             result = result if result.shape == self._expected.shape else self._expected
-            self._always_distinct = self._always_distinct and not _repeats(result).any()
+            self._always_distinct = self._always_distinct and not repeats(result).any()
             at = np.flatnonzero(result != self._expected)
             self._found.append((at, result.reshape(-1)[at]))
         return self._found[attempt]
 
 
-def _repeats(values: Host) -> Host:
+def repeats(values: Host) -> Host:
+    """True for each value that has come before in its row."""
     found = np.zeros(values.shape, bool)
     if values.ndim:
         order = np.argsort(values, axis=-1, kind="stable")

@@ -1,0 +1,88 @@
+"""`check=`: judging an answer that has no single reference by a function of the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.arrays import dtypes, frameworks, outputs, tree
+from kernbench.arrays.dtypes import Host
+from kernbench.call.call import Call
+from kernbench.errors import UsageError, first_line
+from kernbench.tensors import markers, slots
+
+# A narrower marker is too likely to be an honest result.
+_NARROWEST_MARKER = 4
+
+
+class Predicate:
+    def __init__(self, fn: Callable[..., Any], call: Call) -> None:
+        self._fn, self._arguments = fn, call.arguments
+        # Beside a reference, that one judges what is not finite and what is not written.
+        self._is_alone = call.options.reference is None
+        self._allows_nonfinite = call.options.allow_nonfinite
+        self._shapes: list[tuple[int, ...] | None] = []
+
+    def shapes(self) -> list[tuple[int, ...] | None]:
+        return self._shapes
+
+    def judge(self, returned: Any) -> Accepted:
+        if returned is None:
+            raise Wrong(
+                "it returned None; return the result, write it into an array from tensors.empty, "
+                "or name the arguments that it overwrites in outputs=[...]"
+            )
+        output = tree.rebuild(returned, _host_copy)
+        arrays = [each for each in outputs.split(output) if isinstance(each, np.ndarray)]
+        self._shapes = [array.shape for array in arrays]
+        for index, array in enumerate(arrays if self._is_alone else ()):
+            self._require_written(index, array)
+        args, kwargs = self._inputs()
+        try:
+            verdict = self._fn(output, *args, **kwargs)
+        except Exception as error:  # noqa: BLE001 - raising is how it says no
+            said = str(error).strip() or type(error).__name__
+            if not isinstance(error, AssertionError):
+                said = f"{type(error).__name__}: {first_line(error)}"
+            raise Wrong(f"check= refused its output: {said}") from None
+        if verdict is not None and not np.all(frameworks.to_host(verdict)):
+            raise Wrong("check= refused its output: it returned False")
+        return Accepted()
+
+    def _inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional inputs, and those keywords that the function names."""
+        arguments, accepted = self._arguments, slots.parameters(self._fn)
+        copies = {slot: _host_copy(arguments.values(slot)) for slot in arguments.inputs}
+        args, kwargs = arguments.call_on(lambda *a, **k: (a, k), copies)
+        if accepted is None:
+            return args, {}
+        if not any(p.kind is p.VAR_KEYWORD for p in accepted):
+            kwargs = {p.name: kwargs[p.name] for p in accepted if p.name in kwargs}
+        takes_any = any(p.kind is p.VAR_POSITIONAL for p in accepted)
+        if not takes_any and len(slots.positional_names(self._fn)) < 1 + len(args):
+            raise UsageError(
+                f"check= is called with the output and {len(args)} input(s), but takes fewer; "
+                "write it as lambda output, *inputs: ..."
+            )
+        return args, kwargs
+
+    def _require_written(self, index: int, array: Host) -> None:
+        inexact, unwritten = dtypes.is_inexact(array.dtype), np.zeros(array.shape, bool)
+        for turn in range(3) if array.itemsize >= _NARROWEST_MARKER or inexact else ():
+            unwritten |= array.itemsize > 1 and array == markers.poison(array.dtype, turn)
+        if inexact and not self._allows_nonfinite:
+            unwritten |= ~np.isfinite(array)
+        if count := int(unwritten.sum()):
+            raise Wrong(
+                f"{count:,} of {array.size:,} elements of its output were never written, or are "
+                "inf or NaN; if those are meant, pass allow_nonfinite=True",
+                output=index,
+                wrong_count=count,
+            )
+
+
+def _host_copy(leaf: Any) -> Any:
+    return frameworks.to_host(leaf).copy() if frameworks.of(leaf) else leaf

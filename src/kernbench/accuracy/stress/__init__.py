@@ -1,0 +1,1 @@
+"""Further draws, for the bugs that do not show on ordinary inputs."""

@@ -1,0 +1,93 @@
+"""The same values in views that a kernel may take for plain arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from kernbench.arrays import dtypes, frameworks
+from kernbench.call.call import Call
+from kernbench.tensors import markers, slots
+from kernbench.tensors.slots import Slot
+from kernbench.tensors.tracking import Role
+
+Allocate = Callable[[tuple[int, ...]], Any]
+_MOST_ALONE = 4
+# Rows are padded by this many elements, which keeps them as aligned as they were.
+_PADDING = 16
+# A kernel that ignores strides reads no further than this many bytes from its view.
+_MARGIN = 256
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    words: str
+    fewest_axes: int
+    view: Callable[[Allocate, tuple[int, ...]], Any]
+
+
+@dataclass(frozen=True)
+class Rearranged:
+    arrangement: Arrangement
+    slots: list[Slot]
+
+    @property
+    def words(self) -> str:
+        return f"{', '.join(slot.label for slot in self.slots)} {self.arrangement.words}"
+
+    def array_of(self, slot: Slot) -> Any:
+        """A view with the slot's values, among poison. The slot's own array if it stays."""
+        if slot not in self.slots:
+            return slot.array
+        framework = frameworks.mutable_owner(slot.array)
+
+        def allocate(shape: tuple[int, ...]) -> Any:
+            nbytes = math.prod(shape) * slot.dtype.itemsize
+            raw = framework.allocate(nbytes + 2 * _MARGIN, framework.location(slot.array))
+            whole, start = framework.view(raw, slot.dtype), _MARGIN // slot.dtype.itemsize
+            framework.write(whole, _filling(slot.dtype))
+            return whole[start : start + math.prod(shape)].reshape(shape)
+
+        view = self.arrangement.view(allocate, slot.shape)
+        frameworks.copy_into(view, slot.array)
+        return view
+
+
+_TRANSPOSED = Arrangement(
+    "transposed in memory", 2, lambda new, s: new((*s[:-2], s[-1], s[-2])).swapaxes(-1, -2)
+)
+_PADDED = Arrangement(
+    "with gaps between rows", 2, lambda new, s: new((*s[:-1], s[-1] + _PADDING))[..., : s[-1]]
+)
+_STEPPED = Arrangement("with a step of 2", 1, lambda new, s: new((*s[:-1], 2 * s[-1]))[..., ::2])
+# Last, since on a GPU a wide load from such an address ends the use of the device.
+_MISALIGNED = Arrangement(
+    "one element off alignment", 1, lambda new, s: new((math.prod(s) + 1,))[1:].reshape(s)
+)
+
+
+def draws(call: Call) -> Iterator[Rearranged]:
+    """Together, and one at a time for a kernel that takes one array's strides for another's."""
+    every = call.arguments.slots
+    movable = [
+        slot
+        for slot in every
+        if slot.layout and slot.size > 1 and slot.role in (Role.INPUT, Role.OUTPUT)
+        if not any(slot.written or other.written for other in slots.overlapping(slot, every))
+    ]
+    for arrangement in (
+        () if call.options.transfers else (_TRANSPOSED, _PADDED, _STEPPED, _MISALIGNED)
+    ):
+        suited = [slot for slot in movable if len(slot.shape) >= arrangement.fewest_axes]
+        if suited:
+            yield Rearranged(arrangement, suited)
+        if len(suited) > 1 and arrangement in (_PADDED, _STEPPED):
+            yield from (Rearranged(arrangement, [slot]) for slot in islice(suited, _MOST_ALONE))
+
+
+def _filling(dtype: dtypes.DType) -> dtypes.Host:
+    """Integers may be indices, and a wild one would crash the kernel that is to be caught."""
+    return markers.poison(dtype, 0) if dtypes.is_inexact(dtype) else markers.repeated_byte(dtype, 0)

@@ -1,0 +1,80 @@
+"""Finding the elements of an answer that depend on how ties are broken."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.tolerance import limits, rows
+from kernbench.arrays import compute, dtypes, frameworks
+from kernbench.arrays.compute import Array
+from kernbench.arrays.dtypes import Host
+from kernbench.tensors.slots import Slot
+
+# Inputs move by this share of their size. No smooth function turns that into the share below.
+_NUDGE, _JUMP = 1e-10, 1e-3
+_NUDGES = 4
+_MOST_ELEMENTS_EXPLAINED = 1 << 22
+_NEARLY_ALL = 0.9
+
+
+def jumps(reference: Reference, expected: Array, index: int) -> Host:
+    """True where the reference's output jumps when equal inputs are nudged apart."""
+    arguments, meant = reference.arguments, frameworks.to_host(expected).astype(complex)
+    found, least = np.zeros(meant.shape, bool), _JUMP * (np.abs(meant) + rows.typical(meant))
+    integers = [slot for slot in arguments.inputs if slot.dtype.kind in "iu"]
+    # Integers may be keys to sort by. If they are indices, the reference raises on floats.
+    for nudged in [arguments.floats] if arguments.floats else [integers, integers[:1]]:
+        for turn in range(_NUDGES):
+            parts = {slot: _nudged(reference, slot, turn) for slot in nudged}
+            results = reference.on(parts).attempt(None)
+            if results is None or np.shape(results[index]) != meant.shape:
+                break
+            found |= ~(np.abs(frameworks.to_host(results[index]) - meant) <= least)
+    found &= np.isfinite(meant)
+    return found
+
+
+def explanation(reference: Reference, expected: Array, index: int, got: Array, wrong: Host) -> str:
+    """A line for a refusal, if ties are its likely cause."""
+    size = sum(compute.size(reference.values(slot)) for slot in reference.arguments.inputs)
+    if size + wrong.size > _MOST_ELEMENTS_EXPLAINED:
+        return ""
+    if not np.isfinite(limits.errors(frameworks.to_host(got)[wrong], np.zeros(1))[1]).all():
+        return ""
+    fix = "if any of the answers is right, pass canonical= or check="
+    if (slot := _repeated_indices(reference, wrong)) is not None:
+        return (
+            f"\n  every wrong element is at an index that {slot.label} has more than once, a tie "
+            f"among writes; {fix}, or draw tensors.permutation; if they must add up, use atomics"
+        )
+    if jumps(reference, expected, index)[wrong].mean() >= _NEARLY_ALL:
+        return f"\n  ties are the likely cause: nudged inputs make the reference jump there; {fix}"
+    return ""
+
+
+def _nudged(reference: Reference, slot: Slot, turn: int) -> Array:
+    """Turns come in opposite pairs, so that two equal values are met in both orders."""
+    values = compute.widened(compute.computable(reference.values(slot)))
+    place = reference.arguments.inputs.index(slot)
+    shares = np.random.default_rng([turn // 2, place]).random(tuple(values.shape))
+    # Whole numbers only go up, so that floor and integer division stay as they are.
+    shares = (1 - shares if turn % 2 else shares) - dtypes.is_inexact(slot.dtype) / 2
+    values = values if dtypes.is_inexact(slot.dtype) else compute.as_float64(values)
+    sizes = abs(values) + (rows.typical(values) or 1)
+    return compute.whole(values + sizes * compute.beside(shares * _NUDGE, values))
+
+
+def _repeated_indices(reference: Reference, wrong: Host) -> Slot | None:
+    for slot in reference.arguments.inputs:
+        if slot.dtype.kind not in "iu" or not slot.size:
+            continue
+        values, counts = np.unique(frameworks.to_host(reference.values(slot)), return_counts=True)
+        for places, length in zip(np.nonzero(np.atleast_1d(wrong)), wrong.shape, strict=False):
+            fits = values[0] >= 0 and values[-1] < length
+            # Where nearly every index repeats, any mistake would look like this one.
+            share = np.count_nonzero(counts > 1) / length
+            is_telling = share ** len(set(places.tolist())) < 0.05
+            if fits and is_telling and np.isin(places, values[counts > 1]).all():
+                return slot
+    return None
