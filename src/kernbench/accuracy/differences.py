@@ -22,6 +22,7 @@ from kernbench.call.options import CallOptions
 _PROBED_ELEMENTS = 1 << 24
 _FEWEST_PROBES, _MOST_PROBES = 8, 512
 _DIRECTIONS = 8
+_ROUNDINGS_OF_LARGE = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Differences:
         self, forward: NumpyReference, plan: Differentiation, options: CallOptions
     ) -> None:
         self._plan, self._options = plan, options
+        # An exponent or a difference of large inputs loses as many roundings as they are large.
+        stressed = forward.arguments.floats if forward.arguments.is_stressed else ()
+        self._largest = max(
+            (float(abs(forward.wide(s)).max(initial=0)) for s in stressed), default=0
+        )
         shapes: list[Shape | None] = [slot.shape for slot in plan.input_variables]
         self._structure = Structure(shapes, None, forward.arguments, options, plan)
         prober, rng = Prober(forward, plan), np.random.default_rng(0)
@@ -123,10 +129,11 @@ class Differences:
             (precisions.of(kind, options.precision) for kind in kinds), key=lambda each: each.eps
         )
         rtol = max(1, precision.roundings) ** 2 * precision.eps
+        rtol += _ROUNDINGS_OF_LARGE * self._largest * precision.accumulator.eps
         typical = np.maximum(
             np.sqrt(np.mean(slopes**2)), np.sqrt(np.mean(slopes**2, axis=1, keepdims=True))
         )
-        return rtol, rtol * typical
+        return rtol, rtol * typical + precisions.underflow_floor(dtype, float(typical.max()))
 
 
 def _probe(prober: Prober, slot: Any, rng: np.random.Generator) -> _Probes:

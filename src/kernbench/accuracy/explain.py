@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import patterns
-from kernbench.accuracy.tolerance import rows
+from kernbench.accuracy.tolerance import rows, sums
 from kernbench.accuracy.tolerance.assessment import Assessment, Fault
 from kernbench.accuracy.tolerance.mismatch import Mismatch
 from kernbench.accuracy.tolerance.noise import Noise
@@ -123,9 +123,8 @@ def _advice(found: Mismatch, dtype: DType, peak: float, noise: Noise | None) -> 
     """Only where rounding could be the cause: a tolerance must never hide a mistake."""
     own, share, lines = precision.of(dtype), found.passing_atol / (peak or 1), []
     terms = noise.most_terms if noise else 0
-    if terms > ANY_ORDER_TERMS and patterns.could_be_a_long_sum(
-        found, share / own.accumulator.eps, terms
-    ):
+    most = sums.most_lost(terms, bool(noise and noise.adds_equal_terms)) * own.accumulator.eps
+    if terms > ANY_ORDER_TERMS and share <= most and not patterns.keeps_to_a_place(found.wrong):
         lines.append(
             f"each element depends on about {terms:,.0f} terms, and beyond {ANY_ORDER_TERMS} "
             "accumulation order may be the cause; add them as a tree, or pass rtol="

@@ -10,6 +10,8 @@ from kernbench.arrays.dtypes import DType, Host
 from kernbench.tensors import markers
 
 _NEARLY_ALL = 0.9
+# Fewer errors show no pattern, and are put down to rounding only if they are a near miss.
+_FEWEST_FOR_A_PATTERN, _NEAR_MISS = 8, 4
 # No type that kernels compute in loses more than this share of the largest result.
 _COARSEST_ROUNDING = 2.0**-6
 
@@ -71,19 +73,16 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
 def could_be_rounding(found: Mismatch, peak: float) -> bool:
     """Its errors are small, of either sign, and neither follow the values nor keep to a place."""
     seen, meant = compute.widened(found.seen), found.meant
-    if not found.passing_atol <= _COARSEST_ROUNDING * peak or _keeps_to_a_place(found.wrong):
+    if not found.passing_atol <= _COARSEST_ROUNDING * peak or keeps_to_a_place(found.wrong):
         return False
     error = (seen - meant).real
-    one_sided = error.size >= 8 and abs(np.sign(error).mean()) > 0.75
+    if error.size < _FEWEST_FOR_A_PATTERN:
+        return bool(abs(found.got - found.expected) <= _NEAR_MISS * found.allowed)
+    one_sided = abs(np.sign(error).mean()) > 0.75
     return not (one_sided or _systematic(seen, meant) or _lean(seen - meant, meant))
 
 
-def could_be_a_long_sum(found: Mismatch, error_in_eps: float, terms: float) -> bool:
-    """A running sum loses at most a quarter of an eps for each term, and equal terms do."""
-    return error_in_eps <= terms / 4 and not _keeps_to_a_place(found.wrong)
-
-
-def _keeps_to_a_place(wrong: Host) -> bool:
+def keeps_to_a_place(wrong: Host) -> bool:
     return in_positions(wrong) not in (None, "every element", "nearly every element")
 
 

@@ -14,7 +14,11 @@ import numpy as np
 from kernbench.accuracy import explain, shortcuts, ties
 from kernbench.accuracy.expectation import Expectation
 from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.screening import Finding
 from kernbench.accuracy.tolerance import discrete, rows
+from kernbench.accuracy.tolerance.assessment import Fault
+from kernbench.accuracy.tolerance.limits import Tolerance
+from kernbench.accuracy.tolerance.noise import Noise
 from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.compute import Array
@@ -66,6 +70,15 @@ class StressExpectation(Expectation):
                 raise
         return super().judge_outputs(excused, place)
 
+    def _find(
+        self, index: int, got: Array, dtype: dtypes.DType, plain: Tolerance
+    ) -> tuple[Finding, Noise | None]:
+        """Many equal values may all round down. Ordinary draws have shown how it stores."""
+        finding, noise = super()._find(index, got, dtype, plain)
+        if finding.assessment.fault is Fault.TRUNCATION:
+            finding = replace(finding, assessment=replace(finding.assessment, fault=None))
+        return finding, noise
+
     @cached_property
     def _by_rounding(self) -> Expectation:
         return Expectation(self._reference, replace(self._options, rtol=None, atol=None))
@@ -104,7 +117,9 @@ class StressExpectation(Expectation):
 
     def _beside_nonfinite(self, index: int, got: Host, meant: Host) -> Host:
         is_lost, is_nan = ~np.isfinite(got), np.isnan(meant)
-        free: Host = (is_lost & is_nan) | (np.isnan(got) & np.isinf(meant))
+        # A compensated sum makes NaN of any inf. Nothing else excuses that for -inf, which masks use.
+        sums = any(isinstance(kept, Noise) and kept.most_terms > 2 for kept in self._kept.values())
+        free: Host = (is_lost & is_nan) | (np.isnan(got) & np.isinf(meant) & (sums | (meant > 0)))
         if self._stress.variation is not NAN:
             # inf - inf and 0 * inf have no one answer, nor has the rest of a row that holds one.
             in_spoilt_row = is_nan.any(-1, keepdims=True) & is_lost if meant.ndim > 1 else False

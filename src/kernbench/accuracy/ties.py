@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kernbench.accuracy.references.base import Reference
@@ -20,19 +22,8 @@ _NEARLY_ALL = 0.9
 
 def jumps(reference: Reference, expected: Array, index: int) -> Host:
     """True where the reference's output jumps when equal inputs are nudged apart."""
-    arguments, meant = reference.arguments, frameworks.to_host(expected).astype(complex)
-    found, least = np.zeros(meant.shape, bool), _JUMP * (np.abs(meant) + rows.typical(meant))
-    integers = [slot for slot in arguments.inputs if slot.dtype.kind in "iu"]
-    # Integers may be keys to sort by. If they are indices, the reference raises on floats.
-    for nudged in [arguments.floats] if arguments.floats else [integers, integers[:1]]:
-        for turn in range(_NUDGES):
-            parts = {slot: _nudged(reference, slot, turn) for slot in nudged}
-            results = reference.on(parts).attempt(None)
-            if results is None or np.shape(results[index]) != meant.shape:
-                break
-            found |= ~(np.abs(frameworks.to_host(results[index]) - meant) <= least)
-    found &= np.isfinite(meant)
-    return found
+    meant = frameworks.to_host(expected)
+    return ~_is_among(meant, _nudged_answers(reference, meant, index), np.all) & np.isfinite(meant)
 
 
 def explanation(reference: Reference, expected: Array, index: int, got: Array, wrong: Host) -> str:
@@ -48,9 +39,50 @@ def explanation(reference: Reference, expected: Array, index: int, got: Array, w
             f"\n  every wrong element is at an index that {slot.label} has more than once, a tie "
             f"among writes; {fix}, or draw tensors.permutation; if they must add up, use atomics"
         )
-    if jumps(reference, expected, index)[wrong].mean() >= _NEARLY_ALL:
+    if _breaks_ties_otherwise(
+        reference, frameworks.to_host(expected), index, frameworks.to_host(got), wrong
+    ):
         return f"\n  ties are the likely cause: nudged inputs make the reference jump there; {fix}"
     return ""
+
+
+def _breaks_ties_otherwise(
+    reference: Reference, meant: Host, index: int, got: Host, wrong: Host
+) -> bool:
+    for slot in reference.arguments.inputs if got.dtype.kind in "iu" and got.ndim else ():
+        both = np.stack([got, meant]).astype(np.int64)
+        rows_fit = slot.shape[:-1] in (got.shape, got.shape[:-1]) and len(slot.shape) > 0
+        if rows_fit and both.min() >= 0 and both.max() < slot.shape[-1]:
+            keys = frameworks.to_host(reference.values(slot))
+            picked = np.take_along_axis(keys[None], both.reshape(2, *slot.shape[:-1], -1), -1)
+            return np.array_equal(picked[0], picked[1])
+    answers = _nudged_answers(reference, meant, index)
+    if _is_among(meant, answers, np.all)[wrong].mean() > 1 - _NEARLY_ALL:
+        return False
+    is_reordered = got.ndim > 0 and np.array_equal(np.sort(compute.widened(got)), np.sort(meant))
+    return is_reordered or bool(_is_among(got, answers, np.any)[wrong].mean() > 0.5)
+
+
+def _is_among(values: Host, answers: list[Host], combine: Callable[..., Host]) -> Host:
+    """Whether each value is near all of the answers, or near any."""
+    wide = values.astype(complex)
+    least = _JUMP * (np.abs(wide) + rows.typical(wide))
+    near = [np.abs(answer - wide) <= least for answer in answers]
+    return combine(np.reshape(near, (len(answers), *values.shape)), axis=0)
+
+
+def _nudged_answers(reference: Reference, meant: Host, index: int) -> list[Host]:
+    arguments, answers = reference.arguments, []
+    integers = [slot for slot in arguments.inputs if slot.dtype.kind in "iu"]
+    # Integers may be keys to sort by. If they are indices, the reference raises on floats.
+    for nudged in filter(None, (arguments.floats, integers)):
+        for turn in range(_NUDGES):
+            parts = {slot: _nudged(reference, slot, turn) for slot in nudged}
+            results = reference.on(parts).attempt(None)
+            if results is None or tuple(results[index].shape) != meant.shape:
+                break
+            answers.append(frameworks.to_host(results[index]))
+    return answers
 
 
 def _nudged(reference: Reference, slot: Slot, turn: int) -> Array:

@@ -11,6 +11,7 @@ from kernbench.plugin.hooks import (
     pytest_generate_tests,
     pytest_load_initial_conftests,
     pytest_sessionstart,
+    pytest_terminal_summary,
 )
 from kernbench.plugin.options import pytest_addoption
 
@@ -23,4 +24,5 @@ __all__ = [
     "pytest_generate_tests",
     "pytest_load_initial_conftests",
     "pytest_sessionstart",
+    "pytest_terminal_summary",
 ]

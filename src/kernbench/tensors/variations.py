@@ -102,6 +102,10 @@ def _zeros(piece: Piece) -> Array:
     )
 
 
+def _highest(piece: Piece) -> Array:
+    return piece.where(piece.rows >= 0, _ends(piece)[1])
+
+
 def _ends(piece: Piece) -> Array:
     """As an array, since the ends of a wide integer type are beyond Python's floats."""
     ends = np.array(piece.recipe.distribution.bounds or (0, 0), frameworks.dtype_of(piece.values))
@@ -161,6 +165,9 @@ FLAT = Variation(
     "flat", "with rows that are lowest or zero, constant, and tied", _flat, _may_repeat
 )
 ZEROS = Variation("flat", "all zero or lowest", _zeros, _may_repeat)
+HIGHEST = Variation(
+    "flat", "all highest", _highest, lambda r: r.distribution.is_whole and _may_repeat(r)
+)
 NAN = Variation("nonfinite", "with a planted NaN", lambda p: _planted(p, math.nan), _is_unbounded)
 INFINITE = Variation("nonfinite", "with a planted inf and a row of -inf", _infinite, _has_infinity)
 MINUS_INFINITE = Variation("nonfinite", "with planted -inf", _minus_infinite, _has_infinity)

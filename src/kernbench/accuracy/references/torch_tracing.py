@@ -15,6 +15,7 @@ from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import frameworks, tree
 from kernbench.arrays.compute import Array
 
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _WIDE = (torch.float64, torch.complex128)
 
 
@@ -44,6 +45,10 @@ class Tracer(EagerMode):
             kind = Kind.ACCUMULATION
         if torch.Tag.nondeterministic_seeded in func.tags or kwargs.get("rounding_mode"):
             kind = Kind.EXACT
+        if kind is None and func.has_kernel_for_dispatch_key(_COMPOSITE):
+            # Autograd spells these out before they come here, but not inside another's steps.
+            with self:
+                return func.decompose(*args, **kwargs)
         lineages = [self._lineage(each) for each in _floats(args)]
         # An operation in place has destroyed its first operand by the time that it is wanted.
         in_place = func._schema.is_mutable and kind not in (

@@ -13,7 +13,7 @@ from kernbench.tensors.variations import Stress, Variation
 
 _TOGETHER = (
     *(variations.TIMES_30, variations.TIMES_1000, variations.TINY),
-    *(variations.PLUS, variations.MINUS, variations.FLAT, variations.ZEROS),
+    *(variations.PLUS, variations.MINUS, variations.FLAT, variations.ZEROS, variations.HIGHEST),
     *(variations.NAN, variations.MINUS_INFINITE, variations.INFINITE),
 )
 _ALONE = (variations.TIMES_1000, variations.TINY, variations.MINUS, variations.FLAT, variations.NAN)

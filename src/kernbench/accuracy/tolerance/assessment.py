@@ -16,8 +16,8 @@ from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
 
-# Fewer errors than this say nothing as a whole that the worst of them does not.
-FEWEST_FOR_WHOLE = 64
+# Fewer errors than these say nothing of their rms, or of a scale, that the worst of them does not.
+FEWEST_FOR_WHOLE, _FEWEST_FOR_SCALE = 64, 4
 # The shaken reference rounds at every step, so an honest kernel's errors have an rms of 1 or less
 # in units of the noise. The margin is for one that takes twice as many steps.
 _RMS_LIMIT = 1.5
@@ -68,7 +68,7 @@ def assess(
     # In float32 and float64, plain rounding leaves no room for a mistake.
     precision = tolerance.precision
     as_whole = (
-        bool(precision and (precision.is_narrow or tolerance.level)) and count >= FEWEST_FOR_WHOLE
+        bool(precision and (precision.is_narrow or tolerance.level)) and count >= _FEWEST_FOR_SCALE
     )
     typical = rows.typical(expected) if as_whole else None
     failed: list[slice] = []
@@ -200,7 +200,7 @@ def _judge_whole(
         found.whole_fault, found.seen, found.limit = Fault.TRUNCATION, lost, 0.0
     elif abs(slope) > most:
         found.whole_fault, found.seen, found.limit = Fault.SCALE, slope, most
-    elif rms > rms_limit:
+    elif rms > rms_limit and count >= FEWEST_FOR_WHOLE:
         found.whole_fault, found.seen, found.limit = Fault.NOISE, rms, rms_limit
     found.fault = found.whole_fault or found.fault
 

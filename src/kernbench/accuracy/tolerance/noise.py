@@ -73,6 +73,7 @@ class Noise:
         }
         self._runs = 0
         self.most_terms = 0.0
+        self.adds_equal_terms = False
         self.saw_every_step = True
 
     def levels(self, index: int) -> Iterator[Level]:
@@ -91,6 +92,7 @@ class Noise:
         if results is None or not _same_shapes(results, self._expected):
             return
         self.most_terms = max(self.most_terms, shaker.most_terms)
+        self.adds_equal_terms |= shaker.adds_equal_terms
         self.saw_every_step &= shaker.saw_every_step
         for index, output in self._outputs.items():
             (output.add_steps if seeks_steps else output.add)(results[index])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from kernbench.accuracy.tolerance import rounding, sums
+from kernbench.accuracy.tolerance import rounding, rows, sums
 from kernbench.accuracy.tolerance.operations import SUMS, Kind, Lineage, Operation
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays import precision as precisions
@@ -54,9 +54,12 @@ class Shaker:
         self._scale = 1.0 if shaking.run == 0 else 2 ** -self._random.uniform(0.02, 0.98)
         self._gain = 2.0**shaking.extra_bits
         self._eps = shaking.precision.accumulator.eps * self._gain
+        self._shift: Array = None
+        """What was last added to whole rows, such as minus their maximum."""
         self.is_plain_sum = True
         """Whether the reference has done no more than one sum or product, scaled and added to."""
         self.most_terms = 0.0
+        self.adds_equal_terms = False
         self.saw_every_step = True
 
     def input(self, wide: Array, dtype: dtypes.DType) -> tuple[Array, Lineage]:
@@ -127,10 +130,16 @@ class Shaker:
             or_, operation.lineages[-1:], Lineage.NONE
         ):
             return abs(result * operands[-1]) * (self._rounding_of_one(1.0, level) / 2)
-        if _subtracts_statistic(operation):
-            return abs(operands[0]) * (self._eps / 2)
-        if _may_fuse(operation):
-            return abs(operands[0]) * (result == 0) * (level.eps * self._gain / 2)
+        if kind is Kind.ADD and len(operands) > 1 and operands[0].shape != operands[1].shape:
+            self._shift = operands[1]
+        if kind is Kind.DIVIDE and self._shift is not None and Lineage.EXP in operation.lineages[0]:
+            # A softmax may be exp(x - logsumexp(x)), and then errs by a rounding of the shift.
+            return abs(result) * (rows.typical(self._shift) * self._eps)
+        if _subtracts_statistic(operation) or _may_fuse(operation):
+            noise = abs(operands[0]) * (self._eps / 2 * _subtracts_statistic(operation))
+            return (
+                noise + self._residue(operands[0], result, level) if _may_fuse(operation) else noise
+            )
         if kind is Kind.GATED:
             return abs(operands[0]) * (self._rounding_of_one(1.0, level) / 2)
         if kind in (Kind.ACTIVATION, Kind.SIGMOID):
@@ -142,6 +151,14 @@ class Shaker:
             return noise / (2 if kind is Kind.SIGMOID else 1)
         # Each part of a complex product errs by a rounding of the whole.
         return abs(result) * (level.eps * self._gain) if compute.is_complex(result) else None
+
+    def _residue(self, product: Array, result: Array, level: Precision) -> Array:
+        """What a kernel is left with where two products cancel, having rounded them differently."""
+        sizes = rows.finite(abs(product))
+        cancels = (abs(result) <= sizes * (level.eps / 4)) & (sizes > 0)
+        usual = math.sqrt(float(((sizes * cancels) ** 2).sum()) / max(1, int(cancels.sum())))
+        eps = max(level.eps * self._gain / 2, 2**_LIBRARY_BITS * self._eps)
+        return sizes.clip(usual, None) * cancels * eps
 
     def _rounding_of_one(self, size: float, level: Precision) -> float:
         """A narrow kernel may round that 1 in its own type, unless that would swamp its results."""
@@ -157,6 +174,9 @@ class Shaker:
                 continue
             terms, magnitudes = sums.count(operation, index), abs(total)
             self.most_terms = max(self.most_terms, terms)
+            self.adds_equal_terms |= terms > sums.ANY_ORDER_TERMS and sums.has_equal_terms(
+                operation
+            )
             eps = self._eps
             if self.shaking.accumulates_narrow and Lineage.NARROW in lineage:
                 # Sums of more terms than the type can count are meaningless.
@@ -258,7 +278,7 @@ def _subtracts_statistic(operation: Operation) -> bool:
 
 
 def _may_fuse(operation: Operation) -> bool:
-    """A fused multiply-add rounds only one of two products, so equal ones do not cancel."""
+    """Equal products need not cancel: a kernel may fuse one, or reach it by another road."""
     products = [lineage for lineage in operation.lineages if Lineage.PRODUCT in lineage]
     return operation.kind is Kind.ADD and len(products) > 1
 

@@ -34,7 +34,7 @@ def deviation(operation: Operation, result: Array, magnitudes: Array, terms: flo
     """The standard deviation, in eps. `magnitudes` is the sum of the terms' absolute values."""
     ordered = min(terms, ANY_ORDER_TERMS)
     growth = _GROWING * math.sqrt(ordered)
-    if terms > _FEW_VALUES and all(map(_has_few_values, operation.operands)):
+    if terms > _FEW_VALUES and has_equal_terms(operation):
         growth = _REPEATING * ordered
     # The worst order, as when terms are sorted, fades out beyond the length that is promised.
     worst_order = growth * (ordered / terms) ** 2
@@ -57,6 +57,15 @@ def opaque_deviation(operands: list[Array], result: Array) -> Array:
 def is_plain(operation: Operation) -> bool:
     """Whether a kernel has no cause to round the operands, but takes them as they are."""
     return operation.kind in (Kind.SUM, Kind.MATMUL) and len(operation.operands) <= 2
+
+
+def has_equal_terms(operation: Operation) -> bool:
+    return all(map(_has_few_values, operation.operands))
+
+
+def most_lost(terms: float, are_equal: bool) -> float:
+    """In eps, by a running sum. From millions on, even unequal terms are lost all one way."""
+    return terms / 4 if are_equal else min(terms / 4, 2 * math.sqrt(terms) + terms**2 / 2**24)
 
 
 def _has_few_values(array: Array) -> bool:
