@@ -48,6 +48,19 @@ def test_every_implementation(kerncheck, tensors, name, n, rows, variant):
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "n", "rows", "variant"),
+    [(name, *size) for name in NAMES for size in SIZES.get(name, VECTORS)[1::3]],
+)
+def test_every_implementation_under_stress(kerncheck, tensors, name, n, rows, variant):
+    def unbounded(shape, limit):
+        return tensors.normal(shape, std=min(1, limit / 2))
+
+    args, params = make_call(name, unbounded, n, max(rows, 4), variant)
+    kerncheck(getattr(kb.kernels, name), *args, kwargs=params, stress=True)
+
+
 @pytest.mark.parametrize(("n", "rows", "variant"), SIZES["gru"][1:])
 def test_gru_in_float16(kerncheck, tensors, n, rows, variant):
     args, params = make_call("gru", drawing(tensors, "float16"), n, rows, variant)

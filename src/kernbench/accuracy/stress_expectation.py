@@ -117,7 +117,7 @@ class StressExpectation(Expectation):
 
     def _beside_nonfinite(self, index: int, got: Host, meant: Host) -> Host:
         is_lost, is_nan = ~np.isfinite(got), np.isnan(meant)
-        # A compensated sum makes NaN of any inf. Nothing else excuses that for -inf, which masks use.
+        # A compensated sum makes NaN of any inf. Nothing else may of -inf, which masks use.
         sums = any(isinstance(kept, Noise) and kept.most_terms > 2 for kept in self._kept.values())
         free: Host = (is_lost & is_nan) | (np.isnan(got) & np.isinf(meant) & (sums | (meant > 0)))
         if self._stress.variation is not NAN:

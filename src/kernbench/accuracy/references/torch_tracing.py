@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from kernbench.accuracy.references.torch_bounds import EagerMode
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import frameworks, tree
+from kernbench.arrays import compute, frameworks, tree
 from kernbench.arrays.compute import Array
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -73,6 +73,7 @@ class Tracer(EagerMode):
         self._describe_sum(operation, args, results[0])
         if kind is None and not func._schema.is_mutable and func in decomposition_table:
             is_computed = not self._shaker.only_moved(operation, results)
+            is_computed |= bool(operation.operands) and _is_saturated(results[0])
             if is_computed and self._take_steps(func, args, kwargs, returned):
                 return returned
         shaken, lineage = self._shaker.results(operation, results)
@@ -116,6 +117,12 @@ def _floats(node: Any) -> list[Any]:
         for leaf in tree.leaves(node)
         if isinstance(leaf, torch.Tensor) and (leaf.is_floating_point() or leaf.is_complex())
     ]
+
+
+def _is_saturated(result: Any) -> bool:
+    """Zeros and ones, as of a softmax of large values, lie on every grid and so tell nothing."""
+    some = compute.spaced(result, 256)
+    return bool(((some == 0) | (some == 1)).all())
 
 
 def _address(tensor: Any) -> int:

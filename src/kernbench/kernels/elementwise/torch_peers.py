@@ -1,7 +1,8 @@
-"""The elementwise kernels in PyTorch. Its relu and relu_grad pass NaN on, where ours give 0."""
+"""The elementwise kernels in PyTorch."""
 
 from __future__ import annotations
 
+from functools import cache
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.libraries import torch
 
@@ -51,14 +52,17 @@ def vtanh(x: Array, *, into: Array = None) -> Array:
 
 
 def relu(x: Array, *, into: Array = None) -> Array:
-    return torch.clamp_min(x, 0, out=into)
+    """Not torch.relu, which passes NaN on."""
+    return torch.fmax(x, _zero(x.device), out=into)
 
 
 def relu_grad(out: Array, dout: Array, *, into: Array = None) -> Array:
-    backward = torch.ops.aten.threshold_backward
-    if into is None:
-        return backward.default(dout, out, 0)
-    return backward.grad_input(dout, out, 0, grad_input=into)
+    return torch.where(out > 0, dout, _zero(dout.device), out=into)
+
+
+@cache
+def _zero(device: object) -> Array:
+    return torch.zeros((), device=device, dtype=torch.float16)
 
 
 vrelu = relu
