@@ -70,6 +70,16 @@ class StressExpectation(Expectation):
                 raise
         return super().judge_outputs(excused, place)
 
+    def _plain_tolerance(self, dtype: dtypes.DType, peak: float) -> Tolerance:
+        """A result this near to underflow has come from terms that were flushed to zero."""
+        plain = super()._plain_tolerance(dtype, peak)
+        if plain.precision is None:
+            return plain
+        accumulator = plain.precision.accumulator
+        return replace(
+            plain, absolute=plain.absolute + 2.0**accumulator.least_exponent / accumulator.eps
+        )
+
     def _find(
         self, index: int, got: Array, dtype: dtypes.DType, plain: Tolerance
     ) -> tuple[Finding, Noise | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from kernbench.arrays import frameworks, modules, tree
@@ -29,6 +29,9 @@ class Binding:
     """The first request's outputs, where a call serves more than one."""
     raised: Exception | None = None
     """The latest error of the implementation's own, as opposed to the reference's or ours."""
+
+    surrounding: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered around each checked call."""
 
     def __init__(
         self,
@@ -84,12 +87,12 @@ class Binding:
     def rewind(self) -> None:
         """Before a backward pass: run the forward pass that it uses up."""
         if self._rewind is not None:
-            with self.running():
+            with self.running(), self.surrounding():
                 self._rewind(*self.args, **self.kwargs)
                 self.device.synchronize()
 
     def call(self) -> Any:
-        with self.running():
+        with self.running(), self.surrounding():
             returned = self.fn(*self.args, **self.kwargs)
             if not isinstance(self._fn, _Waiting) and _is_lazy(returned):
                 self._fn = _Waiting(self.fn)

@@ -9,7 +9,7 @@ import torch
 from torch.autograd.graph import get_gradient_edge
 
 from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.references.torch_bounds import BoundsGuard
+from kernbench.accuracy.references.torch_guards import BoundsGuard
 from kernbench.accuracy.references.torch_tracing import Tracer
 from kernbench.accuracy.references.torch_twin import Twin
 from kernbench.accuracy.tolerance.shaker import Shaker

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from kernbench.arrays import dtypes, frameworks
 from kernbench.call.call import Call
@@ -37,6 +39,18 @@ class Rearranged:
     @property
     def words(self) -> str:
         return f"{', '.join(slot.label for slot in self.slots)} {self.arrangement.words}"
+
+    def guard(self, call: Call) -> AbstractContextManager[object]:
+        """Against a known fault of PyTorch's own, which the kernel's author could not mend."""
+        if (
+            self.arrangement is _MISALIGNED
+            and "torch" in sys.modules
+            and call.device.kind == "cuda"
+        ):
+            from kernbench.accuracy.references.torch_guards import AlignmentGuard
+
+            return cast(AbstractContextManager[object], AlignmentGuard())
+        return nullcontext()
 
     def array_of(self, slot: Slot) -> Any:
         """A view with the slot's values, among poison. The slot's own array if it stays."""

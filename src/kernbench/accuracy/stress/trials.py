@@ -93,6 +93,7 @@ def _on_values(call: Call, draw: Stress, checker: Checker) -> bool:
 def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> bool:
     call.arguments.load(0)
     with checker.on_other_arrays(rearranged.array_of) as binding:
+        binding.surrounding = partial(rearranged.guard, call)
         try:
             checker.check(0)
         except Exception as error:

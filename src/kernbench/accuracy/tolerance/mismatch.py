@@ -41,11 +41,17 @@ def wrong_elements(got: Array, expected: Array, tolerance: Tolerance) -> Host:
         rows.grid(expected),
     )
 
-    def find(span: slice) -> Host:
-        allowed = tolerance.allowed(limits.sizes_of(expected[span]), span, count)
-        return frameworks.to_host(limits.errors(got[span], expected[span])[1] > allowed)
+    wrong = np.zeros(count, bool)
 
-    return np.concatenate(compute.in_pieces(find, expected)).reshape(shape)
+    def find(span: slice) -> None:
+        allowed = tolerance.allowed(limits.sizes_of(expected[span]), span, count)
+        beyond = (limits.errors(got[span], expected[span])[1] > allowed).reshape(-1)
+        # Mostly few, so their places are less to copy than the whole.
+        places = frameworks.to_host(compute.namespace(beyond).where(beyond)[0])
+        wrong[span.start * got.shape[1] + places] = True
+
+    compute.in_pieces(find, expected)
+    return wrong.reshape(shape)
 
 
 def describe(got: Array, expected: Array, tolerance: Tolerance, wrong: Host) -> Mismatch:

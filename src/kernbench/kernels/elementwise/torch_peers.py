@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.libraries import torch
 

@@ -1,7 +1,4 @@
-"""Raising where PyTorch would assert on a GPU, which ends the use of that GPU for the process.
-
-A reference is also run on slices and on other values, for which its indices may be out of range.
-"""
+"""Raising where PyTorch would fault on a GPU, which ends the use of that GPU for the process."""
 
 from __future__ import annotations
 
@@ -19,7 +16,19 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
         return False
 
 
+class AlignmentGuard(EagerMode):
+    """PyTorch's fused attention loads 16 bytes at a time, and does not look at the address."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        fused = "attention" in func.overloadpacket.__name__
+        if fused and any(torch.is_tensor(each) and each.data_ptr() % 16 for each in args):
+            raise RuntimeError(f"{func} cannot take a misaligned tensor")
+        return func(*args, **(kwargs or {}))
+
+
 class BoundsGuard(EagerMode):
+    """A reference is also run on slices and on other values, which its indices may not fit."""
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         names = (argument.name for argument in func._schema.arguments)
         given = dict(zip(names, args, strict=False)) | (kwargs or {})
