@@ -81,3 +81,19 @@ def test_a_recorded_softmax_is_busy_for_a_small_part_of_its_span():
     for call in replay("five-launch softmax"):
         assert call.launches == 5
         assert call.busy < call.span / 3
+
+
+@pytest.mark.parametrize(
+    ("middle", "leaves"),
+    [
+        ([], False),
+        ([Activity(0, 0, activity.WAIT, 4)], True),
+        ([Activity(0, 0, activity.WAIT, 2), Activity(0, 0, activity.WAIT, 6)], False),
+        ([Activity(30, 40, "memcpy DTOH", 4)], True),
+        ([Activity(30, 40, "memcpy DTOD", 4)], False),
+    ],
+)
+def test_leaving_the_device(middle, leaves):
+    marks = [Activity(1, 2, MARK, 1), Activity(101, 102, MARK, 7)]
+    launches = [Activity(10, 20, "first", 3), Activity(50, 60, "last", 5)]
+    assert activity.calls(marks + launches + middle, 1, 100)[0].leaves_device == leaves

@@ -30,6 +30,7 @@ def test_ceilings_are_measured_once_unless_their_file_is_damaged(tmp_path, monke
         monkeypatch.setattr(store, "_known", {})
         return store.of(HOST, threads).bandwidth
 
+    monkeypatch.setattr(store, "_was_busy", lambda *_: False)
     readings = iter([1.0, 2.0, 3.0])
     monkeypatch.setenv("KERNBENCH_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cpu, "measure", lambda *_: (next(readings), {"float32": 9.0}))
@@ -61,3 +62,19 @@ def test_doctor(capsys):
     printed = capsys.readouterr().out
     for part in ("pytest-benchmark 5", "cpu: ", "timer: wall", "GB/s", "noise now", "cuda"):
         assert part in printed
+
+
+@pytest.mark.parametrize(("share_of_core", "is_kept"), [(1.0, True), (0.5, False)])
+def test_a_ceiling_from_a_busy_machine_is_not_kept(tmp_path, monkeypatch, share_of_core, is_kept):
+    now = [0.0]
+
+    def measure(*_):
+        now[0] += 1
+        return 1.0, {"float32": 9.0}
+
+    monkeypatch.setenv("KERNBENCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cpu, "measure", measure)
+    monkeypatch.setattr(store, "monotonic", lambda: now[0])
+    monkeypatch.setattr(store, "process_time", lambda: now[0] * share_of_core)
+    assert store.of(HOST, 1).bandwidth == 1
+    assert store.cache_file(HOST, 1).exists() == is_kept

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from kernbench.config.settings import Settings
 from kernbench.timing import sampling
-from kernbench.timing.sampling import HOST_PACE, Series, median_margin
-from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.sampling import COMPARED_HOST_PACE as HOST_PACE
+from kernbench.timing.sampling import Series, median_margin
 
 
 class Clock:
@@ -45,7 +45,7 @@ def run(script, estimate=1e-4, **settings):
     clock = Clock()
     series = Series(Scripted(clock, script), estimate)
     sampling.warm_up(series, Settings(**settings), HOST_PACE, clock)
-    sampling.sample([series], Settings(**settings), HOST_PACE, clock)
+    sampling.sample(series, Settings(**settings), HOST_PACE, clock)
     return series, clock.now
 
 
@@ -111,23 +111,6 @@ def test_exact_counts(warmup, repeat, seconds):
     series, _ = run(lambda _: seconds, seconds, warmup=warmup, repeat=repeat)
     assert len(series.samples) * series.timer.calls == repeat
     assert series.timer.made == warmup + repeat
-
-
-def test_a_slow_spell_meets_every_racer():
-    clock = Clock()
-    racers = [Series(Scripted(clock, lambda t: 2e-4 if t < 0.02 else 1e-4), 1e-4) for _ in "ab"]
-    sampling.sample(racers, Settings(warmup=0), HOST_PACE, clock)
-    assert all(2e-4 in series.samples and median(series.samples) == 1e-4 for series in racers)
-
-
-def test_an_unfit_timer_stops_only_its_own_racer():
-    def unfit(_):
-        raise TimerUnfit("no good")
-
-    clock = Clock()
-    racers = [Series(Scripted(clock, script), 1e-4) for script in (unfit, lambda _: 1e-4)]
-    sampling.sample(racers, Settings(), HOST_PACE, clock)
-    assert [(s.unfit, bool(s.samples)) for s in racers] == [("no good", False), (None, True)]
 
 
 def test_the_margin_covers_the_true_median_about_95_times_in_100():

@@ -14,6 +14,7 @@ from kernbench.accuracy import explain, memory, shortcuts
 from kernbench.accuracy.judges import Judges
 from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, frameworks, outputs
+from kernbench.arrays.precision import Precision
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
 from kernbench.errors import AccuracyError, add_lines
@@ -41,7 +42,8 @@ class Checker:
         self.error: float | None = None
         self.peak_memory = PeakMemory(binding)
         self.calls = 0
-        self.warnings: list[str] = []
+        self.lowered_precision: Precision | None = None
+        """What it is held to because of a library's shortcuts."""
         self.stressed: dict[Stress, bool] = {}
         """For each stress draw so far, whether it could be judged."""
         self._is_under_stress = False
@@ -164,7 +166,7 @@ class Checker:
             return None
         self._judges, self.output = lenient, output
         self.error = max(self.error or 0.0, accepted.error)
-        self.warnings.append(shortcuts.warning(precision))
+        self.lowered_precision = precision
         return accepted
 
     def _check_once(

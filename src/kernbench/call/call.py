@@ -17,7 +17,7 @@ from kernbench.config.settings import Settings
 from kernbench.definitions.implementation import Implementation, as_implementation
 from kernbench.definitions.kernel import TARGET, Kernel
 from kernbench.devices.base import Device
-from kernbench.errors import UsageError
+from kernbench.errors import UsageError, unknown
 from kernbench.support import advice
 from kernbench.tensors.arguments import Arguments, without_unwanted_into
 
@@ -53,6 +53,10 @@ class Call:
 
     def cache(self, settings: Settings) -> str:
         return self.options.cache or settings.cache
+
+    def is_sustained(self, settings: Settings) -> bool:
+        asked = settings.sustained if self.options.sustained is None else self.options.sustained
+        return asked and self.device.kind != "cpu"
 
     def stress(self, settings: Settings) -> tuple[str, ...]:
         if not self.options.is_checked:
@@ -113,6 +117,8 @@ class Call:
             )
         else:
             implementations = _implementations(kernel)
+        if options.baseline is not None and options.baseline not in implementations:
+            raise UsageError(unknown("baseline", options.baseline, implementations))
         if options.canonical and options.reference is None:
             raise UsageError("canonical= needs a reference to compare with; pass reference=")
         if options.stress and not options.is_checked:

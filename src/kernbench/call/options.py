@@ -41,8 +41,10 @@ class CallOptions:
     clobbers: Any = None
     canonical: Callable[..., Any] | None = None
     check: Callable[..., Any] | None = None
+    baseline: str | None = None
+    sustained: bool | None = None
     stress: tuple[str, ...] | None = None
-    """None leaves it to the run's settings."""
+    """For these two, None leaves it to the run's settings."""
 
     @property
     def is_checked(self) -> bool:
@@ -149,4 +151,6 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "canonical": _instance(Callable, "a function that puts an output into its standard form"),
     "check": _instance(Callable, "a function of the output and the inputs"),
     "stress": _stress,
+    "baseline": _instance(str, "the name of an implementation"),
+    "sustained": _instance(bool, "True or False"),
 }

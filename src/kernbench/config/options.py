@@ -142,6 +142,9 @@ OF_PYTEST = {
         None,
         "Also check large, tiny, offset, flat and non-finite values, and other layouts.",
     ),
+    "sustained": Option(
+        _flag, None, "Time GPU kernels once the card has settled under their load."
+    ),
     "profile": Option(
         _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."
     ),

@@ -22,9 +22,10 @@ class Settings:
     cache: str = "warm"
     timer: str = "auto"
     stress: bool = False
+    sustained: bool = False
     profile_dir: Path | None = None
     cprofile_calls: int = 0
-    waits_for_full_speed: bool = False
+    is_compared: bool = False
     """For a run whose times will be set against another run's."""
 
     @classmethod

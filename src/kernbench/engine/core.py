@@ -12,10 +12,11 @@ from kernbench.call import passes
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
-from kernbench.engine import phases, recording, remeasuring
+from kernbench.engine import phases, ranking, recording, remeasuring
 from kernbench.engine.origin import Origin
-from kernbench.engine.outcome import Outcome
+from kernbench.engine.outcome import Outcome, still_right
 from kernbench.engine.phases import Timing
+from kernbench.engine.ranking import Timed
 from kernbench.engine.result import Result
 from kernbench.errors import CheckWarning, UsageError
 from kernbench.regression import judge
@@ -84,17 +85,18 @@ def _bench(
 
     def measure(part: Call) -> list[Outcome]:
         outcomes = phases.run(part, settings, judges, origin, phases.time)
-        for outcome in outcomes:
-            if outcome.failure is None:
-                outcome.row = recording.row(outcome, part, settings, origin)
+        for outcome in still_right(outcomes):
+            outcome.row = recording.row(outcome, part, settings, origin)
         return outcomes
 
     if stand_in or not settings.timed:
         outcomes = phases.run(call, settings, judges, origin, stand_in if settings.timed else None)
     else:
-        outcomes = remeasuring.until_believed(measure, call, settings, is_suspect)
+        outcomes = remeasuring.until_believed(measure, call, is_suspect)
     if judges and call.stress(settings):
         phases.stress(outcomes, call, settings, judges)
+    timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
+    ranking.rank(timed, call.options.baseline)
     return _result(call, origin, outcomes)
 
 

@@ -14,6 +14,7 @@ from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, catching, settle, still_right
+from kernbench.regression import paired
 from kernbench.timing import cache_flush, performance, profiling
 from kernbench.timing.workload import Workload
 
@@ -74,7 +75,10 @@ def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin
     flush = cache_flush.flusher(call.device) if call.cache(settings) == "cold" else None
     workloads = [Workload(outcome.binding, flush) for outcome in outcomes]
     estimates = [outcome.checker.call_seconds for outcome in outcomes]
-    measurements = performance.measure(workloads, estimates, call.device, settings)
+    plan = performance.Plan(
+        call.device, settings, call.options.baseline, paired.is_sharp, call.is_sustained(settings)
+    )
+    measurements = performance.measure(workloads, estimates, plan)
     for outcome, workload, measurement in zip(outcomes, workloads, measurements, strict=True):
         outcome.measurement = measurement
         with outcome.binding.running():

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 from functools import cache
 from statistics import median
-from typing import Any
 
+from kernbench.accuracy import shortcuts
 from kernbench.arrays import frameworks, modules, outputs, sparse, tree
 from kernbench.arrays import precision as precisions
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
-from kernbench.engine import environment
+from kernbench.engine import ceilings, environment
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
 from kernbench.results import comparability, record
@@ -20,11 +20,14 @@ from kernbench.results.record import Record
 from kernbench.results.row import FailedRow, Row
 from kernbench.support.strict_json import plain
 from kernbench.tensors.tracking import Role
-from kernbench.timing.ceilings import roofline, store
 from kernbench.timing.cuda import activity
 from kernbench.timing.measurement import Measurement
 
 _LISTED_LAUNCHES = 32
+_LEAVES_DEVICE = (
+    "it leaves the device, by a copy to or from the host or by a wait between launches, so device "
+    "time misses part of its work; it is ranked by wall time"
+)
 _NOT_REDRAWN = (
     "no input comes from a random draw or tensors.derive, so a cached result would have passed"
 )
@@ -78,7 +81,10 @@ def _record(
 ) -> Record:
     measurement, options, binding = outcome.measurement, call.options, outcome.binding
     assert measurement is not None
-    clock = "device" if measurement.device and options.clock != "wall" else "wall"
+    # With transfers=, leaving the device is kernbench's own doing, and the trace sees all of it.
+    leaves_device = measurement.leaves_device and not options.transfers
+    clock = options.clock or ("wall" if leaves_device else "device")
+    clock = clock if measurement.device else "wall"
     samples = {"wall": measurement.wall, "device": measurement.device}
     slots, seed = call.arguments.slots, call.arguments.seed
     listed = slots[: comparability.LISTED_ARRAYS]
@@ -124,6 +130,8 @@ def _record(
         streams=call.streams,
         transfers=options.transfers,
         peak_memory=outcome.checker.peak_memory.peak,
+        leaves_device=leaves_device,
+        sustained=measurement.sustained,
         restored=measurement.restoring,
         threshold=options.threshold,
         budget=call.budget(binding.name),
@@ -133,10 +141,14 @@ def _record(
         **comparability.arrays([s.shape for s in slots], [s.dtype.name for s in slots]),
     )
     if made.error is not None:
-        made.warnings += doubts(call) + outcome.checker.warnings
+        made.warnings += doubts(call)
+    if lowered := outcome.checker.lowered_precision:
+        made.warnings.append(shortcuts.warning(lowered))
+    if leaves_device and measurement.device:
+        made.warnings.append(_LEAVES_DEVICE)
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
-    made.roofline = _roofline(made, outcome, call)
+    ceilings.place(made, call.device, _footprint(outcome, call), _precision(outcome, call))
     _add_launches(made, measurement)
     return made
 
@@ -161,18 +173,16 @@ def _bytes_returned(outcome: Outcome) -> int:
     return sum(int(output.nbytes) for output in returned if frameworks.of(output))
 
 
-def _roofline(made: Record, outcome: Outcome, call: Call) -> dict[str, Any]:
-    device, arguments = call.device, call.arguments
-    footprint = sum(slot.nbytes for slot in arguments.slots) + _bytes_returned(outcome)
-    footprint += _parameter_bytes(outcome, call)
-    in_cache = made.cache == "warm" and footprint <= (device.cache_bytes() or 0)
-    if in_cache and not made.flops:
-        return roofline.place(made.time, made.bytes or 0, None, None, None, in_cache)
-    limits, widest = store.of(device, made.threads), arguments.widest_float
-    precision = None if widest is None else precisions.of(widest, call.options.precision).name
-    bandwidth = limits.bandwidth if limits else None
-    peak = limits.flops.get(precision or "") if limits else None
-    return roofline.place(made.time, made.bytes or 0, made.flops, bandwidth, peak, in_cache)
+def _footprint(outcome: Outcome, call: Call) -> int:
+    arguments = sum(slot.nbytes for slot in call.arguments.slots)
+    return arguments + _bytes_returned(outcome) + _parameter_bytes(outcome, call)
+
+
+def _precision(outcome: Outcome, call: Call) -> str | None:
+    """That of the largest float input: beside fp8 matrices, float32 scales do no work."""
+    largest = max(call.arguments.floats, key=lambda slot: slot.size, default=None)
+    declared = outcome.checker.lowered_precision or call.options.precision
+    return precisions.of(largest.dtype, declared).name if largest else None
 
 
 def _add_launches(made: Record, measurement: Measurement) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from kernbench.errors import UsageError, unknown
 from kernbench.report import figures, notebook, table, terminal, text, winners
 from kernbench.results import saving
+from kernbench.results.record import TIED
 from kernbench.results.row import FailedRow, Row
 from kernbench.support import files
 
@@ -50,10 +51,29 @@ class Result:
         return iter(self.racers or [self.name])
 
     @property
+    def speedup(self) -> float | None:
+        """The baseline's time over this one's, by paired rounds. None outside a timed race."""
+        return self._row.record.speedup if isinstance(self._row, Row) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval of `speedup`. Where it includes 1, the two are tied."""
+        ends = self._row.record.interval if isinstance(self._row, Row) else None
+        return (ends[0], ends[1]) if ends else None
+
+    @property
     def best(self) -> str | None:
-        """The name of the fastest right implementation. None where nothing was timed."""
+        """The fastest right implementation, or the baseline if that ties with it. See `ties`."""
         rows, _ = rows_of(next(iter(self.passes.values()), self))
-        return winners.fastest(rows).record.implementation if rows else None
+        return winners.in_order(rows)[0].record.implementation if rows else None
+
+    @property
+    def ties(self) -> list[str]:
+        """The other implementations that the race could not tell from the fastest."""
+        rows, _ = rows_of(next(iter(self.passes.values()), self))
+        return [
+            r.record.implementation for r in rows if r.record.rank == TIED and not r.record.target
+        ]
 
     @property
     def failed(self) -> dict[str, Exception]:

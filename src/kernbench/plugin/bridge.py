@@ -62,7 +62,7 @@ class Bridge:
             timed=not benchmark.disabled,
             min_rounds=benchmark._min_rounds,
             max_time=benchmark._max_time if asked else None,
-            waits_for_full_speed=bool(gated or any(map(self._config.getoption, compared))),
+            is_compared=bool(gated or any(map(self._config.getoption, compared))),
             cprofile_calls=loops if benchmark.cprofile else 0,
         )
 
@@ -180,6 +180,10 @@ class Bridge:
                 if path in self._session.compared_mapping:
                     rows |= saved_run.from_content(content, Path(path)).rows
         return rows
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._session.benchmarks)
 
     @property
     def is_quiet(self) -> bool:

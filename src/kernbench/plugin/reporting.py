@@ -13,6 +13,7 @@ from _pytest.terminal import TerminalReporter
 from kernbench.errors import KernbenchError, UsageError
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
+from kernbench.plugin.progress import Progress
 from kernbench.plugin.report_option import ReportOption
 from kernbench.plugin.state import VALUES
 from kernbench.regression.verdicts import CANNOT_JUDGE
@@ -48,7 +49,8 @@ class Reporting:
                 reporting = config.stash[_REPORTING] = cls(config)
             except KernbenchError as error:
                 raise pytest.UsageError(str(error)) from None
-            for plugin in filter(None, (reporting, reporting.bridge, reporting.gate)):
+            progress = None if reporting._is_worker else Progress(config, reporting.bridge)
+            for plugin in filter(None, (reporting, reporting.bridge, reporting.gate, progress)):
                 config.pluginmanager.register(plugin)
         return config.stash[_REPORTING]
 

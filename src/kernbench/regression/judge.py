@@ -26,6 +26,8 @@ def row(new: Row, baseline: Baseline, policy: Policy) -> list[Verdict]:
     found[own] = (
         found[own].with_errors(old.record.error, new.record.error).within(new.record.budget)
     )
+    if new.record.leaves_device:
+        found[own] = found[own].noting("it leaves the device")
     return [v if v is found[own] else replace(v, aside=_is_launch_noise(v)) for v in found]
 
 

@@ -16,7 +16,9 @@ _NUMBERS = (
     *("launches", "peak_memory"),
 )
 COLUMNS = ("name", *_TEXTS, *_NUMBERS)
-_BLANK = dict.fromkeys((*COLUMNS, "status", "cause"))
+LATER_COLUMNS = ("status", "cause", "baseline", "speedup_low", "speedup_high", "tie")
+"""In a CSV file these come last, so that the others keep their places."""
+_BLANK = dict.fromkeys((*COLUMNS, *LATER_COLUMNS))
 
 
 def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
@@ -24,13 +26,16 @@ def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
     if isinstance(row, FailedRow):
         return _BLANK | {key: value for key, value in vars(row).items() if key in _BLANK}
     record = row.record
-    ratio = None if row.is_plain else speedup.over_numpy(record, peers)
+    ratio = None if row.is_plain else speedup.of(record, peers)
     numbers = vars(record) | {"speedup": ratio}
+    low, high = record.interval or (None, None)
     return (
         _BLANK
         | {"name": row.name, "status": "ok"}
         | {key: str(getattr(record, key)) for key in _TEXTS}
         | {key: number(numbers[key]) for key in _NUMBERS}
+        | {"speedup_low": low, "speedup_high": high, "tie": record.ties_baseline}
+        | {"baseline": record.baseline}
     )
 
 

@@ -38,15 +38,19 @@ class ReportRow:
         return self.row.record
 
 
-def of_run(run: SavedRun, index: int) -> Iterator[ReportRow]:
+def of_run(run: SavedRun, index: int) -> list[ReportRow]:
     with saved_run.blaming(run.path):
-        cases = speedup.by_case(row for row in run.rows.values() if not row.is_plain)
-        peers = {key: [row.record for row in rows] for key, rows in cases.items()}
-        distinct = {id(row.environment): row.environment for row in run.rows.values()}
-        described = {key: _flattened(facts) for key, facts in distinct.items()}
-        for row in run.rows.values():
-            of_case = peers.get(speedup.case_key(row.test, row.record.case), [])
-            yield _report_row(row, index, of_case, described[id(row.environment)])
+        return list(of_rows([*run.rows.values()], index))
+
+
+def of_rows(rows: Sequence[Row], index: int = 0) -> Iterator[ReportRow]:
+    cases = speedup.by_case(row for row in rows if not row.is_plain)
+    peers = {key: [row.record for row in members] for key, members in cases.items()}
+    distinct = {id(row.environment): row.environment for row in rows}
+    described = {key: _flattened(facts) for key, facts in distinct.items()}
+    for row in rows:
+        of_case = peers.get(speedup.case_key(row.test, row.record.case), [])
+        yield _report_row(row, index, of_case, described[id(row.environment)])
 
 
 def _report_row(
@@ -66,7 +70,9 @@ def _report_row(
         if call is not None and not in_race and shown["speedup"] is not None:
             implementation, call = call, None
         work = [row.test.partition("::")[0], record.kernel, record.device, call]
-    method = row.readings[row.clock].method | ({} if row.is_plain else {"timer": row.clock})
+    # The rows of one race meet whatever their clocks. Separate calls meet only on the same one.
+    clock = "wall" if record.baseline else row.clock
+    method = row.readings[clock].method | ({} if row.is_plain else {"timer": clock})
     race = json.dumps([*work, params, method], sort_keys=True)
     details = _details(record) | {"params": params, "failed_gate": row.failed_gate}
     return ReportRow(row, run, str(implementation), race, shown, details, environment)

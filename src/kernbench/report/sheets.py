@@ -32,8 +32,7 @@ def csv(report: Report) -> str:
             *(shown[c] for c in figures.COLUMNS),
             *judged,
             *rest,
-            shown["status"],
-            shown["cause"],
+            *(shown[c] for c in figures.LATER_COLUMNS),
         ]
 
     lines = [
@@ -42,7 +41,7 @@ def csv(report: Report) -> str:
     ]
     lines += [line(figures.of(row, []), run, {}, None, "") for run, row in report.failed_rows]
     header = [*figures.COLUMNS, "verdict", "change", "verdict_clock"]
-    header += ["params", "hardware", "run", "warnings", "status", "cause"]
+    header += ["params", "hardware", "run", "warnings", *figures.LATER_COLUMNS]
     return text.csv_table(header, lines)
 
 
@@ -54,19 +53,23 @@ def _markdown_lines(report: Report) -> Iterator[str]:
     yield from verdict_views.markdown_table(changed)
     if report.winners:
         yield from ("", "## Fastest implementations", "")
-        header = ("kernel", "device", "fastest", "next", "wins:", "lead:", "vs numpy:")
+        header = ("kernel", "device", "fastest", "next", "wins:", "lead:", "speed-up:")
         yield from markdown_table(
             header,
             (
                 [
                     *map(for_markdown, (s.kernel, s.device, s.winner, s.runner_up)),
-                    *(f"{s.wins} of {s.cases}", _ratio(s.lead), _ratio(s.speedup)),
+                    *(
+                        f"{s.wins} of {s.cases}",
+                        "tie" if s.is_tie else _ratio(s.lead),
+                        _ratio(s.speedup),
+                    ),
                 ]
                 for s in report.winners
             ),
         )
     yield from ("", "## Rows", "")
-    columns = ("case", "device", "implementation", "clock", "time:", "+-:", "vs numpy:", "GB/s:")
+    columns = ("case", "device", "implementation", "clock", "time:", "+-:", "speed-up:", "GB/s:")
     yield from markdown_table((*columns, "error:", "note"), map(_row_cells, report.rows))
     if report.failed_rows:
         yield from ("", "## Failed implementations", "")
@@ -89,7 +92,7 @@ def _row_cells(row: ReportRow) -> list[str]:
         *(for_markdown(shown[key]) for key in ("case", "device", "implementation", "clock")),
         units.format_seconds(shown["time"]),
         f"{shown['spread'] or 0:.1%}",
-        _ratio(shown["speedup"]),
+        "tie" if shown["tie"] else _ratio(shown["speedup"]),
         units.three_digits(shown["bytes"] / shown["time"] / 1e9) if shown["bytes"] else "",
         "unchecked" if shown["error"] is None else f"{shown['error']:.1g}",
         for_markdown(_warnings(row)),

@@ -30,7 +30,22 @@ def label(record: Record) -> str:
         label = f"{record.name}: {label}"
     if _requests(record) > 1:
         label += f" ({_requests(record)} requests)"
-    return label + (" (cold)" if record.cache == "cold" else "")
+    return label + " (cold)" * (record.cache == "cold") + " (sustained)" * record.sustained
+
+
+def of(record: Record, peers: Sequence[Record]) -> float | None:
+    """A race has its own. Separate calls, and runs saved without one, have it over `numpy`."""
+    return over_numpy(record, peers) if record.speedup is None else record.speedup
+
+
+def ratio(slower: Record, faster: Record) -> float:
+    """Of two rows of one race: by their paired speed-ups where both are on one clock."""
+    if slower.clock != faster.clock:
+        return slower.wall / faster.wall
+    is_paired = slower.baseline == faster.baseline and slower.name == faster.name
+    if slower.speedup and faster.speedup and is_paired and slower.clock == "wall":
+        return faster.speedup / slower.speedup
+    return slower.time / faster.time
 
 
 def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
@@ -63,7 +78,7 @@ def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, fl
             for key in ("device", "name", "clock", "timer")
         )
     }
-    if record.target is None or not others:
+    if record.target is None or not others or record.rank:
         return None
     # The target is timed twice, under two names; its better time spares it a false charge.
     own = min(record.time, others.get(record.target, math.inf))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernbench.report import speedup
+from kernbench.report import rows as report_rows
+from kernbench.report import speedup, winners
 from kernbench.report.text import printable
 from kernbench.results.record import Record
 from kernbench.results.row import FailedRow, Row
@@ -18,7 +20,8 @@ _LEGEND = {
     "time": "time: median per call. +-: half the interquartile range.",
     "wall": "On a GPU, time is the device's busy time, and wall is a call plus the wait for it.",
     "launch": "launch: kernels, copies and memsets per call.",
-    "vs numpy": "vs numpy: speed-up, by wall time across devices.",
+    "speed-up": "speed-up: over the baseline (base), by wall time where clocks or devices differ; "
+    "tie: its 95% interval includes 1.",
     "ceiling": "ceiling: share of the measured memory (m) or compute (c) peak; "
     "cache: the data fits in it.",
     "error": "error: the largest, over the largest expected value.",
@@ -39,7 +42,6 @@ class Section:
 
     case: str
     rows: list[TableRow] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Table:
     columns: list[str]
     sections: list[Section]
     legend: str
+    warnings: list[str]
+    """Each kind once, after the mark that its rows have."""
+    winners: list[str]
 
 
 def of(
@@ -59,11 +64,13 @@ def of(
 ) -> Table:
     """`saved` has an earlier run's rows by name."""
     sections: dict[tuple[str, str], Section] = {}
+    notes = _Notes()
     for key, members in speedup.by_case(rows).items():
         peers = [row.record for row in members]
-        section = sections[key] = Section(key[1], warnings=list(_warnings(peers)))
+        section = sections[key] = Section(key[1])
         for row in members:
             cells = _cells(row.record, peers, unit)
+            cells[LABEL] += notes.marks(row.record)
             cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
             section.rows.append(TableRow(cells, list(_remarks(row.record, peers, verbose))))
     for failed in failed_rows:
@@ -77,7 +84,15 @@ def of(
     legend = [text for column, text in _LEGEND.items() if column in columns]
     if any(row.record.host_bound for row in rows):
         legend.append("*: host-bound, the GPU idles for most of a call.")
-    return Table(_title(rows, len(failed_rows)), columns, [*sections.values()], " ".join(legend))
+    title, fastest = _title(rows, len(failed_rows)), winners.of(report_rows.of_rows(rows))
+    return Table(
+        title,
+        columns,
+        [*sections.values()],
+        " ".join(legend),
+        notes.lines(),
+        list(map(_winner, fastest)),
+    )
 
 
 def _title(rows: Sequence[Row], failed: int) -> str:
@@ -88,7 +103,7 @@ def _title(rows: Sequence[Row], failed: int) -> str:
 
 
 def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[str, str]:
-    seconds, ratio = record.time, speedup.over_numpy(record, peers)
+    seconds, ratio = record.time, speedup.of(record, peers)
     by_wall = record.device != "cpu" and record.clock == "wall"
     on_device = record.device_time is not None
     return {
@@ -98,12 +113,18 @@ def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[st
         "+-": f"{record.spread:.1%}" if record.spread < 0.0995 else f"{record.spread:.0%}",
         "wall": units.format_seconds(record.wall, unit) if on_device else "",
         "launch": f"{record.launches or '':}".removesuffix(".0") + "*" * record.host_bound,
-        "vs numpy": "" if ratio is None else f"{_figure(ratio)}x",
+        "speed-up": _speedup(record, ratio),
         "GB/s": _figure(record.bytes / seconds / 1e9) if record.bytes else "",
         "GFLOP/s": _figure(record.flops / seconds / 1e9) if record.flops else "",
         "ceiling": _ceiling(record.roofline),
         "error": "unchecked" if record.error is None else _error(record.error),
     }
+
+
+def _speedup(record: Record, ratio: float | None) -> str:
+    if record.baseline == record.implementation:
+        return "base"
+    return "tie" if record.ties_baseline else "" if ratio is None else f"{_figure(ratio)}x"
 
 
 def _figure(value: float) -> str:
@@ -119,6 +140,8 @@ def _ceiling(roofline: Mapping[str, Any]) -> str:
     # A few percent of the compute peak says less about a small kernel than where its data is.
     if roofline.get("in_cache") and (fraction is None or fraction < 0.1):
         return "cache"
+    if roofline.get("implausible"):
+        return "beyond"
     return "" if fraction is None else f"{fraction:.0%} {roofline['bound'][0]}"
 
 
@@ -169,12 +192,30 @@ def _service(record: Record) -> str:
     return f"{units.three_digits(count / record.wall)} {noun}/s; {of}: {latency}"
 
 
-def _warnings(peers: Sequence[Record]) -> Iterator[str]:
-    """Each warning once for the case, with the rows that it is about."""
-    about: dict[tuple[str, str], list[str]] = {}
-    for record in peers:
-        for warning in record.warnings:
-            about.setdefault((record.device, warning), []).append(printable(speedup.label(record)))
-    for (device, warning), labels in about.items():
-        everyone = len(labels) == sum(record.device == device for record in peers)
-        yield f"{device}{'' if everyone else ' ' + ', '.join(labels)}: {warning}"
+def _winner(winner: winners.Winner) -> str:
+    start = f"{winner.kernel} on {winner.device}: {winner.winner}"
+    if winner.is_tie:
+        return f"{start} ties with {winner.runner_up}"
+    cases = f", fastest in {winner.wins} of {winner.cases} cases" * (winner.cases > 1)
+    return f"{start}, {_figure(winner.lead)}x as fast as the next ({winner.runner_up}){cases}"
+
+
+class _Notes:
+    """Warnings that differ only in their figures are of one kind."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, list[str]] = {}
+
+    def marks(self, record: Record) -> str:
+        kinds = {re.sub(r"[0-9.]+", "", warning): warning for warning in map(str, record.warnings)}
+        for kind, warning in kinds.items():
+            self._kinds.setdefault(kind, []).append(warning)
+        numbers = [str(number) for number, kind in enumerate(self._kinds, 1) if kind in kinds]
+        return f" !{','.join(numbers)}" if numbers else ""
+
+    def lines(self) -> list[str]:
+        found = []
+        for number, seen in enumerate(self._kinds.values(), 1):
+            alike = ", with other figures" * (len(set(seen)) > 1)
+            found.append(f"!{number} {seen[0]}" + f" ({len(seen)} rows{alike})" * (len(seen) > 1))
+        return found

@@ -18,10 +18,14 @@ def lines(table: Table) -> Iterator[Line]:
             remarks = (line for remark in row.remarks for line in wrapped(remark, "       "))
             style = ("red",) if row.has_failed else ()
             yield from ((line, style) for line in (*_lay_out(row.cells, widths), *remarks))
-        for warning in section.warnings:
-            yield from ((line, ("yellow",)) for line in wrapped(warning, "  ! "))
     yield "-" * WIDTH, ("bold",)
     yield from ((line, ()) for line in wrapped(table.legend, ""))
+    for warning in table.warnings:
+        mark, _, words = warning.partition(" ")
+        yield from ((line, ("yellow",)) for line in wrapped(words, f"{mark} "))
+    if table.winners:
+        yield "Fastest:", ("bold",)
+        yield from ((line, ()) for winner in table.winners for line in wrapped(winner, "  "))
 
 
 def _widths(table: Table) -> dict[str, int]:

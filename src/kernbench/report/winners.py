@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from kernbench.report import speedup
 from kernbench.report.rows import ReportRow
+from kernbench.results.record import BEST, TIED
 from kernbench.results.row import Row
 
 
@@ -27,13 +29,21 @@ class Winner:
     speedup: float | None
     row: str
     """The winner's longest row."""
+    is_tie: bool = False
+    """Whether no case could tell it from the fastest of the others."""
 
 
-def fastest(race: Sequence[Row]) -> Row:
-    """By wall time where the clocks differ. A target only repeats another row."""
+def in_order(race: Sequence[Row]) -> list[Row]:
+    """The best first. By wall time where the clocks differ; a target only repeats another row."""
     rows = [row for row in race if row.record.target is None] or list(race)
     by_wall = len({row.clock for row in rows}) > 1
-    return min(rows, key=lambda row: row.record.wall if by_wall else row.record.time)
+    is_ranked = sum(row.record.rank == BEST for row in rows) == 1
+
+    def key(row: Row) -> tuple[int, float]:
+        place = {BEST: 0, TIED: 1}.get(row.record.rank or "", 2) if is_ranked else 0
+        return place, row.record.wall if by_wall else row.record.time
+
+    return sorted(rows, key=key)
 
 
 def of(rows: Iterable[ReportRow]) -> list[Winner]:
@@ -47,8 +57,13 @@ def of(rows: Iterable[ReportRow]) -> list[Winner]:
     for cases in by_kernel.values():
         races = [race for race in cases.values() if len({e.implementation for e in race}) > 1]
         if races:
-            winners.append(_winner([sorted(race, key=lambda e: e.record.time) for race in races]))
+            winners.append(_winner(list(map(_in_order, races))))
     return sorted(winners, key=lambda winner: (winner.kernel, winner.device))
+
+
+def _in_order(race: list[ReportRow]) -> list[ReportRow]:
+    by_row = {id(each.row): each for each in race}
+    return [by_row[id(row)] for row in in_order([each.row for each in race])]
 
 
 def _winner(races: list[list[ReportRow]]) -> Winner:
@@ -73,7 +88,8 @@ def _if_winner(name: str, wins: int, races: list[list[ReportRow]]) -> Winner:
         wins=wins,
         cases=len(races),
         runner_up=Counter(other.implementation for _, other in pairs).most_common(1)[0][0],
-        lead=geometric_mean(other.record.time / own.record.time for own, other in pairs),
+        lead=geometric_mean(speedup.ratio(other.record, own.record) for own, other in pairs),
         speedup=geometric_mean(speedups) if speedups else None,
         row=longest.row.name,
+        is_tie=all({own.record.rank, other.record.rank} <= {BEST, TIED} for own, other in pairs),
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 FORMAT = 1
 KEPT_SAMPLES = 64
+BEST, TIED = "best", "tied"
 _FEWEST_FOR_P99 = 100
 
 
@@ -60,12 +61,23 @@ class Record:
     overlap: float | None = None
     host_bound: bool = False
     breakdown: list[dict[str, Any]] = field(default_factory=list)
+    leaves_device: bool = False
+    sustained: bool = False
+    baseline: str | None = None
+    speedup: float | None = None
+    interval: list[float] | None = None
+    rank: str | None = None
     restored: str | None = None
     threshold: float | None = None
     budget: float | None = None
     conditions: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     profile: str | None = None
+
+    @property
+    def ties_baseline(self) -> bool:
+        is_other = self.interval is not None and self.baseline != self.implementation
+        return is_other and self.interval[0] <= 1 <= self.interval[1]  # type: ignore[index]
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "checked": self.error is not None, **asdict(self)}

@@ -63,11 +63,14 @@ def written(row: Row) -> dict[str, Any]:
 
 
 def _checked(record: Record, name: str, seconds: float) -> Record:
-    for key in ("error", "threshold", "budget"):
+    for key in ("error", "threshold", "budget", "speedup"):
         if getattr(record, key) not in (None, 0):
             positive(getattr(record, key), name, key)
     for end in record.conditions.get("probe", ()):
         positive(end, name, "probe")
+    if record.interval is not None:
+        low, high = record.interval
+        record.interval = [positive(low, name, "interval"), positive(high, name, "interval")]
     positive(record.launches or 1, name, "launches")
     if not all(isinstance(text, str) for text in (record.test, record.case, record.device)):
         raise ValueError(f"the test, case or device of {name!r} is not text")

@@ -35,6 +35,9 @@ class BlockTimer(ABC):
         bursts = calls // self._length
         self._bursts = bursts if exactly else min(bursts, _MOST_BURSTS)
 
+    def warm_caches(self, calls: int) -> None:
+        self.workload.warm_caches(calls)
+
     def take(self, count: int) -> list[float]:
         reset, overhead, samples = self.workload.reset, self._overhead, []
         with self.workload.binding.running():

@@ -18,6 +18,10 @@ class Measurement:
     warm_up_calls: int
     restoring: str | None
     device: list[float] = field(default_factory=list)
+    rounds: dict[str, list[float]] = field(default_factory=dict)
+    """On each clock, the time in each round of a race."""
+    leaves_device: bool = False
+    sustained: bool = False
     traced: list[TracedCall] = field(default_factory=list)
     conditions: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

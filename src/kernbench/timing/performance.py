@@ -4,55 +4,98 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from statistics import median
 from time import perf_counter
 
 from kernbench.config.settings import Settings
 from kernbench.devices.base import Device
-from kernbench.timing import choice, conditions, host_speed, sampling
+from kernbench.timing import choice, conditions, host_speed, racing, sampling, sustaining
 from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.measurement import Measurement
-from kernbench.timing.sampling import Series
-from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.racing import Pairing
+from kernbench.timing.sampling import Pace, Series
+from kernbench.timing.timer import WAITS_FOR_DEVICE, TimerUnfit
 from kernbench.timing.workload import Workload
 
 
-def measure(
-    workloads: list[Workload], call_seconds: list[float], device: Device, settings: Settings
-) -> list[Measurement]:
+@dataclass(frozen=True)
+class Plan:
+    """How the implementations of one call are sampled."""
+
+    device: Device
+    settings: Settings
+    baseline: str | None
+    is_sharp: Callable[[Sequence[float], Sequence[float]], bool]
+    sustained: bool = False
+
+    def sample(self, race: Mapping[Workload, Series]) -> None:
+        on_host = self.device.kind == "cpu"
+        probe = host_speed.probe if on_host else None
+        if self.sustained:
+            for workload, series in race.items():
+                sustaining.sample(series, workload)
+        elif len(race) == 1:
+            [series] = race.values()
+            sampling.sample(series, self.settings, self.pace(1), perf_counter, probe)
+        else:
+            named = [s for w, s in race.items() if w.binding.name == (self.baseline or "numpy")]
+            pairing = Pairing(
+                lambda timed: next((s for s in named if s in timed), timed[0]), self.is_sharp
+            )
+            pace = self.pace(len(race))
+            racing.sample([*race.values()], self.settings, pace, perf_counter, pairing, probe)
+
+    def pace(self, implementations: int) -> Pace:
+        if self.device.kind != "cpu":
+            return racing.ACCELERATOR_PACE if implementations > 1 else sampling.ACCELERATOR_PACE
+        if implementations > 1:
+            return racing.HOST_PACE
+        return sampling.COMPARED_HOST_PACE if self.settings.is_compared else sampling.HOST_PACE
+
+
+def measure(workloads: list[Workload], call_seconds: list[float], plan: Plan) -> list[Measurement]:
     """`call_seconds` are rough times of calls that came after each kernel's first."""
-    pace = sampling.HOST_PACE if device.kind == "cpu" else sampling.ACCELERATOR_PACE
-    race = [
-        Series(choice.host_timer(workload, settings), seconds)
+    if plan.sustained and len(workloads) > 1:
+        # Each draws its own power, so none can be sampled between the others' calls.
+        pairs = zip(workloads, call_seconds, strict=True)
+        return [measure([workload], [seconds], plan)[0] for workload, seconds in pairs]
+    race = {
+        workload: Series(choice.host_timer(workload, plan.settings), seconds)
         for workload, seconds in zip(workloads, call_seconds, strict=True)
-    ]
+    }
     with undisturbed():
-        for series in race:
-            sampling.warm_up(series, settings, pace, perf_counter)
-        watch = conditions.Watch(device)
-        probe = host_speed.probe if device.kind == "cpu" else None
-        sampling.sample(race, settings, pace, perf_counter, probe)
-        measurements = list(map(_measurement, workloads, race))
+        for series in race.values():
+            sampling.warm_up(series, plan.settings, plan.pace(len(race)), perf_counter)
+        unsettled = plan.sustained and not all(
+            sustaining.settle(workload, series.call_seconds) for workload, series in race.items()
+        )
+        watch = conditions.Watch(plan.device)
+        plan.sample(race)
+        measurements = {workload: _measurement(workload, s) for workload, s in race.items()}
         # Wall time comes first because launches are slower while a trace is attached.
-        _add_device_time(dict(zip(workloads, measurements, strict=True)), device, settings)
+        _add_device_time(dict(measurements), plan)
         seen = watch.read()
-    for measurement, series in zip(measurements, race, strict=True):
+    for measurement, series in zip(measurements.values(), race.values(), strict=True):
         speed = {"probe": host_speed.summarise(series.probes)} if series.probes else {}
-        measurement.conditions = seen | speed
-        measurement.warnings += conditions.warnings(seen)
-    return measurements
+        measurement.conditions, measurement.sustained = seen | speed, plan.sustained
+        # A sustained row is meant to be throttled.
+        measurement.warnings += conditions.warnings(
+            seen | {"throttled": None} if plan.sustained else seen
+        )
+        measurement.warnings += ["the GPU was still slowing down under this load"] * unsettled
+    return list(measurements.values())
 
 
-def _add_device_time(
-    waiting: dict[Workload, Measurement], device: Device, settings: Settings
-) -> None:
-    timers = choice.device_timers(device, settings)
+def _add_device_time(waiting: dict[Workload, Measurement], plan: Plan) -> None:
+    timers = choice.device_timers(plan.device, plan.settings)
     for name in timers:
-        for workload, reason in _sample_on_device(name, waiting, device, settings).items():
+        for workload, reason in _sample_on_device(name, waiting, plan).items():
             if reason:
                 waiting[workload].warnings.append(choice.fallback_note(timers, name, reason))
+                waiting[workload].leaves_device = reason == WAITS_FOR_DEVICE
             if reason in (None, choice.NO_DEVICE_WORK):
                 del waiting[workload]
         if not waiting:
@@ -60,14 +103,14 @@ def _add_device_time(
 
 
 def _sample_on_device(
-    name: str, waiting: dict[Workload, Measurement], device: Device, settings: Settings
+    name: str, waiting: dict[Workload, Measurement], plan: Plan
 ) -> dict[Workload, str | None]:
     """For each workload, why this timer could not read it, if it could not."""
     walls = {workload: median(measurement.wall) for workload, measurement in waiting.items()}
     try:
-        with choice.device_timer(name, device) as make:
+        with choice.device_timer(name, plan.device) as make:
             race = {w: Series(make(w, wall), wall) for w, wall in walls.items()}
-            sampling.sample([*race.values()], settings, sampling.ACCELERATOR_PACE, perf_counter)
+            plan.sample(race)
     except TimerUnfit as reason:
         return dict.fromkeys(waiting, str(reason))
     return {workload: _adopt(waiting[workload], series) for workload, series in race.items()}
@@ -77,8 +120,10 @@ def _adopt(measurement: Measurement, series: Series) -> str | None:
     if series.unfit or median(series.samples) == 0:
         return series.unfit or choice.NO_DEVICE_WORK
     measurement.timer, measurement.device = series.timer.name, series.samples
+    measurement.rounds["device"] = series.rounds or series.samples
     if isinstance(series.timer, TraceTimer):
         measurement.traced = series.timer.traced[-len(series.samples) :]
+        measurement.leaves_device = median(call.leaves_device for call in measurement.traced) > 0
     if not series.steady:
         measurement.warnings.append("device time drifted while it was sampled")
     return None
@@ -89,6 +134,7 @@ def _measurement(workload: Workload, series: Series) -> Measurement:
     measurement = Measurement(
         timer.name, series.samples, timer.calls, series.warm_up_calls, workload.restoring
     )
+    measurement.rounds["wall"] = series.rounds
     # On an accelerator this is mostly the host's launch cost, which wanders without harm.
     if not series.steady and workload.binding.device.kind == "cpu":
         measurement.warnings.append("wall time drifted while it was sampled")

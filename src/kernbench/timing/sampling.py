@@ -12,7 +12,7 @@ from kernbench.timing.timer import Timer, TimerUnfit
 
 Clock = Callable[[], float]
 
-_SAMPLE_SECONDS = 3e-4
+SAMPLE_SECONDS = 3e-4
 _TURN_SECONDS = 4e-3
 LONG_CALL = 0.05
 _WARM_UP_LIMIT = 0.5
@@ -20,7 +20,7 @@ _STILL_FALLING = 0.97
 _DRIFT = 1.25
 _PRECISION = 0.005
 _ENOUGH_FOR_AN_INTERVAL = 8
-_MOST_SAMPLES = 100_000
+MOST_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Pace:
 
 
 # A CPU shared with others changes speed within milliseconds; a GPU does not.
-HOST_PACE = Pace(warm_up=0.005, least=0.04, most=0.07)
+HOST_PACE = Pace(warm_up=0.003, least=0.015, most=0.022)
+# A time that will be set against another run's is worth sampling through more of those changes.
+COMPARED_HOST_PACE = Pace(warm_up=0.005, least=0.04, most=0.07)
 ACCELERATOR_PACE = Pace(warm_up=0.001, least=0.002, most=0.004)
 
 
-@dataclass
+@dataclass(eq=False)
 class Series:
     """The samples of one timer."""
 
@@ -46,6 +48,8 @@ class Series:
     samples: list[float] = field(default_factory=list)
     probes: list[float] = field(default_factory=list)
     """The host's speed after each turn."""
+    rounds: list[float] = field(default_factory=list)
+    """In a race, the time of each block."""
     warm_up_calls: int = 0
     spent: float = 0.0
     steady: bool = True
@@ -82,23 +86,45 @@ def warm_up(series: Series, settings: Settings, pace: Pace, clock: Clock) -> Non
 
 
 def sample(
-    race: Sequence[Series],
+    series: Series,
     settings: Settings,
     pace: Pace,
     clock: Clock,
     probe: Callable[[], float] | None = None,
 ) -> None:
-    """Sample in short turns, so that a change in the machine's speed meets them all."""
-    while waiting := [(s, n) for s in race if (n := _next_turn(s, settings, pace))]:
-        for series, count in waiting:
-            start = clock()
-            try:
-                series.samples += series.timer.take(count)
-            except TimerUnfit as reason:
-                series.unfit = str(reason)
-            series.spent += clock() - start
-            if probe:
-                series.probes.append(probe())
+    """Of an implementation that is timed alone."""
+    while count := _next_turn(series, settings, pace):
+        take(series, count, clock)
+        if probe:
+            series.probes.append(probe())
+
+
+def take(series: Series, count: int, clock: Clock) -> list[float]:
+    start, taken = clock(), []
+    try:
+        taken = series.timer.take(count)
+    except TimerUnfit as reason:
+        series.unfit = str(reason)
+    series.samples += taken
+    series.spent += clock() - start
+    return taken
+
+
+def budget(series: Series, settings: Settings, pace: Pace) -> float:
+    """Slower kernels need longer for the same number of samples."""
+    if settings.max_time is not None:
+        return settings.max_time
+    return max(pace.most, min(1.0, series.call_seconds * pace.most / 1e-3))
+
+
+def has_sped_up(series: Series) -> bool:
+    """Also notes whether the series has drifted, either way."""
+    third = len(series.samples) // 3
+    if third < 3:
+        return False
+    early, late = median(series.samples[:third]), median(series.samples[-third:])
+    series.steady = early <= _DRIFT * late and late <= _DRIFT * early
+    return early > _DRIFT * late
 
 
 def median_margin(samples: Sequence[float]) -> float:
@@ -112,7 +138,7 @@ def median_margin(samples: Sequence[float]) -> float:
 
 
 def _calls_per_sample(call_seconds: float) -> int:
-    return max(1, round(_SAMPLE_SECONDS / max(call_seconds, 1e-9)))
+    return max(1, round(SAMPLE_SECONDS / max(call_seconds, 1e-9)))
 
 
 def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
@@ -125,13 +151,10 @@ def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
     if settings.repeat is not None:
         return min(turn, settings.repeat // timer.calls - taken)
     turn = turn if taken else min(turn, _ENOUGH_FOR_AN_INTERVAL)
-    budget = settings.max_time
-    if budget is None:
-        # Slower kernels need longer for the same number of samples.
-        budget = max(pace.most, min(1.0, series.call_seconds * pace.most / 1e-3))
+    most = budget(series, settings, pace)
     if taken < settings.min_rounds:
-        return turn if series.spent < budget else min(turn, settings.min_rounds - taken)
-    enough = series.spent >= budget or taken >= _MOST_SAMPLES
+        return turn if series.spent < most else min(turn, settings.min_rounds - taken)
+    enough = series.spent >= most or taken >= MOST_SAMPLES
     if not enough and (series.spent < pace.least or median_margin(series.samples) > _PRECISION):
         return turn
     return turn if _restart_after_drift(series, settings) else 0
@@ -139,14 +162,10 @@ def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
 
 def _restart_after_drift(series: Series, settings: Settings) -> bool:
     """Early samples far slower than late ones were warm-up after all."""
-    third = len(series.samples) // 3
-    if third < 3:
-        return False
-    early, late = median(series.samples[:third]), median(series.samples[-third:])
-    series.steady = early <= _DRIFT * late and late <= _DRIFT * early
     exact_counts = settings.warmup is not None or settings.max_time is not None
-    if early <= _DRIFT * late or series.restarts or exact_counts:
+    if not has_sped_up(series) or series.restarts or exact_counts:
         return False
+    third = len(series.samples) // 3
     series.restarts += 1
     series.warm_up_calls += 2 * third * series.timer.calls
     series.spent *= 1 - 2 * third / len(series.samples)

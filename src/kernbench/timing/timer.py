@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
+WAITS_FOR_DEVICE = "the kernel waits for the device, so events cannot be gated"
+
 
 class Timer(Protocol):
     """Times one workload."""
@@ -16,6 +18,9 @@ class Timer(Protocol):
 
     def resize(self, calls: int, *, exactly: bool = False) -> None:
         """Put about this many calls in a sample. A timer of single calls ignores it."""
+
+    def warm_caches(self, calls: int) -> None:
+        """Make some calls that are not timed."""
 
     def take(self, count: int) -> list[float]:
         """That many samples, in seconds per call."""

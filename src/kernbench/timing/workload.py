@@ -61,6 +61,19 @@ class Workload:
         if self.needs_reset:
             self.synchronize()
 
+    def warm_caches(self, calls: int) -> None:
+        """After other work has run. A cold call is meant to find nothing there."""
+        if not self.cold:
+            self.run(calls)
+
+    def run(self, calls: int) -> None:
+        """One after another, and wait for the last."""
+        with self.binding.running():
+            for _ in range(calls):
+                self.reset()
+                self.calls[0]()
+        self.synchronize()
+
     def _can_rotate(self) -> bool:
         binding, arguments = self.binding, self.binding.arguments
         return (

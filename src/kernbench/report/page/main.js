@@ -20,8 +20,8 @@ const WINNER_COLUMNS = [
   column("fastest", "winner"),
   column("next", "runner_up"),
   column("wins", "wins", { text: (wins, winner) => `${wins} of ${winner.cases}` }),
-  column("lead", "lead", { text: ratio }),
-  column("vs numpy", "speedup", { text: ratio }),
+  column("lead", "lead", { text: (lead, winner) => (winner.is_tie ? "tie" : ratio(lead)) }),
+  column("speed-up", "speedup", { text: ratio }),
 ];
 const perSecond = (key) => (row) => (row[key] ? row[key] / row.time / 1e9 : null);
 const changeText = (change, { verdict, clock }) => (verdict.clock === clock ? "" : `${verdict.clock} `) + percent(change);
@@ -33,7 +33,7 @@ const ROW_COLUMNS = [
   column("±", "spread", { text: (spread) => `${(100 * spread).toFixed(1)}%` }),
   { title: "wall", value: (row) => (row.clock === "device" ? row.wall : null), text: seconds },
   column("wall p99", "p99", { text: seconds }),
-  column("vs numpy", "speedup", { text: ratio }),
+  column("speed-up", "speedup", { text: (speedup, row) => (row.tie ? "tie" : ratio(speedup)) }),
   column("peak MB", "peak_memory", { text: (bytes) => threeDigits(bytes / 1e6) }),
   { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
   { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },

@@ -47,8 +47,8 @@ def _multiply_add_rate(dtype: str) -> float:
 
 
 def _matmul_rate(dtype: str, n: int) -> float:
-    row = cupy.asarray(np.random.default_rng(0).uniform(-1, 1, 65537).astype(dtype))
-    a = cupy.resize(row, (n, n))
+    # Zeros draw the least power, so that no burst on real data can be faster.
+    a = cupy.zeros((n, n), dtype)
     return 2 * n**3 / _best(partial(cupy.matmul, a, a, out=cupy.empty_like(a)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from kernbench.timing.timer import TimerUnfit
 
 MARK = "kernbench_mark"
+WAIT = "wait"
+"""The name of a record of the host's waiting for the device. Only its `order` counts."""
 _TRANSFERS = ("memcpy HTOD", "memcpy DTOH")
 # Within this, a disagreement between the clocks is the jitter of the marks themselves.
 _CLOCKS_AGREE = 0.003
@@ -22,6 +25,8 @@ class Activity(NamedTuple):
     start: int
     end: int
     name: str
+    order: int = 0
+    """The place, among all calls of CUDA, of the one that queued it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class TracedCall:
     overlap: float
     """For how long a copy from or to the host ran beside other work."""
     parts: dict[str, tuple[int, float]]
+    leaves_device: bool = False
+    """Whether it copies from or to the host, or waits for the device between two launches."""
 
     @property
     def launches(self) -> int:
@@ -45,7 +52,9 @@ def calls(trace: Iterable[Activity], count: int, marks_apart_ns: int) -> list[Tr
     `marks_apart_ns` is the time from the first mark to the last by the GPU's own clock. It sets
     the length of a tick, which is not 1 ns once another profiler has given CUPTI its clock.
     """
-    ordered = sorted(trace)
+    trace = list(trace)
+    ordered = sorted(each for each in trace if each.name != WAIT)
+    waits = sorted(each.order for each in trace if each.name == WAIT)
     marks = [index for index, activity in enumerate(ordered) if activity.name == MARK]
     if len(marks) != 2 * count or any(not 0 < a.start <= a.end for a in ordered):
         raise TimerUnfit("the activity trace lost records")
@@ -56,13 +65,16 @@ def calls(trace: Iterable[Activity], count: int, marks_apart_ns: int) -> list[Tr
     if abs(scale - 1) < _CLOCKS_AGREE + 1500 / marks_apart_ns:
         scale = 1.0
     pairs = zip(marks[::2], marks[1::2], strict=True)
-    return [_summarise(ordered[opening + 1 : closing], scale * 1e-9) for opening, closing in pairs]
+    return [
+        _summarise(ordered[opening + 1 : closing], waits, scale * 1e-9)
+        for opening, closing in pairs
+    ]
 
 
 def busy_ticks(activities: Iterable[Activity]) -> int:
     """The union of the intervals: overlap on several streams counts once, gaps not at all."""
     total = reached = 0
-    for start, end, _ in sorted(activities):
+    for start, end, *_ in sorted(activities):
         total += max(0, end - max(start, reached))
         reached = max(reached, end)
     return total
@@ -78,13 +90,16 @@ def breakdown(traced: Sequence[TracedCall]) -> list[tuple[str, float, float]]:
     return rows
 
 
-def _summarise(activities: Sequence[Activity], tick: float) -> TracedCall:
+def _summarise(activities: Sequence[Activity], waits: list[int], tick: float) -> TracedCall:
     durations: defaultdict[str, list[int]] = defaultdict(list)
-    for start, end, name in activities:
+    for start, end, name, _ in activities:
         durations[name].append(end - start)
     span = max(a.end for a in activities) - activities[0].start if activities else 0
     parts = {name: (len(ticks), sum(ticks) * tick) for name, ticks in durations.items()}
     busy = busy_ticks(activities)
     copying = busy_ticks(a for a in activities if a.name in _TRANSFERS)
     working = busy_ticks(a for a in activities if a.name not in _TRANSFERS) if copying else busy
-    return TracedCall(busy * tick, span * tick, (copying + working - busy) * tick, parts)
+    orders = [each.order for each in activities] or [0]
+    has_waited = bisect_right(waits, min(orders)) < bisect_left(waits, max(orders))
+    overlap = copying + working - busy
+    return TracedCall(busy * tick, span * tick, overlap * tick, parts, has_waited or copying > 0)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from kernbench.errors import first_line
-from kernbench.timing.cuda.activity import Activity
+from kernbench.timing.cuda.activity import WAIT, Activity
 from kernbench.timing.timer import TimerUnfit
 
 # CUPTI asks for more as it needs them; a megabyte takes 2 ms to hand over.
@@ -22,6 +22,7 @@ _PROFILER_VARIABLES = (
     "NSYS_PROFILING_SESSION_ID",
     "NV_SANITIZER_INJECTION_PORT_BASE",
 )
+_KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET", "SYNCHRONIZATION")
 _records: list[Activity] = []
 
 
@@ -41,7 +42,7 @@ def attached(synchronize: Callable[[], None]) -> Iterator[Callable[[], list[Acti
     if reason := why_unavailable():
         raise TimerUnfit(reason)
     cupti = _library()
-    kinds = [getattr(cupti.ActivityKind, n) for n in ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET")]
+    kinds = [getattr(cupti.ActivityKind, name) for name in _KINDS]
     synchronize()
     try:
         cupti.activity_register_callbacks(lambda: (_BUFFER_BYTES, 0), _receive)
@@ -74,15 +75,26 @@ def _collect() -> list[Activity]:
 
 
 def _receive(records: list[Any]) -> None:
-    kinds = _library().ActivityKind
+    cupti = _library()
     for record in records:
-        if record.kind == kinds.CONCURRENT_KERNEL:
-            _records.append(Activity(record.start, record.end, record.name))
-        elif record.kind == kinds.MEMSET:
-            _records.append(Activity(record.start, record.end, "memset"))
-        elif record.kind == kinds.MEMCPY:
-            direction = _library().ActivityMemcpyKind(record.copy_kind).name
-            _records.append(Activity(record.start, record.end, f"memcpy {direction}"))
+        if record.kind == cupti.ActivityKind.CONCURRENT_KERNEL:
+            name = record.name
+        elif record.kind == cupti.ActivityKind.MEMSET:
+            name = "memset"
+        elif record.kind == cupti.ActivityKind.MEMCPY:
+            name = f"memcpy {cupti.ActivityMemcpyKind(record.copy_kind).name}"
+        elif record.kind == cupti.ActivityKind.MEMCPY2:
+            name = "memcpy PTOP"
+        elif record.kind == cupti.ActivityKind.SYNCHRONIZATION and _is_wait_of_host(record):
+            name = WAIT
+        else:
+            continue
+        _records.append(Activity(record.start, record.end, name, record.correlation_id))
+
+
+def _is_wait_of_host(record: Any) -> bool:
+    """One stream's waiting for another holds nothing up on the host."""
+    return bool(record.type != _library().ActivitySynchronizationType.STREAM_WAIT_EVENT)
 
 
 @cache

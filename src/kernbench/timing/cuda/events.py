@@ -16,7 +16,7 @@ import numpy as np
 from kernbench.devices import instruments
 from kernbench.timing.cuda.event_readings import EventReading, why_unfit
 from kernbench.timing.sampling import LONG_CALL
-from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.timer import WAITS_FOR_DEVICE, TimerUnfit
 from kernbench.timing.workload import Workload
 
 _EVENT_TICK = 32e-9
@@ -40,6 +40,9 @@ class EventTimer:
 
     def resize(self, calls: int, *, exactly: bool = False) -> None:
         """One call goes between each pair of events."""
+
+    def warm_caches(self, calls: int) -> None:
+        self._workload.warm_caches(calls)
 
     def take(self, count: int) -> list[float]:
         readings = [self._read() for _ in range(count)]
@@ -73,5 +76,5 @@ class EventTimer:
         self._workload.synchronize()
         left_over = perf_counter() - passed
         if flags[1]:
-            raise TimerUnfit("the kernel waits for the device, so events cannot be gated")
+            raise TimerUnfit(WAITS_FOR_DEVICE)
         return EventReading(cupy.cuda.get_elapsed_time(start, stop) * 1e-3, launching, left_over)

@@ -27,6 +27,9 @@ class TraceTimer:
     def resize(self, calls: int, *, exactly: bool = False) -> None:
         """The trace sees each call by itself."""
 
+    def warm_caches(self, calls: int) -> None:
+        self._workload.warm_caches(calls)
+
     def take(self, count: int) -> list[float]:
         workload, (call,) = self._workload, self._workload.calls
         stamps, (first, last) = instruments.shared_words()
