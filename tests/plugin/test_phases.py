@@ -103,7 +103,7 @@ def test_racers_are_timed_in_turns(bench):
         def racer(name):
             return lambda: (order.append(name), time.sleep(0.005))
         kernbench({"a": racer("a"), "b": racer("b")}, reference=None)
-        assert "ababab" in "".join(order)
+        assert "".join(order).count("ab") >= 4
     """
     bench(body).assert_outcomes(passed=1)
 

@@ -10,7 +10,8 @@ from scripted_times import taking
 def test_it(kernbench, tensors):
     race = {{"slow": taking(4e-4), "old": taking(2e-4), "new": taking(1.998e-4), "broken": abs}}
     result = kernbench(race, tensors.normal(9), reference=double, on_error="record", {})
-    print("SEEN", result.best, result.ties, *(result[n].speedup and round(result[n].speedup, 2) for n in race))
+    speedups = [result[name].speedup for name in race]
+    print("SEEN", result.best, result.ties, *(each and round(each, 2) for each in speedups))
     low, high = result["slow"].interval
     assert low <= result["slow"].speedup <= high
 """
@@ -28,8 +29,8 @@ def test_speed_ups_and_ties(bench, options, seen):
     result = bench(RACE.format(options), "-p", "scripted_times", "-s", "--kernbench-report=r.md")
     result.assert_outcomes(passed=1)
     assert f"SEEN {seen}" in result.stdout.str()
-    result.stdout.fnmatch_lines(["*speed-up*", "Fastest:", "  it on cpu: * ties with *"])
-    [new] = (line for line in result.outlines if "cpu new" in line)
+    result.stdout.fnmatch_lines(["*implementation* vs *", "Fastest:", "  it on cpu: * ties with *"])
+    [new] = (line for line in result.outlines if line.split()[:2] == ["cpu", "new"])
     assert (" tie " in new) == ("old" in options)
 
 

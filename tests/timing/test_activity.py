@@ -1,6 +1,7 @@
 """Interval arithmetic, on made-up traces and on traces recorded from a GPU."""
 
 import json
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ def enclosed(*work):
 
 def replay(name):
     trace = RECORDED[name]
-    return activity.calls(map(Activity._make, trace["records"]), trace["calls"], trace["apart_ns"])
+    return activity.calls(starmap(Activity, trace["records"]), trace["calls"], trace["apart_ns"])
 
 
 @given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 40))))

@@ -36,7 +36,8 @@ class Simulated:
         self.machine, self.seconds, self.refill = machine, seconds, refill
 
     def warm_caches(self, calls):
-        self.take(calls)
+        if self.seconds:
+            self.take(calls)
 
     def take(self, count):
         if self.seconds is None:

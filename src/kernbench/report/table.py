@@ -20,7 +20,7 @@ _LEGEND = {
     "time": "time: median per call. +-: half the interquartile range.",
     "wall": "On a GPU, time is the device's busy time, and wall is a call plus the wait for it.",
     "launch": "launch: kernels, copies and memsets per call.",
-    "speed-up": "speed-up: over the baseline (base), by wall time where clocks or devices differ; "
+    "speed-up": "{}: speed-up over the baseline, by wall time where clocks or devices differ; "
     "tie: its 95% interval includes 1.",
     "ceiling": "ceiling: share of the measured memory (m) or compute (c) peak; "
     "cache: the data fits in it.",
@@ -64,12 +64,12 @@ def of(
 ) -> Table:
     """`saved` has an earlier run's rows by name."""
     sections: dict[tuple[str, str], Section] = {}
-    notes = _Notes()
+    notes, against = _Notes(), _speedup_heading(rows)
     for key, members in speedup.by_case(rows).items():
         peers = [row.record for row in members]
         section = sections[key] = Section(key[1])
         for row in members:
-            cells = _cells(row.record, peers, unit)
+            cells = _cells(row.record, peers, unit, against)
             cells[LABEL] += notes.marks(row.record)
             cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
             section.rows.append(TableRow(cells, list(_remarks(row.record, peers, verbose))))
@@ -81,7 +81,8 @@ def of(
         section.rows.append(TableRow(cells, [failed.cause], has_failed=True))
     shown = [row.cells for section in sections.values() for row in section.rows]
     columns = [column for column in shown[0] if any(cells.get(column) for cells in shown)]
-    legend = [text for column, text in _LEGEND.items() if column in columns]
+    headings = {"speed-up" if column == against else column for column in columns}
+    legend = [text.format(against) for column, text in _LEGEND.items() if column in headings]
     if any(row.record.host_bound for row in rows):
         legend.append("*: host-bound, the GPU idles for most of a call.")
     title, fastest = _title(rows, len(failed_rows)), winners.of(report_rows.of_rows(rows))
@@ -95,6 +96,12 @@ def of(
     )
 
 
+def _speedup_heading(rows: Sequence[Row]) -> str:
+    baselines = {str(row.record.baseline) for row in rows if row.record.baseline} or {"numpy"}
+    [name, *others] = baselines
+    return "speed-up" if others or len(name) > 8 or name == "saved" else f"vs {printable(name)}"
+
+
 def _title(rows: Sequence[Row], failed: int) -> str:
     timers = ", ".join(dict.fromkeys(row.record.timer for row in rows))
     threads = "/".join(dict.fromkeys(str(row.record.threads) for row in rows))
@@ -102,7 +109,9 @@ def _title(rows: Sequence[Row], failed: int) -> str:
     return f"kernbench: {counted}; timer: {timers}; threads: {threads}"
 
 
-def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[str, str]:
+def _cells(
+    record: Record, peers: Sequence[Record], unit: str | None, against: str
+) -> dict[str, str]:
     seconds, ratio = record.time, speedup.of(record, peers)
     by_wall = record.device != "cpu" and record.clock == "wall"
     on_device = record.device_time is not None
@@ -113,7 +122,7 @@ def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[st
         "+-": f"{record.spread:.1%}" if record.spread < 0.0995 else f"{record.spread:.0%}",
         "wall": units.format_seconds(record.wall, unit) if on_device else "",
         "launch": f"{record.launches or '':}".removesuffix(".0") + "*" * record.host_bound,
-        "speed-up": _speedup(record, ratio),
+        against: _speedup(record, ratio),
         "GB/s": _figure(record.bytes / seconds / 1e9) if record.bytes else "",
         "GFLOP/s": _figure(record.flops / seconds / 1e9) if record.flops else "",
         "ceiling": _ceiling(record.roofline),
@@ -122,8 +131,6 @@ def _cells(record: Record, peers: Sequence[Record], unit: str | None) -> dict[st
 
 
 def _speedup(record: Record, ratio: float | None) -> str:
-    if record.baseline == record.implementation:
-        return "base"
     return "tie" if record.ties_baseline else "" if ratio is None else f"{_figure(ratio)}x"
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from kernbench.arrays import compute, dtypes, frameworks
@@ -79,7 +79,8 @@ def apply(variation: Variation, array: Array, recipe: Recipe) -> None:
 def _within(values: Array, recipe: Recipe) -> Array:
     if recipe.dtype.kind == "c" or recipe.distribution.is_whole:
         return values
-    most = float(ml_dtypes.finfo(recipe.dtype).max)
+    library = sys.modules["ml_dtypes"] if dtypes.is_extension(recipe.dtype) else np
+    most = float(library.finfo(recipe.dtype).max)
     low, high = recipe.distribution.bounds or (-most, most)
     xp = compute.namespace(values)
     return xp.where(xp.isfinite(values), values.clip(low, high), values)
