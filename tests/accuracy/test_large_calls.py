@@ -58,7 +58,7 @@ def test_a_reference_that_mixes_its_slices_is_shaken_whole(kerncheck, refused, t
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr("kernbench.accuracy.judges._ALWAYS_FITS", 0)
+    monkeypatch.setattr("kernbench.accuracy.fitting._ALWAYS_FITS", 0)
     monkeypatch.setattr(type(HOST), "free_bytes", lambda _: 1 << 20)
 
 
@@ -92,3 +92,19 @@ def test_a_reference_that_runs_out_of_memory(kerncheck, tensors):
     kerncheck(softmax, x, reference=greedy(softmax))
     with pytest.raises(kb.DeviceError, match="cannot be run in slices"):
         kerncheck(np.sum, x, reference=greedy(np.sum))
+
+
+def test_indices_that_would_assert_on_a_gpu_raise_instead(torch):
+    from kernbench.accuracy.references.torch_guards import BoundsGuard
+
+    x, nn, at = torch.ones(3, 4), torch.nn.functional, torch.tensor([0, 1, 4])
+    for operation in (
+        lambda at: nn.cross_entropy(x, at),
+        lambda at: nn.embedding(at, x.T),
+        lambda at: x.gather(1, at[:, None]),
+        lambda at: x[:, at],
+    ):
+        with BoundsGuard():
+            operation(at % 4)
+            with pytest.raises(IndexError, match="got values outside"):
+                operation(at)

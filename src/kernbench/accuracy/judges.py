@@ -12,23 +12,20 @@ from kernbench.accuracy import shortcuts
 from kernbench.accuracy.canonical import CanonicalJudge
 from kernbench.accuracy.differences import Differences
 from kernbench.accuracy.expectation import Expectation
-from kernbench.accuracy.parts import InParts
+from kernbench.accuracy.fitting import Fitting
 from kernbench.accuracy.predicate import Predicate
 from kernbench.accuracy.references import choice
-from kernbench.accuracy.references.base import Reference, is_out_of_memory
+from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.references.numpy_reference import NumpyReference
 from kernbench.accuracy.stress_expectation import StressExpectation
 from kernbench.accuracy.structure import Shape
 from kernbench.accuracy.verdict import Accepted, Judge, Unjudgeable
-from kernbench.arrays import compute, dtypes
+from kernbench.arrays import compute
 from kernbench.call.call import Call
-from kernbench.errors import DeviceError, first_line
+from kernbench.errors import first_line
 from kernbench.tensors.variations import Draw, Stress
 
-# Float64 copies of the inputs, results, noise and temporaries come to this many times the first.
-_ROOM = 16
 _BEYOND_DIFFERENCES = ("flat", "nonfinite")
-_ALWAYS_FITS = 64 << 20
 
 
 class Judges:
@@ -132,35 +129,7 @@ class Judges:
         return expectation
 
     def _expectation(self, reference: Reference, draw: Draw) -> Judge:
-        arguments, device, expect = (
-            self.call.arguments,
-            reference.device,
-            partial(self._expect, draw),
-        )
-        inputs, results = (
-            sum(slot.size * dtypes.wide(slot.dtype).itemsize for slot in slots)
-            for slots in (arguments.inputs, arguments.outputs)
-        )
-        is_tight = inputs > _ALWAYS_FITS and _ROOM * inputs > (
-            device.free_bytes() or _ROOM * inputs
-        )
-        if is_tight and (parts := InParts.find(reference, expect)):
-            return parts
-        device.require_memory(
-            inputs + 2 * results, "checking this call against its float64 reference"
-        )
-        try:
-            return expect(reference)
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            cause = first_line(error)
-        if not is_tight and (parts := InParts.find(reference, expect)):
-            return parts
-        raise DeviceError(
-            f"the float64 reference does not fit on {device.name}, and cannot be run in slices "
-            f"({cause:.80}); use a smaller size"
-        )
+        return Fitting(reference, partial(self._expect, draw))
 
 
 class _Both:

@@ -34,10 +34,7 @@ class Plan:
     def sample(self, race: Mapping[Workload, Series]) -> None:
         on_host = self.device.kind == "cpu"
         probe = host_speed.probe if on_host else None
-        if self.sustained:
-            for workload, series in race.items():
-                sustaining.sample(series, workload)
-        elif len(race) == 1:
+        if len(race) == 1:
             [series] = race.values()
             sampling.sample(series, self.settings, self.pace(1), perf_counter, probe)
         else:
@@ -58,10 +55,6 @@ class Plan:
 
 def measure(workloads: list[Workload], call_seconds: list[float], plan: Plan) -> list[Measurement]:
     """`call_seconds` are rough times of calls that came after each kernel's first."""
-    if plan.sustained and len(workloads) > 1:
-        # Each draws its own power, so none can be sampled between the others' calls.
-        pairs = zip(workloads, call_seconds, strict=True)
-        return [measure([workload], [seconds], plan)[0] for workload, seconds in pairs]
     race = {
         workload: Series(choice.host_timer(workload, plan.settings), seconds)
         for workload, seconds in zip(workloads, call_seconds, strict=True)
@@ -69,23 +62,19 @@ def measure(workloads: list[Workload], call_seconds: list[float], plan: Plan) ->
     with undisturbed():
         for series in race.values():
             sampling.warm_up(series, plan.settings, plan.pace(len(race)), perf_counter)
-        unsettled = plan.sustained and not all(
-            sustaining.settle(workload, series.call_seconds) for workload, series in race.items()
-        )
         watch = conditions.Watch(plan.device)
         plan.sample(race)
         measurements = {workload: _measurement(workload, s) for workload, s in race.items()}
         # Wall time comes first because launches are slower while a trace is attached.
         _add_device_time(dict(measurements), plan)
         seen = watch.read()
+        # One after another, since each draws its own power.
+        for workload, measurement in measurements.items() if plan.sustained else ():
+            sustaining.measure_again(workload, measurement)
     for measurement, series in zip(measurements.values(), race.values(), strict=True):
         speed = {"probe": host_speed.summarise(series.probes)} if series.probes else {}
-        measurement.conditions, measurement.sustained = seen | speed, plan.sustained
-        # A sustained row is meant to be throttled.
-        measurement.warnings += conditions.warnings(
-            seen | {"throttled": None} if plan.sustained else seen
-        )
-        measurement.warnings += ["the GPU was still slowing down under this load"] * unsettled
+        measurement.conditions = seen | speed
+        measurement.warnings += conditions.warnings(seen)
     return list(measurements.values())
 
 

@@ -64,7 +64,7 @@ def sample(
         sampling.has_sped_up(series)
 
 
-def block_time(samples: Sequence[float]) -> float:
+def _block_time(samples: Sequence[float]) -> float:
     """The mean of the middle half, which unlike a median is finer than the clock's tick."""
     quarter = (len(samples) + 1) // 4
     return fmean(sorted(samples)[quarter : len(samples) - quarter])
@@ -84,7 +84,7 @@ def _take_block(
         timer.warm_caches(rng.choice((2, 3) if series.call_seconds < _SHORT_CALL else (1, 1, 2)))
         series.spent += clock() - start
     if taken := sampling.take(series, count, clock):
-        series.rounds.append(max(block_time(taken), 1e-12))
+        series.rounds.append(max(_block_time(taken), 1e-12))
 
 
 def _is_spent(series: Series, settings: Settings, pace: Pace) -> bool:
@@ -104,7 +104,7 @@ def _in_doubt(
     timed = [series for series in race if series.rounds]
     if not running:
         return []
-    anchors = [pairing.baseline(timed), min(timed, key=lambda series: block_time(series.rounds))]
+    anchors = [pairing.baseline(timed), min(timed, key=lambda series: _block_time(series.rounds))]
     fewest = max(settings.min_rounds, _FEWEST_ROUNDS)
     wanted = [
         series for series in running if series.spent < pace.least or len(series.rounds) < fewest

@@ -5,18 +5,50 @@ from __future__ import annotations
 from statistics import median
 from time import perf_counter
 
-from kernbench.timing import racing, sampling
-from kernbench.timing.sampling import Series
+from kernbench.timing import choice
+from kernbench.timing.measurement import Measurement
+from kernbench.timing.timer import Timer, TimerUnfit
+from kernbench.timing.wall import WallTimer
 from kernbench.timing.workload import Workload
 
 # A card lowers its clock within a second of meeting its power limit, and then as it heats up.
 _LEAST_SETTLING, _MOST_SETTLING = 2.0, 10.0
 _WINDOW, _WINDOWS_COMPARED, _SETTLED = 0.25, 3, 0.005
-# Samples leave the card idle between calls, so they are few, and come between spells of load.
-_LOAD, _BLOCK_SECONDS, _BLOCKS, _MOST_CALLS = 0.05, 1e-3, 16, 8
+# Even short pauses let the clock rise, so a sample is a batch of calls with no wait between them.
+_BATCH_SECONDS, _LARGEST_BATCH = 0.02, 100
+_SAMPLED_SECONDS, _FEWEST_BATCHES, _MOST_BATCHES = 1.0, 5, 200
 
 
-def settle(workload: Workload, call_seconds: float) -> bool:
+def measure_again(workload: Workload, measurement: Measurement) -> None:
+    """Replace the samples of a burst. What its trace has shown of the launches still holds."""
+    seconds, measurement.sustained = median(measurement.wall), True
+    if not _settle(workload, seconds):
+        measurement.warnings.append("the GPU was still slowing down under this load")
+    calls = (
+        1 if workload.needs_reset else max(1, min(_LARGEST_BATCH, int(_BATCH_SECONDS / seconds)))
+    )
+    batch, count = workload.batched(calls), round(_SAMPLED_SECONDS / (calls * seconds))
+    count = max(_FEWEST_BATCHES, min(_MOST_BATCHES, count))
+
+    def sample(timer: Timer) -> list[float]:
+        return [each / calls for each in timer.take(count)]
+
+    measurement.wall = measurement.rounds["wall"] = sample(WallTimer(batch))
+    measurement.calls_per_sample = calls
+    if not measurement.device:
+        return
+    try:
+        with choice.device_timer(measurement.timer, workload.binding.device) as make:
+            timer = make(batch, calls * seconds)
+            # Starting the timer has let the card rest.
+            _load(workload, 2 * _WINDOW, seconds)
+            measurement.device = measurement.rounds["device"] = sample(timer)
+    except TimerUnfit as reason:
+        measurement.timer, measurement.device, measurement.traced = WallTimer.name, [], []
+        measurement.warnings.append(f"{reason}; this is wall time")
+
+
+def _settle(workload: Workload, call_seconds: float) -> bool:
     """False if it was still slowing down at the end."""
     start, rates = perf_counter(), []
     while (elapsed := perf_counter() - start) < _MOST_SETTLING:
@@ -25,17 +57,6 @@ def settle(workload: Workload, call_seconds: float) -> bool:
         if elapsed >= _LEAST_SETTLING and early and median(late) <= (1 + _SETTLED) * median(early):
             return True
     return False
-
-
-def sample(series: Series, workload: Workload) -> None:
-    """The card must have settled. Starting a timer may have let it rest, so load comes first."""
-    _load(workload, 2 * _WINDOW, series.call_seconds)
-    count = max(1, min(_MOST_CALLS, round(_BLOCK_SECONDS / series.call_seconds)))
-    for _ in range(_BLOCKS if series.call_seconds < sampling.LONG_CALL else _BLOCKS // 3):
-        _load(workload, _LOAD, series.call_seconds)
-        if not (taken := sampling.take(series, count, perf_counter)):
-            return
-        series.rounds.append(max(racing.block_time(taken), 1e-12))
 
 
 def _load(workload: Workload, seconds: float, call_seconds: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -73,6 +74,17 @@ class Workload:
                 self.reset()
                 self.calls[0]()
         self.synchronize()
+
+    def batched(self, calls: int) -> Workload:
+        """One whose call is so many of these."""
+        other, [call] = copy.copy(self), self.calls
+
+        def batch() -> None:
+            for _ in range(calls):
+                call()
+
+        other.calls = [partial(batch)]
+        return other
 
     def _can_rotate(self) -> bool:
         binding, arguments = self.binding, self.binding.arguments

@@ -45,7 +45,7 @@ def _ranges(name: str, given: dict[str, Any]) -> Iterator[tuple[Any, float, floa
     if torch.is_tensor(index) and torch.is_tensor(array) and array.ndim:
         length = array.shape[given["dim"]] if "dim" in given else array.numel()
         yield index, -length * name.startswith(("take", "put", "index_fill")), length - 1
-    elif isinstance(indices, list | tuple) and torch.is_tensor(array):
+    elif isinstance(indices, list) and torch.is_tensor(array):
         axis = 0
         for each in indices:
             is_mask = each is not None and each.dtype in (torch.bool, torch.uint8)
