@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from kernbench.ab import turns
 from kernbench.ab.evidence import Evidence
-from kernbench.ab.pair import Worker, started
+from kernbench.ab.pair import SideLost, SideWorker, started
 from kernbench.ab.side import Side
 from kernbench.regression import paired
 from kernbench.regression.verdicts import Conclusion, Policy
@@ -42,28 +42,48 @@ class Controller:
 
     def _run_pair(self, plan: dict[str, list[str]] | None, title: str) -> None:
         """`plan` has the rows to time, by test. None is every row of either side."""
-        with started(self._sides, hash_seed=self._rng.getrandbits(31)) as workers:
-            collected = [worker.listen() for worker in workers]
-            tests = list(plan or dict.fromkeys([*collected[1]["tests"], *collected[0]["tests"]]))
-            queues = [
-                [test for test in tests if test in set_]
-                for set_ in (set(c["tests"]) for c in collected)
-            ]
-            following = [dict(zip(q, [*q[1:], None], strict=False)) for q in queues]
-            if not sys.stderr.isatty():  # A log gets a line in place of the bar.
-                print(f"{title}: {len(tests):,} test(s)", file=sys.stderr, flush=True)
-            for test in tqdm(tests, title, unit="test", leave=False, disable=None):
-                present = [
-                    (w, n[test]) for w, n in zip(workers, following, strict=True) if test in n
-                ]
-                for worker, next_test in present:
-                    worker.tell(do="run", test=test, next=next_test, rows=self._wanted(plan, test))
+        tests = list(plan) if plan else None
+        while tests is None or tests:
+            with started(self._sides, hash_seed=self._rng.getrandbits(31)) as workers:
+                collected = [worker.listen()["tests"] for worker in workers]
+                tests = tests or list(dict.fromkeys([*collected[1], *collected[0]]))
+                tests = self._run_tests(tests, workers, list(map(set, collected)), plan, title)
+
+    def _run_tests(
+        self,
+        tests: list[str],
+        workers: list[SideWorker],
+        collected: list[set[str]],
+        plan: dict[str, list[str]] | None,
+        title: str,
+    ) -> list[str]:
+        """Gives the tests that are left for a fresh pair, if one of this pair is lost."""
+        queues = [[test for test in tests if test in own] for own in collected]
+        following = [dict(zip(q, [*q[1:], None], strict=False)) for q in queues]
+        if not sys.stderr.isatty():  # A log gets a line in place of the bar.
+            print(f"{title}: {len(tests):,} test(s)", file=sys.stderr, flush=True)
+        for done, test in enumerate(tqdm(tests, title, unit="test", leave=False, disable=None), 1):
+            present = [(w, n[test]) for w, n in zip(workers, following, strict=True) if test in n]
+            for worker, next_test in present:
+                worker.tell(do="run", test=test, next=next_test, rows=self._wanted(plan, test))
+            try:
                 self._run_test(test, [worker for worker, _ in present])
-            for worker in workers:
-                worker.tell(do="stop")
-            # Their fixtures may clean up before the processes are killed.
-            for worker in workers:
-                worker.wait()
+            except SideLost as lost:
+                self._give_up(test, lost.side, str(lost))
+                return tests[done:]
+            if any(worker.state.get("is_spoilt") for worker in workers):
+                return tests[done:]
+        for worker in workers:
+            worker.tell(do="stop")
+        # Their fixtures may clean up before the processes are killed.
+        for worker in workers:
+            worker.wait()
+        return []
+
+    def _give_up(self, test: str, side: Side, cause: str) -> None:
+        """A time of a kernel that is wrong, even afterwards, means nothing."""
+        self._rows = {name: row for name, row in self._rows.items() if row.test != test}
+        self._problems[test] = f"{test} fails on the {side.name}: {cause}"
 
     def _wanted(self, plan: dict[str, list[str]] | None, test: str) -> list[str] | None:
         if plan is None:
@@ -72,7 +92,7 @@ class Controller:
         unmet = [name for name in plan[test] if not self._rows[name].timings]
         return unmet[:1] or plan[test]
 
-    def _run_test(self, test: str, workers: list[Worker]) -> None:
+    def _run_test(self, test: str, workers: list[SideWorker]) -> None:
         for worker in workers:
             worker.listen()
         if all(w.state["event"] == "finished" and not w.state["skipped"] for w in workers):
@@ -95,18 +115,15 @@ class Controller:
                 row.failed[worker.side.name] = cause
         for worker in workers:
             if failure := worker.state["failure"]:
-                # A time of a kernel that is wrong, even afterwards, means nothing.
-                self._rows = {n: row for n, row in self._rows.items() if row.test != test}
-                cause = failure.strip().partition("\n")[0]
-                self._problems[test] = f"{test} fails on the {worker.side.name}: {cause}"
+                self._give_up(test, worker.side, failure.strip().partition("\n")[0])
 
-    def _time_shared_rows(self, workers: list[Worker]) -> None:
+    def _time_shared_rows(self, workers: list[SideWorker]) -> None:
         base, head = (worker.state["rows"] for worker in workers)
         for row in (self._rows[name] for name in head if name in base):
             for clock in row.open_clocks():
                 self._time_on(clock, row, workers)
 
-    def _time_on(self, clock: str, row: Evidence, workers: list[Worker]) -> None:
+    def _time_on(self, clock: str, row: Evidence, workers: list[SideWorker]) -> None:
         """With the first timer that can read the kernel on both sides. The row notes the others."""
         timers = row.device_timers if clock == "device" else ["host"]
         for timer in timers:

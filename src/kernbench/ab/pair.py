@@ -2,77 +2,48 @@
 
 from __future__ import annotations
 
-import json
-import os
-import select
-import socket
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from kernbench.ab.side import CannotJudge, Side, environment
-from kernbench.workers import launcher
-from kernbench.workers.channel import PROTOCOL, Channel, Message
-from kernbench.workers.launcher import Launch
+from kernbench.workers import processes, whereabouts
+from kernbench.workers.channel import PROTOCOL, Message
+from kernbench.workers.processes import Ended, Worker
 
-_SECONDS_TO_EXIT = 10
+
+class SideLost(Exception):
+    """A side crashed or hung."""
+
+    def __init__(self, side: Side, ended: Ended) -> None:
+        super().__init__(f"{ended.status}: {ended}{whereabouts.read(side.board)}")
+        self.side = side
 
 
 @contextmanager
-def started(sides: Sequence[Side], hash_seed: int) -> Iterator[list[Worker]]:
-    """The workers, and whatever they start, end with the block however that ends."""
-    with ExitStack() as ours:
-        with ExitStack() as theirs:
-            workers, launches = zip(*(_connect(side, ours, theirs) for side in sides), strict=True)
-            process = subprocess.Popen(
-                # -P keeps the script's folder from coming before the checkout's import folders.
-                [sys.executable, "-P", launcher.__file__, json.dumps(launches)],
-                env=environment([], hash_seed),
-                stdin=subprocess.DEVNULL,
-                stdout=launches[0]["log"],
-                stderr=subprocess.STDOUT,
-                pass_fds=[each[key] for each in launches for key in ("channel", "log", "status")],
-                start_new_session=True,
-            )
-            ours.callback(process.wait)
-            ours.callback(process.terminate)
-        yield list(workers)
+def started(sides: Sequence[Side], hash_seed: int) -> Iterator[list[SideWorker]]:
+    for side in sides:
+        whereabouts.create(side.board)
+    jobs = [side.job("kernbench.ab.worker", side.worker_arguments()) for side in sides]
+    with processes.started(jobs, environment(hash_seed)) as workers:
+        yield list(map(SideWorker, sides, workers))
 
 
-def _connect(side: Side, ours: ExitStack, theirs: ExitStack) -> tuple[Worker, Launch]:
-    our_end, their_end = socket.socketpair()
-    status_reader, status_writer = os.pipe()
-    ours.callback(os.close, status_reader)
-    theirs.callback(os.close, status_writer)
-    worker = Worker(side, ours.enter_context(closing(Channel(our_end))), status_reader)
-    return worker, Launch(
-        module="kernbench.ab.worker",
-        channel=theirs.enter_context(their_end).fileno(),
-        status=status_writer,
-        log=theirs.enter_context(side.log.open("wb")).fileno(),
-        folder=str(side.checkout.folder),
-        import_folders=side.import_folders(),
-        arguments=side.worker_arguments(),
-    )
-
-
-class Worker:
-    def __init__(self, side: Side, channel: Channel, status_pipe: int) -> None:
-        self.side, self._channel, self._status_pipe = side, channel, status_pipe
+class SideWorker:
+    def __init__(self, side: Side, worker: Worker) -> None:
+        self.side, self._worker = side, worker
+        self.tell, self.wait = worker.tell, worker.wait
         self.state: Message = {}
         """Its latest event: waiting in a call, or finished with a test."""
 
-    def tell(self, **order: Any) -> None:
-        with suppress(ConnectionError):
-            self._channel.send(**order)
-
     def listen(self) -> Message:
         try:
-            message = self._channel.receive()
-        except ConnectionError:
-            raise self.side.failure(f"pytest ended with status {self.wait()}") from None
+            # Starting and collecting may take as long as they like.
+            message = self._worker.listen(self.side.timeout if self.state else None)
+        except Ended as ended:
+            if not self.state:
+                raise self.side.failure(f"pytest ended before its tests: {ended}") from None
+            raise SideLost(self.side, ended) from None
         if message["event"] == "foreign":
             raise CannotJudge(
                 f"{self.side.name} loaded {message['what']}, which is not its own copy, so the two "
@@ -88,8 +59,3 @@ class Worker:
     def ask(self, **order: Any) -> Message:
         self.tell(**order)
         return self.listen()
-
-    def wait(self) -> str:
-        """Its exit status, once the process has ended."""
-        ended, _, _ = select.select([self._status_pipe], [], [], _SECONDS_TO_EXIT)
-        return (ended and os.read(self._status_pipe, 16).decode()) or "unknown"

@@ -15,7 +15,7 @@ from kernbench.ab.side import Side
 from kernbench.errors import UsageError
 from kernbench.regression.verdicts import Conclusion, Policy
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def compare(
@@ -25,6 +25,7 @@ def compare(
     build: str | None,
     import_paths: Sequence[str],
     policy: Policy,
+    timeout: float,
 ) -> Conclusion:
     """`base` is a git revision, or a folder; `head` is a folder, or None for the working tree."""
     if os.name != "posix":
@@ -33,14 +34,17 @@ def compare(
         if Path(path).is_absolute() or ".." in Path(path).parts:
             raise UsageError(f"--import-path {path} must be relative to the project's root")
     # CI cancels a job with SIGTERM, which must clear up as Ctrl-C does.
-    earlier = {stop: signal.signal(stop, signal.default_int_handler) for stop in _STOPS}
+    stops = [signal.Signals[name] for name in _STOPS]
+    earlier = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         with tempfile.TemporaryDirectory(prefix="kernbench-ab-") as folder:
             pair = _check_out(base, head, Path(folder).resolve())
             for path in import_paths:
                 if not (pair[1].root / path).is_dir():
                     raise UsageError(f"--import-path {path} is not a folder of the project")
-            sides = [Side(a, b, pytest_arguments, import_paths) for a, b in (pair, pair[::-1])]
+            sides = [
+                Side(a, b, pytest_arguments, import_paths, timeout) for a, b in (pair, pair[::-1])
+            ]
             for side in sides if build else ():
                 print(f"building the {side.name}", file=sys.stderr)
                 side.build(build or "")

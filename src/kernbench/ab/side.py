@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from kernbench.ab import provenance
 from kernbench.ab.checkouts import Checkout
 from kernbench.devices.sharing import NO_PREALLOCATION
 from kernbench.errors import KernbenchError
-from kernbench.workers.launcher import kill_groups
+from kernbench.workers import processes
+from kernbench.workers.processes import Job
 
 _QUOTED_LINES = 25
 
@@ -28,6 +28,7 @@ class Side:
     other: Checkout
     pytest_arguments: Sequence[str]
     import_paths: Sequence[str]
+    timeout: float
 
     @property
     def name(self) -> str:
@@ -37,25 +38,17 @@ class Side:
     def log(self) -> Path:
         return self.checkout.root.with_suffix(".log")
 
+    @property
+    def board(self) -> Path:
+        return self.checkout.root.with_suffix(".whereabouts")
+
+    def job(self, module: str, arguments: Sequence[str]) -> Job:
+        return Job(module, arguments, self.checkout.folder, self.import_folders(), self.log)
+
     def build(self, command: str) -> None:
-        """In a process group of its own, which ends with the call however that ends."""
-        with self.log.open("wb") as log:
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                cwd=self.checkout.folder,
-                env=environment(self.import_folders()),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        try:
-            if process.wait():
-                raise self.failure(f"the build command failed with status {process.returncode}")
-        finally:
-            kill_groups([process.pid])
-            process.wait()
+        with processes.started([self.job("", ["sh", "-c", command])], environment()) as [worker]:
+            if (status := worker.wait(None)) != 0:
+                raise self.failure(f"the build command failed with status {status}")
 
     def import_folders(self) -> list[str]:
         own = provenance.import_folders(self.checkout.root, self._origins, self.import_paths)
@@ -85,14 +78,9 @@ class Side:
         return argument
 
 
-def environment(import_folders: Sequence[str], hash_seed: int = 0) -> dict[str, str]:
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
+def environment(hash_seed: int = 0) -> dict[str, str]:
+    dropped = ("PYTEST_XDIST", "PYTHONPATH")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return (
-        NO_PREALLOCATION
-        | kept
-        | {
-            "PYTHONPATH": ":".join(import_folders),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONHASHSEED": str(hash_seed),
-        }
+        NO_PREALLOCATION | kept | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": str(hash_seed)}
     )

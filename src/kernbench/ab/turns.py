@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from time import perf_counter
 
-from kernbench.ab.pair import Worker
+from kernbench.ab.pair import SideWorker
 from kernbench.regression import paired
 from kernbench.regression.paired import Estimate, Placement
 from kernbench.timing.choice import NO_DEVICE_WORK
@@ -38,7 +38,12 @@ class PairedTiming:
 
 
 def time_in_turns(
-    workers: Sequence[Worker], row: str, clock: str, timer: str, limit: float, rng: random.Random
+    workers: Sequence[SideWorker],
+    row: str,
+    clock: str,
+    timer: str,
+    limit: float,
+    rng: random.Random,
 ) -> PairedTiming:
     """Raises TimerUnfit where this timer cannot read the kernel."""
     placements: list[Placement] = []
@@ -67,7 +72,7 @@ def _is_enough(placements: list[Placement], limit: float, spent: float, slowest:
     return spent > _MOST_SECONDS or paired.is_measured_enough(*found, limit)
 
 
-def _calibrate(workers: Sequence[Worker]) -> tuple[list[int], float]:
+def _calibrate(workers: Sequence[SideWorker]) -> tuple[list[int], float]:
     """Calls in a sample for each side, and the slower side's seconds per call."""
     seconds = []
     for worker in workers:
@@ -81,7 +86,7 @@ def _calibrate(workers: Sequence[Worker]) -> tuple[list[int], float]:
 
 
 def _rounds(
-    workers: Sequence[Worker], calls: list[int], slowest: float, rng: random.Random
+    workers: Sequence[SideWorker], calls: list[int], slowest: float, rng: random.Random
 ) -> Placement:
     quick = slowest < _SLOW_CALL
     count = _ROUNDS if slowest < _VERY_SLOW_CALL else 2
@@ -101,14 +106,14 @@ def _calls_for(seconds: float) -> int:
     return max(1, round(_SAMPLE_SECONDS / seconds))
 
 
-def _block(worker: Worker, calls: int, samples: int, warm: bool) -> list[float]:
+def _block(worker: SideWorker, calls: int, samples: int, warm: bool) -> list[float]:
     taken: list[float] = _ask(worker, do="time", calls=calls, samples=samples, warm=warm)["samples"]
     if min(taken) <= 0:
         raise TimerUnfit(NO_DEVICE_WORK)
     return taken
 
 
-def _ask(worker: Worker, **order: object) -> Message:
+def _ask(worker: SideWorker, **order: object) -> Message:
     reply = worker.ask(**order)
     if reply["event"] != "reply":
         raise Interrupted

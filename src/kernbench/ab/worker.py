@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import json
-import socket
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from kernbench.ab.provenance import Inspector
+from kernbench.plugin import options
+from kernbench.workers import whereabouts
 from kernbench.workers.channel import PROTOCOL, Channel
 
 if TYPE_CHECKING:
@@ -25,10 +26,9 @@ if TYPE_CHECKING:
 
 # The project may save or gate by default; here there are no rows for that.
 _SWITCHED_OFF: dict[str, Any] = {
-    **dict.fromkeys(("kernbench_gate", "kernbench_profile"), False),
-    **{name: [] for name in ("kernbench_verdicts", "kernbench_report")},
-    **dict.fromkeys(("benchmark_compare", "benchmark_compare_fail", "benchmark_save")),
-    **dict.fromkeys(("benchmark_autosave", "benchmark_json")),
+    **options.OFF_IN_A_WORKER,
+    **dict.fromkeys(("kernbench_gate", "kernbench_profile", "kernbench_isolate"), False),
+    "benchmark_compare": None,
 }
 
 
@@ -77,7 +77,11 @@ class SideRunner:
                 r.name: f"{r.status}: {r.cause}" for r in ours.bridge.failed_rows(item.nodeid)
             }
             self._channel.send(
-                event="finished", failure=failure, skipped=self._skipped, failed=failed
+                event="finished",
+                failure=failure,
+                skipped=self._skipped,
+                failed=failed,
+                is_spoilt=ours.faults.has_broken_device,
             )
         # Collecting garbage is most of the time that pytest and Python take to exit.
         gc.freeze()
@@ -130,9 +134,10 @@ def _uses(item: pytest.Item, fixture: str) -> bool:
 
 def main(descriptor: str, folders: str, *arguments: str) -> int:
     root, *foreign = map(Path, json.loads(folders))
-    end = socket.socket(fileno=int(descriptor))
-    end.set_inheritable(False)
-    worker = SideRunner(Channel(end), Inspector(root, foreign))
+    # An earlier release's controller does not ask what was running.
+    if (board := root.with_suffix(".whereabouts")).exists():
+        whereabouts.share(str(board))
+    worker = SideRunner(Channel.of_worker(descriptor), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
     # No bytecode may be written, so every process would rewrite every plugin: half its start.
     forced.append("--assert=plain")

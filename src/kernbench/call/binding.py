@@ -18,6 +18,7 @@ from kernbench.tensors import markers
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
 from kernbench.tensors.variations import Draw
+from kernbench.workers import whereabouts
 
 _OBJECT_DEPTH = 2
 
@@ -103,6 +104,7 @@ class Binding:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Around the user's code: what is raised inside is this implementation's failure."""
+        whereabouts.note_running(f"the implementation {self.name!r}")
         try:
             with sys.modules["torch"].no_grad() if self._without_autograd else nullcontext():
                 yield
@@ -111,6 +113,8 @@ class Binding:
             if (note := self._describe(error)) not in getattr(error, "__notes__", ()):
                 error.add_note(note)
             raise
+        finally:
+            whereabouts.note_running("")
 
     def _describe(self, error: Exception) -> str:
         given = sorted({frameworks.owner(array).name for array in self.arrays.values()})

@@ -9,6 +9,9 @@ from kernbench.commands import shared
 from kernbench.regression.verdicts import Policy
 from kernbench.report import verdict_views
 
+# Seconds for which a side may be silent within a test. Compiling a large model takes minutes.
+_TIMEOUT = 900
+
 
 def add_to(commands: Any) -> ArgumentParser:
     parser: ArgumentParser = commands.add_parser(
@@ -21,7 +24,7 @@ def add_to(commands: Any) -> ArgumentParser:
     parser.add_argument(
         "head", metavar="HEAD", nargs="?", help="A folder. Default: the working tree."
     )
-    shared.add_options(parser, "build", "import-path")
+    shared.add_options(parser, "build", "import-path", "timeout")
     shared.add_gate_options(parser)
     return parser
 
@@ -30,7 +33,14 @@ def run(given: Namespace) -> int:
     from kernbench.ab import setup
 
     verdict_views.check_destinations(given.output)
+    # Isolation is ours to provide here, and an earlier release would not know these options.
+    own = ArgumentParser(add_help=False, allow_abbrev=False)
+    own.add_argument("--kernbench-timeout", dest="timeout")
+    own.add_argument("--kernbench-isolate", action="store_true")
+    _, pytest_arguments = own.parse_known_args(given.pytest_arguments, given)
     values = shared.values(given)
-    how = given.pytest_arguments, values.get("build"), values.get("import-path", [])
-    conclusion = setup.compare(given.base, given.head, *how, Policy.of(values, "--"))
+    how = pytest_arguments, values.get("build"), values.get("import-path", [])
+    conclusion = setup.compare(
+        given.base, given.head, *how, Policy.of(values, "--"), values.get("timeout", _TIMEOUT)
+    )
     return shared.show(conclusion, given.output)

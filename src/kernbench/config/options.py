@@ -19,7 +19,7 @@ TIMERS = ("auto", "trace", "events", "wall")
 LEVELS = ("quick", "default", "full")
 STRESS_KINDS = ("large", "tiny", "offset", "flat", "nonfinite", "layout", "parameters")
 ALLOWANCES = ("gone", "mismatch")
-_LARGEST_COUNT = 1 << 62
+_LARGEST_COUNT, _LONGEST_WAIT = 1 << 62, 1e9
 
 Parser = Callable[[Any, str], Any]
 """Takes a value, and what to call it in a message."""
@@ -97,6 +97,17 @@ def _paths(value: Any, label: str) -> list[Path]:
     return [_path(text, label) for text in _texts(value, label)]
 
 
+def _seconds(value: Any, label: str) -> float:
+    """A bare number is seconds here, as for other tools' time-outs."""
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        return units.parse_seconds(value, label)
+    if not 0 < seconds < _LONGEST_WAIT:
+        raise UsageError(f"{label} is {value!r}; give a number of seconds above 0, such as 60")
+    return seconds
+
+
 def _flag(value: Any, label: str) -> bool:
     if not isinstance(value, bool):
         raise UsageError(f"{label} is {value!r}; give true or false, without quotes")
@@ -145,6 +156,8 @@ OF_PYTEST = {
     "sustained": Option(
         _flag, None, "Time GPU kernels once the card has settled under their load."
     ),
+    "isolate": Option(_flag, None, "Run tests in a worker, so that a crash costs only its test."),
+    "timeout": Option(_seconds, "SECONDS", "End a test that takes longer. Implies isolation."),
     "profile": Option(
         _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."
     ),

@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,11 +24,11 @@ from pytest_benchmark.utils import safe_dumps
 from kernbench.config.settings import Settings
 from kernbench.engine.result import Result, python_profiles, rows_of
 from kernbench.errors import UsageError
+from kernbench.plugin.keeping import Destination, first_few
 from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
 from kernbench.results import row_json, saved_run, saving
 from kernbench.results.row import PLAIN_ENVIRONMENT, STATS, FailedRow, Row
 from kernbench.results.row_json import KEY, PROCESSOR_KEY, VERDICT_KEY
-from kernbench.support import files
 from kernbench.support.strict_json import plain
 
 _DEFAULT_MAX_TIME = 1.0
@@ -43,9 +43,21 @@ class Bridge:
         self._rows: WeakKeyDictionary[pytest.Item, list[Any]] = WeakKeyDictionary()
         self._failed_rows: dict[str, list[FailedRow]] = {}
         self._environments: dict[str, Mapping[str, Any]] = {}
-        self._session.save_json = self._save_json
-        if isinstance(self._session.storage, FileStorage):
-            self._session.storage.save = self._save_numbered
+        self._kept = 0
+        self.complaints: list[str] = []
+        """About the files that could not be saved."""
+        session = self._session
+        # Asking for the machine's description takes a second.
+        session.get_machine_info = cache(session.get_machine_info)
+        self.destinations: list[Destination] = []
+        if session.json:
+            file = Destination(Path(session.json).absolute(), None, has_samples=True)
+            self.destinations.append(file)
+            session.save_json = partial(self._save, file, "Wrote")
+        if (name := session.save or session.autosave) and isinstance(session.storage, FileStorage):
+            folder = Destination(self.storage_folders[0], name, session.save_data)
+            self.destinations.append(folder)
+            session.storage.save = lambda run, _: self._save(folder, "Saved", run)
 
     @staticmethod
     def is_available(config: pytest.Config) -> bool:
@@ -67,7 +79,7 @@ class Bridge:
         )
 
     def mark_used(self, benchmark: Any) -> None:
-        benchmark._mode = benchmark._mode or "kernbench(...)"
+        benchmark._mode = getattr(benchmark, "_mode", None) or "kernbench(...)"
 
     def divert(self, benchmark: Any, time: Callable[..., Any]) -> None:
         """Send a plain `benchmark(fn, ...)` to `time`. `pedantic` then only runs its function."""
@@ -78,7 +90,8 @@ class Bridge:
         made = [self._stats(benchmark, row, profiles.get(row.name)) for row in rows]
         self._environments |= {row.record.environment: row.environment for row in rows}
         self._rows.setdefault(item, []).extend(made)
-        self._failed_rows.setdefault(item.nodeid, []).extend(failed_rows)
+        if failed_rows:
+            self._failed_rows.setdefault(item.nodeid, []).extend(failed_rows)
         # In one step, so that Ctrl-C leaves all of a call's rows, complete, or none.
         self._session.benchmarks.extend(made)
 
@@ -87,6 +100,32 @@ class Bridge:
         if dropped := {id(stats) for stats in self._rows.pop(item, ())}:
             kept = self._session.benchmarks
             kept[:] = [stats for stats in kept if id(stats) not in dropped]
+
+    def forget_rows(self) -> None:
+        self._session.benchmarks.clear()
+        self._failed_rows.clear()
+
+    def keep_rows(self, marks: dict[str, Any]) -> None:
+        """Add the rows since last time to the files that the run is to be saved in."""
+        new, self._kept = self._session.benchmarks[self._kept :], len(self._session.benchmarks)
+        failed = (row for rows in first_few(self._failed_rows).values() for row in rows)
+        our_part = safe_dumps(saving.our_part(self._environments, failed) | marks)
+        for destination in self.destinations:
+            rows = [
+                s.as_dict(include_data=destination.has_samples)
+                for s in new
+                if s and not s.has_error
+            ]
+            destination.keep(self._head, list(map(safe_dumps, rows)), our_part)
+
+    def save_without_rows(self) -> None:
+        """pytest-benchmark saves nothing then, and the statuses would be lost."""
+        for destination in () if self._session.benchmarks else self.destinations:
+            run = json.loads(self._head()) | {"benchmarks": []}
+            self._config.hook.pytest_benchmark_update_json(
+                config=self._config, benchmarks=[], output_json=run
+            )
+            self._save(destination, "Wrote", run)
 
     def rows(self, plain_too: bool = True) -> list[Row]:
         """As they will read once saved."""
@@ -144,13 +183,12 @@ class Bridge:
         session = self._session
         cprofile = session.cprofile_sort_by, session.cprofile_top
         rows = [s.as_dict(cprofile=cprofile) for s in session.benchmarks if s and not s.has_error]
-        session.benchmarks.clear()
         for row in rows:
             if KEY not in row["extra_info"]:
                 # Workers may be other hosts than the one that machine_info describes.
                 row["extra_info"] = {**row["extra_info"], PROCESSOR_KEY: self._machine["hardware"]}
         failed_rows = [vars(row) for row in self.failed_rows()]
-        self._failed_rows.clear()
+        self.forget_rows()
         return safe_dumps([rows, failed_rows, self._environments]) if rows else None
 
     def unpack_rows(self, packed: str) -> None:
@@ -233,19 +271,31 @@ class Bridge:
         saved = stats.as_dict(stats=False) | {"stats": {n: getattr(stats.stats, n) for n in STATS}}
         if KEY in stats.extra_info:
             return row_json.parse(saved, self._environments)
-        # Asking for the machine's description takes a second.
         machine = {} if PROCESSOR_KEY in stats.extra_info else self._machine
         return row_json.parse(saved, {PLAIN_ENVIRONMENT: machine})
 
-    def _save_json(self, output_json: dict[str, Any]) -> None:
-        """pytest-benchmark empties the file first, so a kill would lose the earlier run too."""
-        files.write_whole(Path(self._session.json), _encoded(output_json))
-        self._session.logger.info(f"Wrote benchmark data in: {self._session.json}")
+    def _head(self) -> str:
+        config = self._config
+        commit_info = config.hook.pytest_benchmark_generate_commit_info(config=config)
+        config.hook.pytest_benchmark_update_commit_info(config=config, commit_info=commit_info)
+        run = config.hook.pytest_benchmark_generate_json(
+            config=config,
+            benchmarks=[],
+            include_data=False,
+            machine_info=self._session.get_machine_info(),
+            commit_info=commit_info,
+        )
+        head: str = safe_dumps({key: value for key, value in run.items() if key != "benchmarks"})
+        return head
 
-    def _save_numbered(self, output_json: dict[str, Any], name: str) -> None:
-        folder = self._session.storage.get("any").parent
-        path = saving.save_numbered(folder, name, _encoded(output_json))
-        self._session.logger.info(f"Saved benchmark data in: {path}")
+    def _save(self, destination: Destination, done: str, output_json: dict[str, Any]) -> None:
+        """In one step: pytest-benchmark would empty the file first."""
+        try:
+            path = destination.write(_encoded(output_json))
+        except OSError as error:
+            self.complaints.append(destination.complaint(error))
+        else:
+            self._session.logger.info(f"{done} benchmark data in: {path}")
 
     def _stats(self, benchmark: Any, row: Row, profile: cProfile.Profile | None) -> Any:
         fixture, suffix = copy.copy(benchmark), row.name.removeprefix(row.test)

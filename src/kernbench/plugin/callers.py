@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from kernbench.engine import core
 from kernbench.engine.origin import Origin
 from kernbench.engine.result import Result
 from kernbench.errors import AccuracyError, UsageError
+from kernbench.plugin import codspeed
 from kernbench.plugin.running_test import RunningTest
 from kernbench.plugin.session import Session
 from kernbench.regression import judge
@@ -97,11 +99,15 @@ class KernBench(_Caller):
     ) -> Result:
         session, test = self._session, self._test
         from_suite = cases.gate_options(test.case) if test.case else {}
-        settings = session.bridge.settings_for(self._benchmark, session.settings)
+        settings, stand_in = session.settings, session.stand_in
+        if is_foreign := codspeed.provides(self._benchmark):
+            stand_in = partial(codspeed.time, test.item, self._benchmark)
+        else:
+            settings = session.bridge.settings_for(self._benchmark, settings)
         with self._calling(kernel, args, from_suite | options) as (call, origin):
             test.claim(core.row_names(call, origin))
-            result = core.bench(meant(call), settings, origin, self._is_suspect, session.stand_in)
-        if settings.timed:
+            result = core.bench(meant(call), settings, origin, self._is_suspect, stand_in)
+        if settings.timed and not is_foreign:
             session.bridge.add(test.item, self._benchmark, result)
         return result
 

@@ -8,11 +8,20 @@ import pytest
 
 from kernbench.devices.base import Device
 from kernbench.plugin.running_test import RUNNING_TEST
+from kernbench.workers.processes import CRASHED
+
+_PLACES = ("raised by the implementation", "on the stress draw")
+FAULTED = pytest.StashKey[bool]()
 
 
 class Faults:
-    def __init__(self) -> None:
+    def __init__(self, is_isolated: bool) -> None:
+        self._is_isolated = is_isolated
         self._broken: dict[str, str] = {}
+
+    @property
+    def has_broken_device(self) -> bool:
+        return bool(self._broken)
 
     def skip_if_broken(self, device: Device) -> None:
         if device.kind in self._broken:
@@ -29,8 +38,8 @@ class Faults:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         try:
             yield
-        except Exception:
-            self._blame_if_broken(item)
+        except Exception as error:
+            self._blame_if_broken(item, error)
             raise
         self._blame_if_broken(item)
 
@@ -39,13 +48,21 @@ class Faults:
         if self._broken and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _blame_if_broken(self, item: pytest.Item) -> None:
+    def _blame_if_broken(self, item: pytest.Item, error: Exception | None = None) -> None:
         test = item.stash.get(RUNNING_TEST, None)
         if test and (fault := test.device.fault()):
             kind = test.device.kind
             self._broken[kind] = f"{kind} is unusable after a fault in {item.nodeid}"
-            raise pytest.fail.Exception(
-                f"{fault}. A kernel of this test left {test.device} unusable, so later {kind} "
-                "tests are skipped; run this one under compute-sanitizer to find the access",
-                pytrace=False,
-            ) from None
+            item.stash[FAULTED] = True
+            later = (
+                ""
+                if self._is_isolated
+                else f", so later {kind} tests are skipped (--kernbench-isolate runs them)"
+            )
+            said = [*str(error or "").splitlines(), *getattr(error, "__notes__", ())]
+            places = [line.strip() for line in said if line.strip().startswith(_PLACES)]
+            cause = (
+                f"{CRASHED}: {fault}. A kernel of this test left {test.device} unusable{later}; "
+                "run this one under compute-sanitizer to find the access"
+            )
+            raise pytest.fail.Exception("\n".join([cause, *places]), pytrace=False) from None

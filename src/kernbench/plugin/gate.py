@@ -13,7 +13,7 @@ from kernbench.errors import UsageError
 from kernbench.plugin import expected_rows
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.options import PREFIX
-from kernbench.plugin.state import VALUES, WITHHELD
+from kernbench.plugin.state import BASELINE, VALUES, WITHHELD, inherited
 from kernbench.regression import baseline as baselines
 from kernbench.regression import judge, noise
 from kernbench.regression.baseline import Baseline
@@ -22,7 +22,7 @@ from kernbench.report import verdict_views
 from kernbench.results import storage
 from kernbench.results.row import Row
 
-_BASELINE, _EXPECTED = "kernbench_baseline", "kernbench_expected"
+_EXPECTED = "kernbench_expected"
 
 
 class Gate:
@@ -32,8 +32,8 @@ class Gate:
         """`failed` is a live view of the tests that have failed."""
         self._config, self._bridge, self._policy = config, bridge, policy
         self.destinations = config.stash[VALUES].get("verdicts", [])
-        if hasattr(config, "workerinput"):
-            self._baseline: Baseline = pickle.loads(config.workerinput[_BASELINE])
+        if (handed := inherited(config)) is not None:
+            self._baseline: Baseline = pickle.loads(handed[BASELINE])
         else:
             verdict_views.check_destinations(self.destinations)
             self._baseline = _load(config, bridge)
@@ -54,6 +54,11 @@ class Gate:
         if values.get("verdicts"):
             raise UsageError(f"{PREFIX}verdicts has nothing to write; add {PREFIX}gate")
         return None
+
+    @property
+    def packed_baseline(self) -> bytes:
+        """For a worker, which must not take this very run for the latest one."""
+        return pickle.dumps(self._baseline)
 
     def slower(self, row: Row) -> list[Verdict]:
         return [v for v in judge.row(row, self._baseline, self._policy) if v.verdict == SLOWER]
@@ -120,7 +125,7 @@ class Gate:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_BASELINE] = pickle.dumps(self._baseline)
+        node.workerinput[BASELINE] = self.packed_baseline
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

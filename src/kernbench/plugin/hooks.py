@@ -10,8 +10,9 @@ import pytest
 
 from kernbench.plugin import fixtures, hookspec, options
 from kernbench.plugin.startup import session_of, try_starting
-from kernbench.plugin.state import ARGUMENTS, VALUES, WAS_STRESSED, WITHHELD
+from kernbench.plugin.state import ARGUMENTS, SUPERVISOR, VALUES, WAS_STRESSED, WITHHELD
 
+_NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout")
 _COMMON_NAMES = ("device", "tensors", "case")
 
 
@@ -33,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     withheld = []
     config.stash[VALUES] = options.read(config)
-    if config.stash[VALUES].get("gate"):
+    if config.stash[VALUES].get("gate") or SUPERVISOR in config.stash:
         # It would pass over a damaged baseline, and take a regressed run for the latest.
         withheld += ["benchmark_compare", "benchmark_compare_fail"]
     if _is_distributed(config) or hasattr(config, "workerinput"):
@@ -69,6 +70,10 @@ def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
     if _is_asked_for(session.config) and not _is_distributed(session.config):
         start = try_starting if hasattr(session.config, "workerinput") else session_of
         start(session.config)
+    if _is_supervisor(session.config):
+        from kernbench.plugin.isolation import Supervisor
+
+        session.config.pluginmanager.register(Supervisor(session.config))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -96,7 +101,13 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 def _is_asked_for(config: pytest.Config) -> bool:
     values = config.stash[VALUES]
-    return bool(options.given(config) or values.get("gate") or values.get("report"))
+    return bool(options.given(config) or any(map(values.get, _NEEDING_A_SESSION)))
+
+
+def _is_supervisor(config: pytest.Config) -> bool:
+    values = config.stash[VALUES]
+    isolates = values.get("isolate", "timeout" in values)
+    return isolates and SUPERVISOR not in config.stash and not _is_distributed(config)
 
 
 def _is_distributed(config: pytest.Config) -> bool:

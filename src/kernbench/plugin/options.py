@@ -12,6 +12,12 @@ from kernbench.config.options import OF_PYTEST
 from kernbench.errors import UsageError
 
 PREFIX = "--kernbench-"
+OFF_IN_A_WORKER: dict[str, Any] = {
+    **{name: [] for name in ("kernbench_verdicts", "kernbench_report")},
+    **dict.fromkeys(("benchmark_compare_fail", "benchmark_save", "benchmark_autosave")),
+    "benchmark_json": None,
+}
+"""What would make a worker write the files that are its supervisor's to write."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,6 +42,8 @@ def read(config: pytest.Config) -> dict[str, Any]:
         values = project.values(typed, PREFIX + "{}", here, config.rootpath)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
+    if "timeout" in typed and typed.get("isolate") is not False:
+        values["isolate"] = True
     # A project's default must not break the runs that it has no bearing on.
     if "gate" not in typed and not config.getoption("benchmark_compare", None):
         values.pop("gate", None)

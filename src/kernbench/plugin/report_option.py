@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -31,10 +31,12 @@ class ReportOption:
         # Now, before this run is among them.
         self._earlier = _read_earlier(_earlier_paths(config, bridge))
 
-    def write(self, gate: Conclusion | None, failures: dict[str, str]) -> None:
-        current = saved_run.from_content(self._bridge.as_saved(), Path("this run"))
-        if current.rows or failures:
-            runs = [*self._earlier, replace(current, failures=failures)]
+    def write(self, gate: Conclusion | None, marks: dict[str, Any]) -> None:
+        run = self._bridge.as_saved()
+        self._bridge.mark_run(run, marks, ())
+        current = saved_run.from_content(run, Path("this run"))
+        if current.rows or current.failures:
+            runs = [*self._earlier, current]
             report = content.of(runs, self._policy, gate, first_shown=len(self._earlier))
             report_files.write(report, self._destinations)
             self.written = self._destinations

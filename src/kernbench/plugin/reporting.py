@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from _pytest.terminal import TerminalReporter
 from kernbench.errors import KernbenchError, UsageError
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
+from kernbench.plugin.keeping import first_few
 from kernbench.plugin.progress import Progress
 from kernbench.plugin.report_option import ReportOption
-from kernbench.plugin.state import VALUES
+from kernbench.plugin.state import ROWS, STATUS, VALUES, inherited
 from kernbench.regression.verdicts import CANNOT_JUDGE
 from kernbench.report import table, terminal, verdict_views
 from kernbench.report.text import Line
+from kernbench.workers.processes import CRASHED, TIMEOUT
 
 _REPORTING = pytest.StashKey["Reporting"]()
 _LONGEST_CAUSE = 300
@@ -30,12 +32,18 @@ class Reporting:
         self.bridge = Bridge(config)
         self._failures: dict[str, str] = {}
         self.gate = Gate.from_options(config, self.bridge, self._failures.keys())
-        self._is_worker = hasattr(config, "workerinput")
+        self._is_worker = inherited(config) is not None
+        self._statuses: dict[str, str] = {}
+        self._is_incomplete = False
         self._complaints: list[str] = []
         wanted = config.stash[VALUES].get("report") and not self._is_worker
         self._report = ReportOption(config, self.bridge) if wanted else None
         self._written: list[Path] = []
         _require_distinct_outputs(config)
+        for destination in (
+            () if self._is_worker or self.bridge.why_not_timing else self.bridge.destinations
+        ):
+            destination.require_usable()
         if self.bridge.lacks_run_to_compare and not self._is_worker:
             raise pytest.UsageError(
                 "--benchmark-compare-fail has no run to compare with; "
@@ -54,17 +62,46 @@ class Reporting:
                 config.pluginmanager.register(plugin)
         return config.stash[_REPORTING]
 
+    def take_rows(self, report: pytest.TestReport) -> None:
+        if not self._is_worker and (packed := vars(report).pop(ROWS, None)):
+            self.bridge.unpack_rows(packed)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed:
+        self.take_rows(report)
+        if report.failed and report.nodeid not in self._failures:
             crash = getattr(report.longrepr, "reprcrash", None)
-            message = crash.message if crash else report.longreprtext
-            self._failures[report.nodeid] = message.strip().partition("\n")[0][:_LONGEST_CAUSE]
+            message = (crash.message if crash else str(report.longrepr)).strip()
+            self._failures[report.nodeid] = message.partition("\n")[0][:_LONGEST_CAUSE]
+            # xdist and pytest-forked make the report themselves when a process is lost.
+            was_lost = report.when not in ("setup", "call", "teardown")
+            self._statuses[report.nodeid] = vars(report).get(
+                STATUS, CRASHED if was_lost else "raised"
+            )
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self.bridge.destinations and not self._is_worker:
+            marks = self._failure_marks(first_few(self._failures)) | {"incomplete": True}
+            self.bridge.keep_rows(marks | {"gate": "failed"} if self.gate else marks)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_first(self, session: pytest.Session) -> Generator[None, None, None]:
+        """Before pytest-benchmark saves."""
+        cut_short = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
+        self._is_incomplete = bool(session.shouldfail or session.exitstatus in cut_short)
+        if not self._is_worker and {CRASHED, TIMEOUT} & set(self._statuses.values()):
+            self.bridge.save_without_rows()
+        yield
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
         """Without this, a run that lost rows to a wrong kernel would look clean."""
-        if failures := self._failed_without_a_time():
-            self.bridge.mark_run(output_json, {"failures": failures}, ())
+        marks = self._failure_marks(self._failed_without_a_time())
+        if marks := marks | {"incomplete": True} if self._is_incomplete else marks:
+            self.bridge.mark_run(output_json, marks, ())
+
+    def _failure_marks(self, failures: dict[str, str]) -> dict[str, Any]:
+        statuses = {test: self._statuses[test] for test in failures}
+        return {"failures": failures, "statuses": statuses} if failures else {}
 
     def _failed_without_a_time(self) -> dict[str, str]:
         timed = {row.test for row in self.bridge.rows()} if self._failures else ()
@@ -73,18 +110,21 @@ class Reporting:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._is_worker:
             return
-        status = 0
+        self._complaints += [f"kernbench: {complaint}" for complaint in self.bridge.complaints]
+        status = CANNOT_JUDGE if self._complaints else 0
         for name, cause in self.bridge.take_regressions():
             self._complaints.append(f"Performance has regressed: {name} - {cause}")
             status = pytest.ExitCode.TESTS_FAILED
         conclusion = self.gate and self.gate.conclusion()
         if self.gate and conclusion:
-            status = conclusion.status
+            status = conclusion.status or status
             if not self._attempt(verdict_views.publish, conclusion, self.gate.destinations):
                 status = status or CANNOT_JUDGE
         ran = session.exitstatus != pytest.ExitCode.USAGE_ERROR
         if self._report and ran and not self._config.option.collectonly:
-            if self._attempt(self._report.write, conclusion, self._failed_without_a_time()):
+            if self._attempt(
+                self._report.write, conclusion, self._failure_marks(self._failed_without_a_time())
+            ):
                 self._written = self._report.written
             else:
                 status = status or CANNOT_JUDGE

@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +22,24 @@ from kernbench.plugin import choices
 from kernbench.plugin import marker as markers
 from kernbench.plugin.advice import PytestAdvice
 from kernbench.plugin.bridge import Bridge
-from kernbench.plugin.faults import Faults
+from kernbench.plugin.faults import FAULTED, Faults
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
 from kernbench.plugin.reporting import Reporting
 from kernbench.plugin.running_test import RUNNING_TEST, RunningTest
 from kernbench.plugin.selection import Selection
-from kernbench.plugin.state import VALUES, WAS_STRESSED
+from kernbench.plugin.state import ROWS, STATUS, SUPERVISOR, VALUES, WAS_STRESSED
 from kernbench.regression import judge
 from kernbench.report import verdict_views
 from kernbench.suite import case as cases
 from kernbench.support import advice
 from kernbench.tensors.tracking import Scope
-from kernbench.timing import choice
+from kernbench.timing import choice, conditions
+from kernbench.workers.processes import CRASHED
 
 _PACKAGE = Path(__file__).parent.parent
 _FAILED_BY_GATE = pytest.StashKey[bool]()
+_SPOILT = pytest.StashKey[bool]()
 _SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache", "model-dir")
 
 
@@ -48,9 +50,16 @@ class Session:
         added = config.hook.pytest_kernbench_devices(config=config)
         self.seat = _seat(config)
         listed = (d for each in added for d in (each if isinstance(each, Iterable) else [each]))
-        self.registry = Registry(listed, self.seat.number if self.seat else 0)
+        supervisor = config.stash.get(SUPERVISOR, None)
+        self.registry = Registry(
+            listed, self.seat.number if self.seat else (supervisor or {}).get("seat", 0)
+        )
+        self.ships_rows = supervisor is not None
+        """Whether another process concludes the run, and gets each test's rows with its report."""
+        self._pid = os.getpid()
+        conditions.idle_gpu_processes = int(supervisor is not None)
         self.selection = Selection(config, choices.choices(config), self.registry)
-        self.faults = Faults()
+        self.faults = Faults(is_isolated=supervisor is not None)
         self.stand_in: Timing | None = None
         """Takes the place of the performance phase, in a worker of `kernbench ab`."""
         choice.require_usable(self.settings, map(self.registry.get, self.selection.devices))
@@ -78,7 +87,18 @@ class Session:
 
     @property
     def gate(self) -> Gate | None:
-        return Reporting.of(self.config).gate
+        return Reporting.of(self.config).gate if Bridge.is_available(self.config) else None
+
+    def holding_gpu(
+        self, item: pytest.Item, device: Device | None = None
+    ) -> AbstractContextManager[None]:
+        """Under xdist, a GPU is one test's alone while that test is timed."""
+        named = getattr(getattr(item, "callspec", None), "params", {}).get("device")
+        if device is None and named in self.selection.devices:
+            device = self.registry.get(named)
+        if self.seat is None or device is None or device.kind == "cpu":
+            return nullcontext()
+        return self.seat.holding(device.location, "benchmark" in getattr(item, "fixturenames", ()))
 
     def running_test(self, request: pytest.FixtureRequest, wanted: Any) -> RunningTest:
         """`wanted` is the test's `device`, which may be the suite's own."""
@@ -97,9 +117,7 @@ class Session:
             cleanup.callback(item.stash.__delitem__, RUNNING_TEST)
             cleanup.callback(scope.close)
             cleanup.enter_context(advice.from_caller(PytestAdvice()))
-            if self.seat and test.device.kind != "cpu":
-                timed = "benchmark" in item.fixturenames
-                cleanup.enter_context(self.seat.holding(test.device.location, alone=timed))
+            cleanup.enter_context(self.holding_gpu(item, test.device))
             cleanup.enter_context(test.device.selected())
         found: RunningTest = item.stash[RUNNING_TEST]
         return found
@@ -115,6 +133,13 @@ class Session:
 
     def pytest_report_collectionfinish(self) -> list[str]:
         return self.selection.header() if self.config.get_verbosity() >= 0 else []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        if os.getpid() != self._pid and Bridge.is_available(self.config):
+            # Under pytest-forked. The earlier rows are copies of those that the parent has.
+            self._pid, self.ships_rows = os.getpid(), True
+            self.bridge.forget_rows()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -147,9 +172,18 @@ class Session:
             test.raised = True
         by_gate = item.stash.get(_FAILED_BY_GATE, False)
         item.stash[_FAILED_BY_GATE] = False
-        spoilt = (excinfo or report.failed) and not by_gate
-        if spoilt and call.when != "setup" and Bridge.is_available(self.config):
-            self.bridge.drop_rows(item)
+        if report.failed and excinfo and STATUS not in vars(report):
+            vars(report)[STATUS] = _status(item, excinfo.value)
+        # A failed subtest is followed by further rows of its test.
+        if (excinfo or report.failed) and not by_gate and call.when != "setup":
+            item.stash[_SPOILT] = True
+        if Bridge.is_available(self.config):
+            if item.stash.get(_SPOILT, False):
+                self.bridge.drop_rows(item)
+            if call.when == "teardown" and self.ships_rows:
+                vars(report)[ROWS] = self.bridge.pack_rows()
+        if call.when == "teardown":
+            item.stash[_SPOILT] = False
         return report
 
     def _device(self, wanted: Any) -> Device:
@@ -158,6 +192,12 @@ class Session:
         torch_device = getattr(sys.modules.get("torch"), "device", ())
         follows = isinstance(wanted, str) or isinstance(wanted, torch_device)  # noqa: SIM101
         return self.registry.resolve(wanted if follows else self.selection.devices[0])
+
+
+def _status(item: pytest.Item, error: BaseException) -> str:
+    if item.stash.get(FAULTED, False):
+        return CRASHED
+    return "wrong" if isinstance(error, AccuracyError) else "raised"
 
 
 def _seat(config: pytest.Config) -> Seat | None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from kernbench.plugin.state import WITHHELD
+from kernbench.plugin.state import ROWS, WITHHELD
 
-ROWS, PROBLEM, TIMING = "kernbench_rows", "kernbench_problem", "kernbench_timing"
+PROBLEM, TIMING = "kernbench_problem", "kernbench_timing"
 
 
 class XdistController:
@@ -19,10 +19,10 @@ class XdistController:
         self._config = config
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if packed := vars(report).pop(ROWS, None):
+        if vars(report).get(ROWS):
             from kernbench.plugin.reporting import Reporting
 
-            Reporting.of(self._config).bridge.unpack_rows(packed)
+            Reporting.of(self._config).take_rows(report)
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:

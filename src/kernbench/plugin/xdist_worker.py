@@ -10,7 +10,7 @@ import pytest
 
 from kernbench.plugin.startup import session_of
 from kernbench.plugin.state import VALUES, WITHHELD
-from kernbench.plugin.xdist_controller import PROBLEM, ROWS, TIMING
+from kernbench.plugin.xdist_controller import PROBLEM, TIMING
 
 if TYPE_CHECKING:
     from kernbench.plugin.session import Session
@@ -34,6 +34,7 @@ class XdistWorker:
                 session = session_of(self._config)
                 if session.seat and session.bridge.time_in_this_worker(only):
                     self._timing, self._output[TIMING] = session, True
+                    session.ships_rows = True
         try:
             yield
         except pytest.UsageError as error:
@@ -49,12 +50,3 @@ class XdistWorker:
                 timed = "benchmark" in getattr(item, "fixturenames", ())
                 held.enter_context(self._timing.seat.on_cores(self._timing.settings.threads, timed))
             return (yield)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if self._timing and call.when == "teardown":
-            setattr(report, ROWS, self._timing.bridge.pack_rows())
-        return report

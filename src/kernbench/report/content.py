@@ -29,7 +29,7 @@ class Report:
     runs: Sequence[SavedRun]
     rows: list[ReportRow]
     failed_rows: list[tuple[int, FailedRow]]
-    """Each with its run's place."""
+    """Each with its run's place. A test that failed as a whole has one too."""
     conclusion: Conclusion
     """Without the rows that there was nothing to say about."""
     winners: list[Winner]
@@ -79,19 +79,22 @@ def of(
         for row in run.failed_rows.values()
         if latest.get(row.test, index) == index
     ]
-    failures = [
-        f"{test} failed, and has no time: {why}"
+    failed_tests = [
+        (index, FailedRow(test, run.statuses.get(test, "failed"), why, test, "", "", "", ""))
         for index, run in own
         for test, why in run.failures.items()
         if latest[test] == index
     ]
+    failures = [f"{row.test} failed, and has no time: {row.cause}" for _, row in failed_tests]
     if len(failures) > _MOST_FAILURES:
         failures[_MOST_FAILURES:] = [f"{len(failures) - _MOST_FAILURES:,} more tests failed."]
     conclusion = gate or _judged(shown, failed_rows, runs, policy)
     notes = [*_caveats(runs), *verdict_views.resolution(conclusion)]
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]
-    return Report(runs, shown, failed_rows, conclusion, winners.of(shown), failures, notes)
+    return Report(
+        runs, shown, failed_rows + failed_tests, conclusion, winners.of(shown), failures, notes
+    )
 
 
 def _caveats(runs: Sequence[SavedRun]) -> Iterator[str]:
@@ -102,6 +105,8 @@ def _caveats(runs: Sequence[SavedRun]) -> Iterator[str]:
             dates.append(date if date.tzinfo else date.replace(tzinfo=UTC))
     if dates != sorted(dates):
         yield _OUT_OF_ORDER
+    if cut_short := [run.label for run in runs if run.is_incomplete]:
+        yield f"These runs were cut short, and are incomplete: {', '.join(cut_short)}."
     if failed := [run.label for run in runs[:-1] if run.failed_gate]:
         yield f"Runs that failed the gate are no baseline: {', '.join(failed)}."
 

@@ -36,6 +36,9 @@ class SavedRun:
     failed_gate: bool
     kept: dict[str, str] = field(repr=False)
     """Rows whose baseline is still an earlier run's, with that run's file name."""
+    statuses: dict[str, str] = field(default_factory=dict, repr=False)
+    """Of the `failures`: wrong, raised, crashed or timeout."""
+    is_incomplete: bool = False
 
 
 def read(path: Path, *, with_samples: bool = False) -> SavedRun:
@@ -73,6 +76,8 @@ def from_content(content: Mapping[str, Any], path: Path) -> SavedRun:
             failures={str(test): str(why) for test, why in ours.get("failures", {}).items()},
             failed_gate=ours.get("gate") == "failed",
             kept={str(name): Path(source).name for name, source in ours.get("kept", {}).items()},
+            statuses={str(test): str(word) for test, word in ours.get("statuses", {}).items()},
+            is_incomplete=bool(ours.get("incomplete")),
         )
 
 

@@ -11,6 +11,8 @@ from kernbench.devices.base import Device
 
 _SPOILING_WAIT = 0.1
 _SPOILING_CLOCK = 0.9
+idle_gpu_processes = 0
+"""Those of our own that have opened the GPU and leave it alone, as a supervisor does."""
 
 
 class Watch:
@@ -26,7 +28,10 @@ class Watch:
             seen["load"] = round(os.getloadavg()[0], 2)
         if waited is not None and self._waited is not None:
             seen["cpu_wait"] = round((waited - self._waited) / (perf_counter() - self._start), 3)
-        return seen | (self._monitor.read() if self._monitor else {})
+        seen |= self._monitor.read() if self._monitor else {}
+        if seen.get("other_processes"):
+            seen["other_processes"] -= idle_gpu_processes
+        return seen
 
 
 def warnings(seen: dict[str, Any]) -> list[str]:

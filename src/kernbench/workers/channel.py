@@ -1,4 +1,4 @@
-"""Messages between the controller and a worker: one JSON object a line."""
+"""Messages between a supervisor and its worker: one JSON object a line."""
 
 from __future__ import annotations
 
@@ -15,11 +15,19 @@ class Channel:
         self._end = end
         self._lines = end.makefile("rb")
 
-    def send(self, **message: Any) -> None:
-        self._end.sendall(json.dumps(message).encode() + b"\n")
+    @classmethod
+    def of_worker(cls, descriptor: str) -> Channel:
+        end = socket.socket(fileno=int(descriptor))
+        end.set_inheritable(False)
+        return cls(end)
 
-    def receive(self) -> Message:
-        """Raises ConnectionError once the other process is gone."""
+    def send(self, **message: Any) -> None:
+        self._end.sendall(json.dumps(message, default=repr).encode() + b"\n")
+
+    def receive(self, seconds: float | None = None) -> Message:
+        """Raises ConnectionError once the other process is gone, or else TimeoutError."""
+        if seconds != self._end.gettimeout():
+            self._end.settimeout(seconds)
         line = self._lines.readline()
         if not line.endswith(b"\n"):
             raise ConnectionResetError

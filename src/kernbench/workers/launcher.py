@@ -1,8 +1,8 @@
-"""A script that forks both sides' workers, and reports how they end.
+"""A script that forks workers, reports how they end, and ends them when its own starter is gone.
 
 Where libraries lie in memory is drawn anew for each program, and can change a short kernel's time
-by a tenth. Forked from one process, the two sides share the draw. It imports nothing of kernbench
-or NumPy, since either may be the project under test.
+by a tenth. Forked from one process, the two sides of `ab` share the draw. It imports nothing of
+kernbench or NumPy, since either may be the project under test.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import os
 import runpy
 import signal
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypedDict
@@ -19,6 +20,7 @@ from typing import TypedDict
 
 class Launch(TypedDict):
     module: str
+    """Run with the channel's descriptor and the `arguments`. If empty, those are a command."""
     folder: str
     import_folders: list[str]
     arguments: list[str]
@@ -58,8 +60,11 @@ def _keep_descriptors_of(own: Launch, launches: list[Launch]) -> None:
 def _become_worker(launch: Launch) -> None:
     os.setpgid(0, 0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     os.chdir(launch["folder"])
     os.environ["PYTHONPATH"] = os.pathsep.join(launch["import_folders"])
+    if not launch["module"]:
+        os.execvp(launch["arguments"][0], launch["arguments"])
     arguments = [str(launch["channel"]), *launch["arguments"]]
     if sys.platform == "darwin":  # Apple's frameworks do not work in a forked process.
         os.execv(sys.executable, [sys.executable, "-P", "-m", launch["module"], *arguments])
@@ -69,18 +74,25 @@ def _become_worker(launch: Launch) -> None:
 
 
 def _supervise(workers: dict[int, Launch]) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: kill_groups(workers))
+    signal.signal(signal.SIGTERM, lambda *_: _kill_groups(workers))
+    threading.Thread(target=_stop_with_starter, daemon=True).start()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     while workers:
         pid, status = os.wait()
         if launch := workers.pop(pid, None):
-            kill_groups([pid])
+            _kill_groups([pid])
             with suppress(BrokenPipeError):
                 os.write(launch["status"], b"%d" % os.waitstatus_to_exitcode(status))
 
 
-def kill_groups(leaders: Iterable[int]) -> None:
-    for leader in leaders:
+def _stop_with_starter() -> None:
+    """Our input is a pipe that nobody writes to, and that closes however the starter ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _kill_groups(leaders: Iterable[int]) -> None:
+    for leader in list(leaders):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)
 

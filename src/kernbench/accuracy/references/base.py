@@ -24,6 +24,7 @@ from kernbench.devices.sharing import allowed_cores
 from kernbench.errors import UsageError
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot, parameters
+from kernbench.workers import whereabouts
 
 # Below this many input elements, waking other threads costs more than they save.
 _FEWEST_FOR_THREADS = 1 << 20
@@ -112,7 +113,9 @@ class Reference(ABC):
             threads.fixed(len(allowed_cores())) if is_large else nullcontext(),
             np.errstate(all="ignore"),
         ):
+            whereabouts.note_running("the reference")
             returned = self._run(shaker)
+            whereabouts.note_running("")
             if self.canonical:
                 returned = self.canonical.of(map(_wide, outputs.split(returned)))
         return Answer(list(map(_wide, outputs.split(returned))), outputs.names(returned))

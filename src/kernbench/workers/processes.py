@@ -1,0 +1,119 @@
+"""Starting supervised processes. They, and whatever they start, never outlive their supervisor."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from kernbench.workers import launcher
+from kernbench.workers.channel import Channel, Message
+from kernbench.workers.launcher import Launch
+
+CRASHED, TIMEOUT = "crashed", "timeout"
+_SECONDS_TO_EXIT = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    module: str
+    """Empty where the arguments are a command."""
+    arguments: Sequence[str]
+    folder: Path
+    import_folders: Sequence[str]
+    log: Path | None
+    """None to share our own output."""
+
+
+class Ended(Exception):
+    """A worker died, or did not answer in time. The message is the cause."""
+
+    def __init__(self, status: str, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class Worker:
+    def __init__(self, channel: Channel, status_pipe: int) -> None:
+        self._channel, self._status_pipe = channel, status_pipe
+        self._status: int | None = None
+
+    def tell(self, **order: Any) -> None:
+        with suppress(ConnectionError):
+            self._channel.send(**order)
+
+    def listen(self, seconds: float | None = None, since: float | None = None) -> Message:
+        """`seconds` count from the moment `since`, or else from now."""
+        left = seconds and max(1e-3, seconds - (0 if since is None else monotonic() - since))
+        try:
+            return self._channel.receive(left)
+        except TimeoutError:
+            raise Ended(TIMEOUT, f"no end after {seconds:g} s") from None
+        except ConnectionError:
+            raise Ended(CRASHED, in_words(self.wait())) from None
+
+    def wait(self, seconds: float | None = _SECONDS_TO_EXIT) -> int | None:
+        """Its exit status, or minus the signal that ended it. None if it has not ended by then."""
+        if self._status is None and select.select([self._status_pipe], [], [], seconds)[0]:
+            said = os.read(self._status_pipe, 16)
+            self._status = int(said) if said else None
+        return self._status
+
+
+@contextmanager
+def started(jobs: Sequence[Job], environment: Mapping[str, str]) -> Iterator[list[Worker]]:
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            workers, launches = zip(*(_connect(job, ours, theirs) for job in jobs), strict=True)
+            process = subprocess.Popen(
+                # -P keeps the script's folder from coming before the job's import folders.
+                [sys.executable, "-P", launcher.__file__, json.dumps(launches)],
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=launches[0]["log"],
+                stderr=subprocess.STDOUT,
+                pass_fds=[each[key] for each in launches for key in ("channel", "log", "status")],
+                start_new_session=True,
+            )
+            ours.enter_context(process)
+            # Closing its input is not enough, where a process that we have forked holds that too.
+            ours.callback(process.terminate)
+        yield list(workers)
+
+
+def in_words(status: int | None) -> str:
+    if status is None:
+        return "it was lost"
+    if status >= 0:
+        return f"it exited with status {status}"
+    known = {each.value: each.name for each in signal.Signals}
+    cause = f"killed by {known.get(-status, f'signal {-status}')}"
+    return cause + " (out of memory?)" * (status == -signal.SIGKILL)
+
+
+def _connect(job: Job, ours: ExitStack, theirs: ExitStack) -> tuple[Worker, Launch]:
+    our_end, their_end = socket.socketpair()
+    status_reader, status_writer = os.pipe()
+    log = os.dup(1) if job.log is None else os.open(job.log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    ours.callback(os.close, status_reader)
+    for descriptor in (status_writer, log):
+        theirs.callback(os.close, descriptor)
+    return Worker(ours.enter_context(closing(Channel(our_end))), status_reader), Launch(
+        module=job.module,
+        channel=theirs.enter_context(their_end).fileno(),
+        status=status_writer,
+        log=log,
+        folder=str(job.folder),
+        import_folders=list(job.import_folders),
+        arguments=list(job.arguments),
+    )
