@@ -2,6 +2,7 @@
 
     python benchmarks/gate_trials.py ab --unchanged 100 --planted 30
     python benchmarks/gate_trials.py saved --unchanged 40 --planted 10
+    python benchmarks/gate_trials.py counted --unchanged 30 --planted 5
     python benchmarks/gate_trials.py saved --device cuda --unchanged 20 --planted 5
 
 pytest-benchmark's gate (`--benchmark-compare-fail=median:5%`) gets the same suite and the same
@@ -10,6 +11,7 @@ plants, in turns with ours. Its suite takes ten seconds, so it runs on every `--
 
 import argparse
 import json
+import os
 import random
 import re
 import shutil
@@ -17,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -30,24 +32,30 @@ from kernbench.devices.registry import Registry
 
 SUITE = Path(__file__).parent / "gate" / "planted_suite.py"
 PLANTS = {"5%": [21], "10%": [22], "2x": [40], "2x on one call in ten": [40, True]}
+# Counted suites make 50 steps, so that one more is 2%.
+PLANTS |= {"2%": [51], "locality": []}
+COUNTED_STEPS = 50
 # Each is the kinds of plant in a planted suite, which leaves its other kernels alone.
 MIXES = {
     ("ab", "cpu"): ["5%"] * 4 + ["10%"] * 4 + ["2x on one call in ten"] * 2,
     ("saved", "cpu"): ["2x"] * 8,
+    ("counted", "cpu"): ["2%"] * 8,
     ("ab", "cuda"): ["5%"] * 8,
     ("saved", "cuda"): ["5%"] * 8,
 }
 
 
 class Project:
-    def __init__(self, folder, device):
+    def __init__(self, folder, device, steps=STEPS):
+        self.steps = steps
         self.folder, self.options = folder, [f"--kernbench-device={device}", "-q"]
         folder.mkdir()
         shutil.copy(SUITE, folder / "test_suite.py")
         (folder / "pytest.ini").touch()
 
     def plant(self, plants):
-        steps = {name: PLANTS[kind] for name, kind in plants.items()}
+        steps = {name: [self.steps] for name in KERNELS}
+        steps |= {name: PLANTS[kind] for name, kind in plants.items()}
         (self.folder / "planted.json").write_text(json.dumps(steps))
 
     def run(self, *words):
@@ -63,7 +71,7 @@ class Project:
 
 
 def kernel_of(row):
-    return re.search(r"\[(\w+)", row)[1]
+    return "locality" if "test_locality" in row else re.search(r"\[(\w+)", row)[1]
 
 
 def our_gate(mode, base, head):
@@ -130,15 +138,61 @@ def run_trials(options, folder, tally):
         tally["seconds", bool(plants)].append((perf_counter() - start) / len(KERNELS))
         tally["failed", bool(plants)].append(bool(status))
         flagged = {"kernbench": slower} | ({"theirs": their_gate(head)} if with_theirs else {})
-        for gate, names in flagged.items():
-            if not plants:
-                tally[gate, "false alarms"].append(bool(names))
-            for name, kind in plants.items():
-                tally[gate, kind].append(name in names)
-        for name, kind in plants.items():
-            tally["read", kind].append(changes[name])
+        add_to(tally, flagged, plants, changes)
         errors = {name: round(changes[name], 3) for name in slower.symmetric_difference(plants)}
         print(f"trial {trial + 1} of {len(order)}: misjudged {errors}", file=sys.stderr, flush=True)
+
+
+def run_counted_trials(options, folder, tally):
+    """From one baseline. Of every three trials one is elsewhere, and one beside busy processes."""
+    homes = [Project(folder / name, "cpu", COUNTED_STEPS) for name in ("a", "a much longer path")]
+    written, rng = folder / "verdicts.json", random.Random()
+    count = "-k", "ours or locality", "--kernbench-count", "--kernbench-threshold=1%"
+    homes[0].plant({})
+    assert (
+        homes[0].run("pytest", *count, f"--benchmark-json={folder / 'base.json'}").returncode == 0
+    )
+    assert homes[0].pytest("theirs", "--benchmark-save=base").returncode == 0
+    gate = "--kernbench-gate", f"--benchmark-compare={folder / 'base.json'}"
+    order = [False] * options.unchanged + [True] * options.planted
+    rng.shuffle(order)
+    for trial, is_planted in enumerate(order):
+        names = rng.sample(list(KERNELS), len(MIXES["counted", "cpu"]))
+        plants = dict.fromkeys(names, "2%") | {"locality": "locality"} if is_planted else {}
+        for home in homes:
+            home.plant(plants)
+        home, start = homes[trial % 3 == 1], perf_counter()
+        with busy(os.cpu_count() * (trial % 3 == 2)):
+            done = home.run("pytest", *count, *gate, f"--kernbench-verdicts={written}")
+        if trial % 3 < 2:
+            tally["seconds", is_planted].append((perf_counter() - start) / (len(KERNELS) + 1))
+        found = [(kernel_of(v["name"]), v) for v in home.verdicts(done)]
+        flagged = {"kernbench": {name for name, verdict in found if verdict["verdict"] == "slower"}}
+        if order[:trial].count(is_planted) % options.theirs_every == 0:
+            flagged["theirs"] = their_gate(homes[0])
+        add_to(tally, flagged, plants, {n: v["change"] for n, v in found if v["clock"] == "counts"})
+        print(f"trial {trial + 1}: misjudged {flagged['kernbench'] ^ set(plants)}", flush=True)
+
+
+@contextmanager
+def busy(count):
+    processes = [subprocess.Popen([sys.executable, "-c", "while True: 0"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def add_to(tally, flagged, plants, changes):
+    for gate, names in flagged.items():
+        if not plants:
+            tally[gate, "false alarms"].append(bool(names))
+        for name, kind in plants.items():
+            tally[gate, kind].append(name in names)
+    for name, kind in plants.items():
+        tally["read", kind].append(changes[name])
 
 
 def print_table(options, tally):
@@ -146,10 +200,11 @@ def print_table(options, tally):
         return f"{sum(outcomes)} of {len(outcomes)}"
 
     print("| | true size | kernbench | pytest-benchmark |\n|---|--:|--:|--:|")
-    for kind in ("false alarms", *dict.fromkeys(MIXES[options.mode, options.device])):
+    kinds = MIXES[options.mode, options.device] + ["locality"] * (options.mode == "counted")
+    for kind in ("false alarms", *dict.fromkeys(kinds)):
         size = ""
         if kind in PLANTS and tally["read", kind]:
-            on_cpu = options.device == "cpu"
+            on_cpu = options.device == "cpu" and options.mode != "counted"
             sizes = [true_size(name, kind) for name in KERNELS] if on_cpu else tally["read", kind]
             size = f"{min(sizes):.1%} to {max(sizes):.1%}"
         title = f"{kind} caught" if kind in PLANTS else "unchanged suites that failed"
@@ -166,7 +221,7 @@ def print_table(options, tally):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("mode", choices=["ab", "saved"])
+    parser.add_argument("mode", choices=["ab", "saved", "counted"])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--unchanged", type=int, default=100, help="suites with no plant")
     parser.add_argument("--planted", type=int, default=30, help="suites with plants")
@@ -177,7 +232,9 @@ def main():
     tally = defaultdict(list)
     # Ctrl-C keeps the trials so far.
     with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):
-        run_trials(options, Path(folder), tally)
+        (run_counted_trials if options.mode == "counted" else run_trials)(
+            options, Path(folder), tally
+        )
     print_table(options, tally)
 
 

@@ -75,10 +75,13 @@ def repeated(step, steps, one_in_ten=False):
     return kernel
 
 
-def planted(name):
+def plants():
     path = Path(__file__).with_name("planted.json")
-    plants = json.loads(path.read_text()) if path.exists() else {}
-    return repeated(KERNELS[name][0], *plants.get(name, [STEPS]))
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def planted(name):
+    return repeated(KERNELS[name][0], *plants().get(name, [STEPS]))
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -92,3 +95,10 @@ def test_ours(kernbench, tensors, device, name):
 def test_theirs(benchmark, tensors, device, name):
     kernel, arrays = planted(name), arguments(name, tensors, device)
     benchmark(lambda: (kernel(*arrays), device.synchronize()))
+
+
+def test_locality(kernbench, tensors):
+    """With the plant it makes the very same instructions, in an order that suits no cache."""
+    order = np.arange(1 << 18)
+    order = order.reshape(512, 512).T.ravel() if "locality" in plants() else order
+    kernbench(np.take, tensors.normal(len(order)), tensors.constant(order), reference=np.take)

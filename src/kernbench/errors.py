@@ -33,7 +33,7 @@ class AccuracyError(KernbenchError, AssertionError):
 
 
 class BudgetError(KernbenchError, AssertionError):
-    """A kernel took longer than its `budget=`."""
+    """A kernel took longer than its `budget=`, or more memory than its `memory_budget=`."""
 
 
 class DeviceError(KernbenchError, RuntimeError):

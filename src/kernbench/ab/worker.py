@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 # The project may save or gate by default; here there are no rows for that.
 _SWITCHED_OFF: dict[str, Any] = {
     **options.OFF_IN_A_WORKER,
-    **dict.fromkeys(("kernbench_gate", "kernbench_profile", "kernbench_isolate"), False),
+    **dict.fromkeys(
+        ("kernbench_gate", "kernbench_profile", "kernbench_isolate", "kernbench_count"), False
+    ),
     "benchmark_compare": None,
 }
 

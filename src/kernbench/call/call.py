@@ -68,9 +68,12 @@ class Call:
     def streams(self) -> str:
         return self.device.active_streams.name if self.device.active_streams else "default"
 
+    def is_budgeted(self, implementation: str) -> bool:
+        """A kernel's budgets bind what dispatch picks, not the peers that it is raced with."""
+        return self.kernel_name is None or implementation == TARGET
+
     def budget(self, implementation: str) -> float | None:
-        """A kernel's budget binds what dispatch picks, not the slower peers it is raced with."""
-        return self.options.budget if self.kernel_name is None or implementation == TARGET else None
+        return self.options.budget if self.is_budgeted(implementation) else None
 
     def without(self, names: Collection[str]) -> Call:
         kept = {name: each for name, each in self.implementations.items() if name not in names}

@@ -41,6 +41,7 @@ class CallOptions:
     clobbers: Any = None
     canonical: Callable[..., Any] | None = None
     check: Callable[..., Any] | None = None
+    memory_budget: float | None = None
     baseline: str | None = None
     sustained: bool | None = None
     stress: tuple[str, ...] | None = None
@@ -144,6 +145,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "cache": _choice(CACHES),
     "threshold": units.parse_fraction,
     "budget": units.parse_seconds,
+    "memory_budget": units.parse_bytes,
     "name": _instance(str, "a string"),
     "on_error": _choice(("raise", "record")),
     "passes": _passes,

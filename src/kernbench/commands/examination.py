@@ -25,6 +25,7 @@ from kernbench.support import units
 from kernbench.tensors.factory import Tensors
 from kernbench.tensors.tracking import Scope
 from kernbench.timing.ceilings import store
+from kernbench.timing.counting import valgrind
 from kernbench.timing.measurement import Measurement
 
 _PACKAGES = (
@@ -76,6 +77,8 @@ def _examine(device: Device, threads: int, refresh: bool) -> Iterator[str]:
         where = f" on {threads} thread(s)" if device.kind == "cpu" else ""
         memory = units.format_scaled(limits.bandwidth, "B/s")
         yield f"  ceilings{where}: memory {memory}, {', '.join(rates)}"
+    if device.kind == "cpu":
+        yield f"  counting: {valgrind.why_unavailable() or valgrind.version()}"
     yield from _noise(device)
 
 

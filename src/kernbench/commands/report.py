@@ -12,7 +12,8 @@ from kernbench.commands import shared
 from kernbench.errors import UsageError
 from kernbench.regression.verdicts import PASSED, REGRESSED, Policy
 from kernbench.report import content, report_files, text
-from kernbench.results import saved_run
+from kernbench.results import saved_run, storage
+from kernbench.support import files
 
 
 def add_to(commands: Any) -> ArgumentParser:
@@ -25,7 +26,7 @@ def add_to(commands: Any) -> ArgumentParser:
         "runs",
         metavar="RUN",
         nargs="+",
-        help="Files, or saved runs' numbers or names, oldest first.",
+        help="Files, or saved runs' numbers or names, oldest first; or a storage folder.",
     )
     parser.add_argument(
         "-o",
@@ -43,7 +44,14 @@ def add_to(commands: Any) -> ArgumentParser:
 def run(given: Namespace) -> int:
     values = shared.values(given)
     report_files.check_destinations(given.output)
-    paths = shared.find_runs(given.runs, values)
+    stored = [
+        storage.all_in(path) if (path := files.typed(run)).is_dir() else None for run in given.runs
+    ]
+    paths = [
+        path
+        for run, found in zip(given.runs, stored, strict=True)
+        for path in found or shared.find_runs([run], values)
+    ]
     for path, count in Counter(path.resolve() for path in paths).items():
         if count > 1:
             raise UsageError(f"{path} is given {count} times; give each run once, oldest first")
@@ -51,6 +59,7 @@ def run(given: Namespace) -> int:
     if len({run.label for run in runs}) < len(runs):
         runs = [replace(run, label=str(run.path)) for run in runs]
     report = content.of(runs, Policy.of(values, "--"))
+    report = replace(report, is_history=any(stored))
     report_files.write(report, given.output)
     written = f"Wrote {', '.join(map(str, given.output))}."
     shared.print_lines(

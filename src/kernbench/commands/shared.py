@@ -33,7 +33,7 @@ def add_gate_options(parser: ArgumentParser) -> None:
         type=Path,
         default=[],
         metavar="FILE",
-        help="Also write the verdicts to a .md, .json or .csv file. Repeatable.",
+        help="Also write the verdicts to a .md, .html, .json or .csv file. Repeatable.",
     )
 
 

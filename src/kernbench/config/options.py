@@ -143,7 +143,7 @@ OF_PYTEST = {
     ),
     "allow": Option(_allowances, "NAMES", "Let pass: gone rows, a mismatch of hardware or method."),
     "verdicts": Option(
-        _paths, "FILES", "Write the gate's verdicts to a .md, .json or .csv file. Repeatable."
+        _paths, "FILES", "Write the gate's verdicts to .md, .html, .json or .csv. Repeatable."
     ),
     "gate": Option(
         _flag, None, "With --benchmark-compare: fail the tests that have become slower."
@@ -158,6 +158,7 @@ OF_PYTEST = {
     ),
     "isolate": Option(_flag, None, "Run tests in a worker, so that a crash costs only its test."),
     "timeout": Option(_seconds, "SECONDS", "End a test that takes longer. Implies isolation."),
+    "count": Option(_flag, None, "Also count each CPU row's instructions and cache misses."),
     "profile": Option(
         _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."
     ),

@@ -14,6 +14,8 @@ _PROFILE_FOLDER = "kernbench-profiles"
 class Settings:
     seed: int = 0
     timed: bool = True
+    checks: bool = True
+    """False where another process has already checked these very calls."""
     warmup: int | None = None
     repeat: int | None = None
     min_rounds: int = 5

@@ -18,9 +18,10 @@ from kernbench.engine.outcome import Outcome, still_right
 from kernbench.engine.phases import Timing
 from kernbench.engine.ranking import Timed
 from kernbench.engine.result import Result
-from kernbench.errors import CheckWarning, UsageError
+from kernbench.errors import BudgetError, CheckWarning, UsageError
 from kernbench.regression import judge
 from kernbench.results.row import Row
+from kernbench.support import units
 
 # Above this module and the fixture or function that calls it.
 _USERS_FRAME = 3
@@ -81,7 +82,7 @@ def _bench(
     is_suspect: Callable[[Row], bool],
     stand_in: Timing | None,
 ) -> Result:
-    judges = Judges(call) if call.options.is_checked else None
+    judges = Judges(call) if call.options.is_checked and settings.checks else None
 
     def measure(part: Call) -> list[Outcome]:
         outcomes = phases.run(part, settings, judges, origin, phases.time)
@@ -95,9 +96,21 @@ def _bench(
         outcomes = remeasuring.until_believed(measure, call, is_suspect)
     if judges and call.stress(settings):
         phases.stress(outcomes, call, settings, judges)
+    _require_memory_budget(call, outcomes)
     timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
     ranking.rank(timed, call.options.baseline)
     return _result(call, origin, outcomes)
+
+
+def _require_memory_budget(call: Call, outcomes: list[Outcome]) -> None:
+    budget = call.options.memory_budget
+    for outcome in still_right(outcomes):
+        peak = outcome.checker.peak_memory.peak
+        if budget and peak and peak > budget and call.is_budgeted(outcome.name):
+            raise BudgetError(
+                f"{outcome.name} needs {units.format_bytes(peak)} of device memory, over its "
+                f"memory_budget of {units.format_bytes(budget)}"
+            )
 
 
 def _result(call: Call, origin: Origin, outcomes: list[Outcome]) -> Result:

@@ -146,6 +146,8 @@ def _record(
         made.warnings.append(shortcuts.warning(lowered))
     if leaves_device and measurement.device:
         made.warnings.append(_LEAVES_DEVICE)
+    if options.memory_budget and made.peak_memory is None:
+        made.warnings.append("memory_budget= was not enforced: this memory cannot be measured")
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
     ceilings.place(made, call.device, _footprint(outcome, call), _precision(outcome, call))

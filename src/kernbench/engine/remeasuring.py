@@ -1,4 +1,4 @@
-"""Measuring again, where a first time may be the machine's fault and not the kernel's."""
+"""Measuring again, where a first time may be the machine's doing and not the kernel's."""
 
 from __future__ import annotations
 
@@ -18,24 +18,18 @@ Measure = Callable[[Call], list[Outcome]]
 def until_believed(
     measure: Measure, call: Call, is_suspect: Callable[[Row], bool]
 ) -> list[Outcome]:
-    """A suspect row is replaced by a later one that is not, or that is faster."""
-    kept: dict[str, Outcome] = {}
-
-    def again() -> None:
-        # What has failed once stays failed: a data race does not show every time.
-        fresh = measure(call.without([name for name, o in kept.items() if o.failure is not None]))
-        kept.update((outcome.name, outcome) for outcome in fresh)
-
-    again()
+    """A suspect's latest measurement stands, better or worse, so that no saved time is a best of
+    several. The others of its race are measured with it, but cannot become suspects by that.
+    """
+    kept = {outcome.name: outcome for outcome in measure(call)}
     for pause in _PAUSES:
-        earlier = {name: outcome.row for name, outcome in kept.items() if outcome.row}
-        suspects = {name for name, row in earlier.items() if is_suspect(row)}
+        suspects = {name for name, o in kept.items() if o.row and is_suspect(o.row)}
         if not suspects:
             break
         time.sleep(pause)
-        again()
-        for name, before in earlier.items():
-            if now := kept[name].row:
-                better = not is_suspect(now) or now.record.time < before.record.time
-                kept[name].row = now if name in suspects and better else before
+        # What has failed once stays failed: a data race does not show every time.
+        for fresh in measure(call.without([n for n, o in kept.items() if o.failure is not None])):
+            if fresh.row and fresh.name not in suspects and is_suspect(fresh.row):
+                fresh.row = kept[fresh.name].row
+            kept[fresh.name] = fresh
     return list(kept.values())

@@ -10,6 +10,7 @@ from kernbench.plugin.hooks import (
     pytest_configure,
     pytest_generate_tests,
     pytest_load_initial_conftests,
+    pytest_make_parametrize_id,
     pytest_sessionstart,
     pytest_terminal_summary,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "pytest_configure",
     "pytest_generate_tests",
     "pytest_load_initial_conftests",
+    "pytest_make_parametrize_id",
     "pytest_sessionstart",
     "pytest_terminal_summary",
 ]

@@ -29,7 +29,7 @@ from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
 from kernbench.results import row_json, saved_run, saving
 from kernbench.results.row import PLAIN_ENVIRONMENT, STATS, FailedRow, Row
 from kernbench.results.row_json import KEY, PROCESSOR_KEY, VERDICT_KEY
-from kernbench.support.strict_json import plain
+from kernbench.support.strict_json import plain, shortened
 
 _DEFAULT_MAX_TIME = 1.0
 _AUTOMATIC_CPROFILE_CALLS = 10
@@ -94,6 +94,16 @@ class Bridge:
             self._failed_rows.setdefault(item.nodeid, []).extend(failed_rows)
         # In one step, so that Ctrl-C leaves all of a call's rows, complete, or none.
         self._session.benchmarks.extend(made)
+
+    def add_counts(self, item: pytest.Item, found: Mapping[str, dict[str, Any] | str]) -> None:
+        """By the name of the row: its counts, or why it has none."""
+        for stats in self._rows.get(item, ()):
+            if isinstance(counts := found.get(stats.fullname), str):
+                stats.extra_info[KEY]["warnings"].append(
+                    f"not counted, so judged by time: {counts}"
+                )
+            else:
+                stats.extra_info[KEY]["counts"] = counts
 
     def drop_rows(self, item: pytest.Item) -> None:
         self._failed_rows.pop(item.nodeid, None)
@@ -302,7 +312,7 @@ class Bridge:
         fixture.name += suffix
         fixture.fullname += suffix
         fixture.group = benchmark.group or row.group
-        fixture.params = plain(row.params)
+        fixture.params = {str(key): shortened(value) for key, value in row.params.items()}
         fixture.extra_info = plain({**benchmark.extra_info, KEY: row.record.as_json()})
         fixture._timer, fixture._disable_gc = row.record.timer, True
         fixture._add_stats = lambda _: None

@@ -79,6 +79,7 @@ class KernBench(_Caller):
     def __init__(self, session: Session, test: RunningTest, benchmark: Any) -> None:
         super().__init__(session, test)
         self._benchmark = benchmark
+        self._seen: set[str] = set()
 
     def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
         """Check `kernel(*args)` against `reference=`, time it, and add its rows to the run."""
@@ -113,4 +114,9 @@ class KernBench(_Caller):
 
     def _is_suspect(self, row: Row) -> bool:
         gate = self._session.gate
-        return bool(gate.slower(row) if gate else judge.over_budget(row))
+        if gate is None:
+            return bool(judge.over_budget(row))
+        # A lucky time would make the next baseline too fast, so it is tried once more too.
+        is_lucky = row.name not in self._seen and gate.is_faster(row)
+        self._seen.add(row.name)
+        return is_lucky or bool(gate.slower(row))

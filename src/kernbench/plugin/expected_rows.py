@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from fnmatch import fnmatch
 from functools import cache
 
 import pytest
@@ -23,10 +24,16 @@ def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]
     ]
     ignored = [(here / path).resolve() for path in config.getoption("ignore") or ()]
 
+    globs = [str(here / pattern) for pattern in config.getoption("ignore_glob") or ()]
+    # These leave out whole files before anything is collected or deselected.
+    picks_by_history = config.getoption("lf", False) or config.getoption("stepwise", False)
+
     @cache
     def is_searched(function: str) -> bool:
         module, _, name = function.partition("::")
         path = (config.rootpath / module).resolve()
+        if any(fnmatch(str(each), glob) for each in (path, *path.parents) for glob in globs):
+            return False
         named = (
             path.is_relative_to(p) and f"{name}::".startswith(inner and f"{inner}::")
             for p, inner in asked
@@ -37,7 +44,7 @@ def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]
     def is_expected(row: Row) -> bool:
         if row.test in selected:
             return True
-        if row.test in deselected or _function(row.test) in passed_over:
+        if picks_by_history or row.test in deselected or _function(row.test) in passed_over:
             return False
         devices = [name.lower() for name in chosen.devices]
         if devices and not row.is_plain and row.record.device not in devices:

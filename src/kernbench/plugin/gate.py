@@ -17,7 +17,15 @@ from kernbench.plugin.state import BASELINE, VALUES, WITHHELD, inherited
 from kernbench.regression import baseline as baselines
 from kernbench.regression import judge, noise
 from kernbench.regression.baseline import Baseline
-from kernbench.regression.verdicts import PASSED, SLOWER, UNSURE, Conclusion, Policy, Verdict
+from kernbench.regression.verdicts import (
+    FASTER,
+    PASSED,
+    SLOWER,
+    UNSURE,
+    Conclusion,
+    Policy,
+    Verdict,
+)
 from kernbench.report import verdict_views
 from kernbench.results import storage
 from kernbench.results.row import Row
@@ -62,6 +70,9 @@ class Gate:
 
     def slower(self, row: Row) -> list[Verdict]:
         return [v for v in judge.row(row, self._baseline, self._policy) if v.verdict == SLOWER]
+
+    def is_faster(self, row: Row) -> bool:
+        return any(v.verdict == FASTER for v in judge.row(row, self._baseline, self._policy))
 
     def regressions_of(self, item: pytest.Item) -> list[Verdict]:
         rows, failed = (

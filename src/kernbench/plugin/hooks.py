@@ -11,8 +11,10 @@ import pytest
 from kernbench.plugin import fixtures, hookspec, options
 from kernbench.plugin.startup import session_of, try_starting
 from kernbench.plugin.state import ARGUMENTS, SUPERVISOR, VALUES, WAS_STRESSED, WITHHELD
+from kernbench.support import strict_json
 
-_NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout")
+_NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout", "count")
+_SHORTENS_IDS = pytest.StashKey[bool]()
 _COMMON_NAMES = ("device", "tensors", "case")
 
 
@@ -78,8 +80,10 @@ def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
+    metafunc.config.stash[_SHORTENS_IDS] = "kernbench" in metafunc.fixturenames
     # Last of all, when it is known what the suite parametrizes itself.
     yield
+    metafunc.config.stash[_SHORTENS_IDS] = False
     ours = [name for name in _COMMON_NAMES if _resolves_to_ours(metafunc, name)]
     marked = metafunc.definition.get_closest_marker("kernbench")
     if ours or marked or {"kernbench", "kerncheck"} & set(metafunc.fixturenames):
@@ -87,6 +91,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
         free = [name for name in ours if name not in taken]
         if started := try_starting(metafunc.config):
             started.selection.parametrize(metafunc, free)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_make_parametrize_id(config: pytest.Config, val: object) -> str | None:
+    """A test's id is the name of its rows, and is saved several times in each."""
+    if not (config.stash.get(_SHORTENS_IDS, False) and isinstance(val, str | bytes)):
+        return None
+    return (
+        strict_json.abridged(ascii(val)[1:]) if len(val) > strict_json.LONGEST_PARAMETER else None
+    )
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,4 +1,4 @@
-"""The worker of `--kernbench-isolate`: a pytest process that runs the tests that it is told to."""
+"""The worker behind a `Delegate`, for isolation and for counting."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import pickle
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from kernbench.devices.sharing import pin
-from kernbench.plugin import options
+from kernbench.plugin import counting, options
 from kernbench.plugin.startup import session_of
 from kernbench.plugin.state import SUPERVISOR, VALUES
 from kernbench.workers import whereabouts
@@ -29,6 +30,9 @@ _SWITCHED_OFF: dict[str, Any] = {
     **{"numprocesses": 0, "dist": "no", "tx": [], "distload": False, "maxfail": 0},
     "continue_on_collection_errors": True,
 }
+_OFF_FOR_COUNTING = dict.fromkeys(
+    ("kernbench_gate", "kernbench_count", "kernbench_profile", "kernbench_stress"), False
+) | {"no_cov": True}
 # So that the stack is in the log before the supervisor gives up.
 _DUMP_AT = 0.95
 
@@ -43,7 +47,8 @@ class Isolated:
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         self._config, config.stash[SUPERVISOR] = config, self._handed
         vars(config.option).update(_SWITCHED_OFF)
-        config.option.benchmark_only = config.option.benchmark_only or self._handed["only"]
+        if "dumps" in self._handed:
+            vars(config.option).update(_OFF_FOR_COUNTING)
         if config.option.basetemp:
             # It is emptied when first used, which would lose what an earlier worker left there.
             Path(config.option.basetemp).mkdir(parents=True, exist_ok=True)
@@ -79,6 +84,10 @@ class Isolated:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         ours, timeout = session_of(session.config), session.config.stash[VALUES].get("timeout")
         items = {item.nodeid: item for item in session.items}
+        if "dumps" in self._handed:
+            handed, timeout = self._handed, None
+            ours.stand_in = counting.stand_in(self._channel, handed["dumps"], handed["valgrind"])
+            ours.settings = replace(ours.settings, checks=False)
         self._channel.send(event="ready")
         while (order := self._channel.receive())["do"] == "run":
             if order["test"] not in items:

@@ -99,7 +99,9 @@ class Selection:
             return
         found = self._cases(metafunc.definition.path, marker.kernel)
         if "device" not in names:
-            metafunc.parametrize("case", found, indirect=True, ids=cases.label)
+            metafunc.parametrize(
+                "case", found, indirect=True, ids=list(map(cases.label, found)) or None
+            )
             return
         pairs = [(case, name) for case in found for name in devices if cases.runs_on(case, name)]
         if found and not pairs:

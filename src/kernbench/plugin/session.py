@@ -22,6 +22,7 @@ from kernbench.plugin import choices
 from kernbench.plugin import marker as markers
 from kernbench.plugin.advice import PytestAdvice
 from kernbench.plugin.bridge import Bridge
+from kernbench.plugin.counting import Counting
 from kernbench.plugin.faults import FAULTED, Faults
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
@@ -60,8 +61,9 @@ class Session:
         conditions.idle_gpu_processes = int(supervisor is not None)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults(is_isolated=supervisor is not None)
+        self.counting = Counting(config) if config.stash[VALUES].get("count") else None
         self.stand_in: Timing | None = None
-        """Takes the place of the performance phase, in a worker of `kernbench ab`."""
+        """Takes the place of the performance phase, in a worker that counts or that `ab` runs."""
         choice.require_usable(self.settings, map(self.registry.get, self.selection.devices))
 
     @classmethod
@@ -77,7 +79,7 @@ class Session:
             raise pytest.UsageError(
                 f"{PREFIX}{asked[0]} needs the pytest-benchmark plugin; enable it"
             )
-        for plugin in (session, session.selection, session.faults):
+        for plugin in filter(None, (session, session.selection, session.faults, session.counting)):
             config.pluginmanager.register(plugin)
         return session
 
@@ -148,6 +150,8 @@ class Session:
             yield
         if "benchmark" not in getattr(item, "fixturenames", ()):
             return
+        if self.counting and Bridge.is_available(self.config):
+            self.bridge.add_counts(item, self.counting.of(item, self.bridge.rows_of(item)))
         if self.gate:
             found = self.gate.regressions_of(item)
         else:

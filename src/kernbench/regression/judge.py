@@ -6,19 +6,23 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kernbench.regression import noise, verdicts
+from kernbench.regression import counted, noise, verdicts
 from kernbench.regression.baseline import Baseline
 from kernbench.regression.verdicts import Conclusion, Policy, Verdict
+from kernbench.results import comparability
 from kernbench.results.row import FailedRow, Row
+from kernbench.support import units
 
 _USUAL_WANDER = 0.25
+# Allocators round to blocks of up to 2 MB.
+_MEMORY_GROWTH, _MEMORY_STEP = 1.05, 2 << 20
 
 
 def row(new: Row, baseline: Baseline, policy: Policy) -> list[Verdict]:
     """One verdict for each clock that both runs read."""
     old = baseline.row(new.name)
     if old is None:
-        return [_alone(new)]
+        return [_without_baseline(new, baseline, policy)]
     found = [
         _on(clock, old, new, baseline, policy) for clock in new.readings if clock in old.readings
     ]
@@ -28,7 +32,9 @@ def row(new: Row, baseline: Baseline, policy: Policy) -> list[Verdict]:
     )
     if new.record.leaves_device:
         found[own] = found[own].noting("it leaves the device")
-    return [v if v is found[own] else replace(v, aside=_is_launch_noise(v)) for v in found]
+    found[own] = found[own].noting(_memory_growth(old, new))
+    found = [v if v is found[own] else replace(v, aside=_is_launch_noise(v)) for v in found]
+    return _with_counts(found, old, new, policy)
 
 
 def failed_row(new: FailedRow, baseline: Baseline) -> list[Verdict]:
@@ -53,7 +59,20 @@ def run(
         baseline.rows[name] for name in expected if name not in rows and name not in failed_rows
     )
     found += [Verdict(old.name, verdicts.GONE, old.clock, old.record.time) for old in gone]
-    return Conclusion(baseline.label, found, policy)
+    return Conclusion(
+        baseline.label, found, policy, changes=version_changes(rows.values(), baseline)
+    )
+
+
+def version_changes(rows: Iterable[Row], baseline: Baseline) -> tuple[str, ...]:
+    pairs = {
+        (id(old.environment), id(new.environment)): (old.environment, new.environment)
+        for new in rows
+        if (old := baseline.row(new.name))
+    }
+    return tuple(
+        dict.fromkeys(c for pair in pairs.values() for c in comparability.version_changes(*pair))
+    )
 
 
 def over_budget(new: Row) -> list[Verdict]:
@@ -66,6 +85,38 @@ def _is_launch_noise(verdict: Verdict) -> bool:
     """Launches wander so much between processes that nearly every GPU row would be unsure."""
     undecided = verdict.verdict in (verdicts.SAME, verdicts.UNSURE) and not verdict.note
     return verdict.clock == "wall" and undecided and verdict.rise < _USUAL_WANDER
+
+
+def _without_baseline(new: Row, baseline: Baseline, policy: Policy) -> Verdict:
+    """A row is new only if the baseline could have had it."""
+    verdict, cause = _alone(new), baseline.why_untimed(new.test)
+    if cause and verdict.verdict == verdicts.NEW and "mismatch" not in policy.allowed:
+        verdict = replace(verdict, verdict=verdicts.NOT_COMPARABLE)
+    return verdict.noting(cause)
+
+
+def _memory_growth(old: Row, new: Row) -> str | None:
+    before, now = old.record.peak_memory, new.record.peak_memory
+    if before and now and now > _MEMORY_GROWTH * before + _MEMORY_STEP:
+        return "peak device memory grew from {} to {}".format(
+            *map(units.format_bytes, (before, now))
+        )
+    return None
+
+
+def _with_counts(by_time: list[Verdict], old: Row, new: Row, policy: Policy) -> list[Verdict]:
+    """Counts speak for the row. Its time still may fail it, since a sleep has no instructions."""
+    before, now = old.record.counts, new.record.counts
+    if before is None or now is None:
+        note = before and "the baseline has counts and this run has none, so only time is judged"
+        return [verdict.noting(note or None) for verdict in by_time]
+    differences = old.differences_in_counting(new)
+    if differences and "mismatch" not in policy.allowed:
+        figures = verdicts.COUNTS, before["instructions"], now["instructions"]
+        return [Verdict(new.name, verdicts.NOT_COMPARABLE, *figures, note=differences), *by_time]
+    own = counted.verdict(new.name, before, now, new.record.threshold or policy.threshold)
+    own = own.with_errors(old.record.error, new.record.error).noting(differences)
+    return [own, *(replace(v, aside=v.verdict != verdicts.SLOWER) for v in by_time)]
 
 
 def _alone(new: Row) -> Verdict:
@@ -86,12 +137,16 @@ def _on(clock: str, old: Row, new: Row, baseline: Baseline, policy: Policy) -> V
     spell = noise.of_host_speed(old, new, log_ratio)
     if spell and abs(log_ratio) > math.log1p(threshold):
         verdict = verdict.noting(f"the processor's own speed differed {math.exp(spell):.1f}-fold")
-    typical = verdict.measured(log_ratio, math.hypot(doubt, spell), threshold)
+    load = noise.of_load(old, new, log_ratio)
+    if load and abs(log_ratio) > math.log1p(threshold):
+        verdict = verdict.noting("other processes were using its core")
+    typical = verdict.measured(log_ratio, math.hypot(doubt, spell) + load, threshold)
     if typical.verdict == verdicts.SAME and noise.baseline_ran_slow(old, new):
         typical = replace(typical, verdict=verdicts.UNSURE).noting(
             "the processor ran slower for the baseline, which can hide a slowdown; save it again"
         )
-    if before.mean is None or now.mean is None:
+    # A mean takes in every wait for a core, however long.
+    if before.mean is None or now.mean is None or noise.of_load(old, new, 1):
         return typical
     average = replace(verdict, old=before.mean, new=now.mean)
     log_ratio = math.log(now.mean) - math.log(before.mean)

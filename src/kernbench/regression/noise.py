@@ -23,6 +23,7 @@ _DEVICE = {"trace": (0.02, 0.06e-6), "events": (0.03, 0.3e-6)}
 # A step this large is a change of the code: no history or scatter may blind the gate to one.
 _NEVER_NOISE = math.log(1.6)
 _SAME_SPEED, _SLOWEST_SPELL = math.log(1.15), math.log(2.2)
+_BUSY, _TIME_SLICE = 0.1, 1e-3
 _WEIGHT_OF_DEFAULT = 4
 _SAFETY = 2
 
@@ -57,6 +58,16 @@ def of_host_speed(old: Row, new: Row, log_ratio: float) -> float:
     slower, faster = (new.probe, old.probe) if log_ratio > 0 else (old.probe, new.probe)
     shift = math.log(max(slower) / min(faster))
     return min(shift, _SLOWEST_SPELL) if shift > _SAME_SPEED else 0.0
+
+
+def of_load(old: Row, new: Row, log_ratio: float) -> float:
+    """How much of a change the slower row's waiting for a core could account for."""
+    slower = new if log_ratio > 0 else old
+    waited = slower.record.conditions.get("cpu_wait") or 0
+    if not isinstance(waited, float) or waited <= _BUSY:
+        return 0.0
+    # Most samples of a short kernel fit between two interruptions.
+    return -math.log(1 - min(waited, 0.9)) * min(1.0, slower.record.wall / _TIME_SLICE)
 
 
 def baseline_ran_slow(old: Row, new: Row) -> bool:

@@ -13,6 +13,8 @@ from kernbench.support import units
 SLOWER, NOT_COMPARABLE, GONE, UNSURE = "slower", "not comparable", "gone", "unsure"
 FAILED, FASTER, NEW, SAME = "failed", "faster", "new", "same"
 BY_SEVERITY = (FAILED, SLOWER, NOT_COMPARABLE, GONE, UNSURE, FASTER, NEW, SAME)
+COUNTS = "counts"
+"""In place of a clock, for a verdict whose figures are instructions or estimated cycles."""
 PASSED, REGRESSED, CANNOT_JUDGE = 0, 1, 2
 _ERROR_GROWTH = 4
 
@@ -52,7 +54,7 @@ class Verdict:
     new_error: float | None = None
     note: str = ""
     aside: bool = False
-    """A GPU row's wall time that says nothing: its device time speaks for the row."""
+    """A time that says nothing, where the row's device time or its counts speak for it."""
 
     @property
     def rise(self) -> float:
@@ -103,6 +105,8 @@ class Conclusion:
     """Further reasons why no judgement is possible."""
     paired: bool = False
     """Whether the two sides were timed in turns."""
+    changes: tuple[str, ...] = ()
+    """The software whose version differs between the two sides."""
 
     @property
     def worst(self) -> dict[str, Verdict]:
@@ -134,7 +138,8 @@ class Conclusion:
         if NOT_COMPARABLE in counts:
             found.append(f"some rows are not comparable ({fix}=mismatch)")
         elif all(verdict.change is None for verdict in self.verdicts) and not found:
-            found.append("nothing was compared")
+            # Where the base has no benchmarks yet, there is nothing that could have been lost.
+            found += ["nothing was compared"] * (not self.paired or counts.keys() != {NEW})
         if GONE in counts and "gone" not in self.policy.allowed:
             found.append(f"some rows are gone ({fix}=gone)")
         return found

@@ -35,6 +35,14 @@ class Report:
     winners: list[Winner]
     failures: list[str]
     notes: list[str]
+    is_history: bool = False
+    """Whether a spreadsheet gets the rows of every run, and not only each test's latest."""
+
+    @property
+    def exported_rows(self) -> list[ReportRow]:
+        if not self.is_history:
+            return self.rows
+        return [row for index, run in enumerate(self.runs) for row in rows.of_run(run, index)]
 
     @property
     def headline(self) -> str:
@@ -128,6 +136,7 @@ def _judged(
 ) -> Conclusion:
     verdicts: list[Verdict] = []
     labels: dict[str, None] = {}
+    changes: dict[str, None] = {}
     for index, group in groupby(shown, lambda row: row.run):
         baseline, sources = _baseline(runs[:index])
         listed = [each.row for each in group]
@@ -135,6 +144,7 @@ def _judged(
         names = [row.name for row in listed] + [row.name for row in failed]
         used = dict.fromkeys(sources[name] for name in names if name in sources)
         labels |= used
+        changes |= dict.fromkeys(judge.version_changes(listed, baseline))
         verdicts += [verdict for row in failed for verdict in judge.failed_row(row, baseline)]
         for row in listed:
             found = judge.row(row, baseline, policy)
@@ -143,7 +153,7 @@ def _judged(
                 found = [Verdict(row.name, SLOWER, row.clock, new=row.record.time, note=note)]
             # A row is new only beside others that are not.
             verdicts += [verdict for verdict in found if used or verdict.verdict != NEW]
-    return Conclusion(", ".join(labels), verdicts, policy)
+    return Conclusion(", ".join(labels), verdicts, policy, changes=tuple(changes))
 
 
 def _baseline(earlier: Sequence[SavedRun]) -> tuple[Baseline, dict[str, str]]:
@@ -154,4 +164,5 @@ def _baseline(earlier: Sequence[SavedRun]) -> tuple[Baseline, dict[str, str]]:
         chosen |= {n: run for n in run.rows if n not in run.kept or n not in chosen}
     kept = {name: run.rows[name] for name, run in chosen.items()}
     drift = noise.drift([run.rows for run in reversed(passed)])
-    return Baseline("", kept, drift, {}), {name: run.label for name, run in chosen.items()}
+    lost = (passed[-1].failures, passed[-1].is_incomplete) if passed else ({}, False)
+    return Baseline("", kept, drift, {}, *lost), {name: run.label for name, run in chosen.items()}

@@ -15,8 +15,9 @@ _NUMBERS = (
     *("time", "spread", "wall", "device_time", "p99", "speedup", "bytes", "flops", "error"),
     *("launches", "peak_memory"),
 )
+_COUNTS = ("instructions", "misses", "last_level_misses", "cycles")
 COLUMNS = ("name", *_TEXTS, *_NUMBERS)
-LATER_COLUMNS = ("status", "cause", "baseline", "speedup_low", "speedup_high", "tie")
+LATER_COLUMNS = ("status", "cause", "baseline", "speedup_low", "speedup_high", "tie", *_COUNTS)
 """In a CSV file these come last, so that the others keep their places."""
 _BLANK = dict.fromkeys((*COLUMNS, *LATER_COLUMNS))
 
@@ -36,6 +37,7 @@ def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
         | {key: number(numbers[key]) for key in _NUMBERS}
         | {"speedup_low": low, "speedup_high": high, "tie": record.ties_baseline}
         | {"baseline": record.baseline}
+        | {key: number((record.counts or {}).get(key)) for key in _COUNTS}
     )
 
 

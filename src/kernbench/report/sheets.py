@@ -20,12 +20,12 @@ def markdown(report: Report) -> str:
 
 def csv(report: Report) -> str:
     """Times are seconds; `spread` and `change` are fractions."""
-    worst = report.conclusion.worst
+    worst, latest = report.conclusion.worst, {r.row.name: r.run for r in report.rows}
 
     def line(
         shown: dict[str, Any], run: int, params: Any, hardware: Any, warnings: str
     ) -> list[Any]:
-        verdict = worst.get(shown["name"])
+        verdict = worst.get(shown["name"]) if latest.get(shown["name"], run) == run else None
         judged = [verdict.verdict, verdict.change, verdict.clock] if verdict else [None] * 3
         rest = [json.dumps(params, ensure_ascii=False), hardware, report.runs[run].label, warnings]
         return [
@@ -33,15 +33,16 @@ def csv(report: Report) -> str:
             *judged,
             *rest,
             *(shown[c] for c in figures.LATER_COLUMNS),
+            *(report.runs[run].commit, report.runs[run].date),
         ]
 
     lines = [
         line(r.figures, r.run, r.details["params"], r.environment.get("hardware"), _warnings(r))
-        for r in report.rows
+        for r in report.exported_rows
     ]
     lines += [line(figures.of(row, []), run, {}, None, "") for run, row in report.failed_rows]
     header = [*figures.COLUMNS, "verdict", "change", "verdict_clock"]
-    header += ["params", "hardware", "run", "warnings", *figures.LATER_COLUMNS]
+    header += ["params", "hardware", "run", "warnings", *figures.LATER_COLUMNS, "commit", "date"]
     return text.csv_table(header, lines)
 
 

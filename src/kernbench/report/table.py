@@ -83,6 +83,9 @@ def of(
     columns = [column for column in shown[0] if any(cells.get(column) for cells in shown)]
     headings = {"speed-up" if column == against else column for column in columns}
     legend = [text.format(against) for column, text in _LEGEND.items() if column in headings]
+    if methods := {row.record.counts["method"] for row in rows if row.record.counts}:
+        counter = ", ".join(sorted(methods))
+        legend.append(f"instr.: instructions per call, by {counter}; Valgrind hides AVX-512.")
     if any(row.record.host_bound for row in rows):
         legend.append("*: host-bound, the GPU idles for most of a call.")
     title, fastest = _title(rows, len(failed_rows)), winners.of(report_rows.of_rows(rows))
@@ -123,6 +126,7 @@ def _cells(
         "wall": units.format_seconds(record.wall, unit) if on_device else "",
         "launch": f"{record.launches or '':}".removesuffix(".0") + "*" * record.host_bound,
         against: _speedup(record, ratio),
+        "instr.": units.format_count(record.counts["instructions"]) if record.counts else "",
         "GB/s": _figure(record.bytes / seconds / 1e9) if record.bytes else "",
         "GFLOP/s": _figure(record.flops / seconds / 1e9) if record.flops else "",
         "ceiling": _ceiling(record.roofline),

@@ -6,8 +6,11 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
+from html import escape
+from importlib import resources
 from pathlib import Path
 from statistics import median
+from string import Template
 
 from kernbench.errors import UsageError
 from kernbench.regression import verdicts
@@ -27,6 +30,7 @@ _COLOURS = {
     "gone": "yellow",
     "unsure": "yellow",
 }
+_MEASURES = {verdicts.COUNTS: "counts", "device": "device time", "wall": "wall time"}
 _COLUMNS = ("verdict", "row", "clock", "old", "new", "change", "interval")
 
 
@@ -71,6 +75,7 @@ def as_json(conclusion: Conclusion) -> str:
         "status": _STATUS[conclusion.status],
         "obstacles": conclusion.obstacles,
         "counts": conclusion.counts,
+        "version_changes": conclusion.changes,
         "verdicts": [vars(verdict) for verdict in conclusion.by_severity],
     }
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
@@ -81,10 +86,29 @@ def as_csv(conclusion: Conclusion) -> str:
     return text.csv_table((field.name for field in fields(Verdict)), rows)
 
 
+def as_html(conclusion: Conclusion) -> str:
+    def line(tag: str, cells: Iterable[str], colour: str = "") -> str:
+        shown = "".join(f"<{tag}>{escape(text.printable(cell))}</{tag}>" for cell in cells)
+        return f'<tr class="{colour}">{shown}</tr>'
+
+    title = escape(text.printable(f"kernbench: against {conclusion.baseline}"))
+    rows = (
+        line("td", (*_cells(v), v.note), _COLOURS.get(v.verdict, "")) for v in conclusion.telling
+    )
+    return Template(
+        resources.files(__package__).joinpath("page/verdicts.html").read_text("utf-8")
+    ).substitute(
+        title=title,
+        summary="".join(f"<p>{escape(text.printable(each))}</p>" for each in _summary(conclusion)),
+        rows="\n".join([line("th", (*_COLUMNS, "note")), *rows]),
+    )
+
+
 FORMATS: dict[str, Callable[[Conclusion], str]] = {
     ".md": markdown,
     ".json": as_json,
     ".csv": as_csv,
+    ".html": as_html,
 }
 
 
@@ -113,7 +137,7 @@ def describe(verdict: Verdict) -> str:
     if verdict.change is None:
         return f"{name} takes {new}, {verdict.note}"
     return (
-        f"{name} is slower: {clock} time went from {old} to {new}, {change} ({interval}); "
+        f"{name} is slower: {_MEASURES[clock]} went from {old} to {new}, {change} ({interval}); "
         f"the threshold is {100 * (verdict.threshold or 0):g}%{verdict.note and '; '}{verdict.note}"
     )
 
@@ -131,12 +155,14 @@ def tally(conclusion: Conclusion) -> str:
 
 def resolution(conclusion: Conclusion) -> Iterator[str]:
     """What size of change the data could show, and how to see a smaller one."""
-    for clock in ("device", "wall"):
+    if conclusion.changes:
+        yield f"Versions have changed: {', '.join(conclusion.changes)}."
+    for clock, what in _MEASURES.items():
         seen = [v.resolution for v in conclusion.verdicts if v.resolution and v.clock == clock]
         if seen:
-            yield f"These data resolve changes in {clock} time of about {median(seen):.1%} or more."
+            yield f"These data resolve changes in {what} of about {median(seen):.1%} or more."
     if verdicts.UNSURE in conclusion.counts:
-        finer = "" if conclusion.paired else " kernbench ab resolves far smaller changes."
+        finer = "" if conclusion.paired else " kernbench ab and --kernbench-count see more."
         yield f"Warning: unsure rows may have changed, but the noise is too large to tell.{finer}"
 
 
@@ -158,7 +184,8 @@ def _summary(conclusion: Conclusion) -> Iterator[str]:
 
 
 def _cells(verdict: Verdict) -> tuple[str, ...]:
-    old, new = ("" if s is None else units.format_seconds(s) for s in (verdict.old, verdict.new))
+    spell = units.format_count if verdict.clock == verdicts.COUNTS else units.format_seconds
+    old, new = ("" if figure is None else spell(figure) for figure in (verdict.old, verdict.new))
     change, low, high = map(_percent, (verdict.change, verdict.low, verdict.high))
     interval = f"{low} to {high}" if low else ""
     return verdict.verdict, text.printable(verdict.name), verdict.clock, old, new, change, interval

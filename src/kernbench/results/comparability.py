@@ -21,6 +21,24 @@ def method(facts: Mapping[str, Any]) -> Method:
     return {part: facts[part] for part in _PARTS if part in facts}
 
 
+def of_counts(timed: Method, counts: Mapping[str, Any]) -> Method:
+    same = {part: value for part, value in timed.items() if part not in ("hardware", "timer")}
+    return same | {"the counter": counts["method"]}
+
+
+def version_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Of two environments. They keep times comparable, but may well be why one has changed."""
+    before, now = (
+        {name: facts.get(name) for name in ("driver", "cuda", "python")}
+        | dict(facts.get("versions") or {})
+        for facts in (old, new)
+    )
+    changed = (
+        name for name in before if before[name] and now.get(name) not in (None, before[name])
+    )
+    return [f"{name} {before[name]} to {now[name]}" for name in changed]
+
+
 def arrays(shapes: Sequence[Sequence[int]], dtypes: Sequence[str]) -> dict[str, Any]:
     """A call's arrays as a row holds them: the first few, and a digest of the others."""
     further = json.dumps([shapes[LISTED_ARRAYS:], dtypes[LISTED_ARRAYS:]]).encode()

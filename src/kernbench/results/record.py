@@ -61,6 +61,7 @@ class Record:
     overlap: float | None = None
     host_bound: bool = False
     breakdown: list[dict[str, Any]] = field(default_factory=list)
+    counts: dict[str, Any] | None = None
     leaves_device: bool = False
     sustained: bool = False
     baseline: str | None = None

@@ -82,6 +82,14 @@ class Row:
             return f"only one of them has a {clock} time"
         return comparability.differences(self.readings[clock].method, later.readings[clock].method)
 
+    def differences_in_counting(self, later: Row) -> str:
+        """Likewise for two rows that have counts, which the machine and the timer do not touch."""
+        first, second = (
+            comparability.of_counts(row.readings["wall"].method, row.record.counts or {})
+            for row in (self, later)
+        )
+        return comparability.differences(first, second)
+
 
 @dataclass(frozen=True)
 class FailedRow:

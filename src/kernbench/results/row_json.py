@@ -68,6 +68,15 @@ def _checked(record: Record, name: str, seconds: float) -> Record:
             positive(getattr(record, key), name, key)
     for end in record.conditions.get("probe", ()):
         positive(end, name, "probe")
+    if record.counts is not None:
+        for key in ("instructions", "cycles"):
+            positive(record.counts[key], name, key)
+        functions = {str(k): int(v) for k, v in record.counts.get("functions", {}).items()}
+        record.counts = {
+            **record.counts,
+            "functions": functions,
+            "method": str(record.counts["method"]),
+        }
     if record.interval is not None:
         low, high = record.interval
         record.interval = [positive(low, name, "interval"), positive(high, name, "interval")]

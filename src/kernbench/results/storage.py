@@ -38,6 +38,14 @@ def saved_in(folders: list[Path]) -> list[Path]:
     return sorted((path for folder in folders for path in _numbered(folder)), key=_number)
 
 
+def all_in(storage: Path) -> list[Path]:
+    """Of a storage folder, or of one machine's folder in it. Oldest first."""
+    found = saved_in([storage, *sorted(path for path in storage.iterdir() if path.is_dir())])
+    if not found:
+        raise UsageError(f"{storage} holds no saved runs; save one with --benchmark-save=NAME")
+    return found
+
+
 def last_number(folder: Path) -> int:
     return max(map(_number, _numbered(folder)), default=0)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,22 @@ from kernbench.suite.case import Case
 
 DEVICE_AXIS = "device"
 Axes = dict[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Joined(Sequence[Any]):
+    """Ranges and values one after another. They are not written out until their cases are made."""
+
+    parts: list[Sequence[Any]]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.chain(*self.parts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return next(itertools.islice(self, index, None))
 
 
 @dataclass(frozen=True)

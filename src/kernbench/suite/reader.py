@@ -13,7 +13,7 @@ import yaml
 from kernbench.arrays import dtypes
 from kernbench.errors import UsageError, unknown
 from kernbench.suite import yaml_nodes
-from kernbench.suite.grid import DEVICE_AXIS, Axes, KernelSuite
+from kernbench.suite.grid import DEVICE_AXIS, Axes, Joined, KernelSuite
 from kernbench.suite.yaml_nodes import at
 from kernbench.support import units
 
@@ -22,6 +22,7 @@ _RANGE_KEYS = ("from", "to", "step", "times")
 _NUMBERS_AS_TEXT = re.compile(r"\d+(\s*(,|\s|\.\.|-|:)\s*\d+)+,?")
 _AXES = "axes, such as '{n: [8, 1000]}'"
 _RESERVED = ("extra", "get", "items", "keys", "values")
+_MOST_VALUES = 10**6
 _LARGEST_BOUND = 1 << 62
 
 
@@ -78,26 +79,26 @@ def _axes(given: dict[str, yaml.Node], device_name: Callable[[object], str]) -> 
     return axes
 
 
-def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -> list[Any]:
-    listed: list[Any] = []
+def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -> Sequence[Any]:
+    parts: list[Sequence[Any]] = []
     for item in yaml_nodes.items(node):
         with at(item):
             if isinstance(item, yaml.MappingNode) and spell is None:
-                part = _range(item)
-                if len(part) > 10**6:
-                    raise UsageError(f"this range has {len(part):,} values; give it a larger step")
-                listed += part
+                parts.append(_range(item))
                 continue
             value = yaml_nodes.value(item)
             _refuse_misread_numbers(item, value)
-            listed.append(spell(value) if spell else value)
+            parts.append([spell(value) if spell else value])
+    listed = [part[0] for part in parts]
     with at(node):
+        if (count := sum(map(len, parts))) > _MOST_VALUES:
+            raise UsageError(f"axis {name!r} has {count:,} values; give its ranges a larger step")
         if not listed or (listed == [None] and not isinstance(node, yaml.SequenceNode)):
             raise UsageError(f"axis {name!r} has no values; list at least one")
         words = [value for value in listed if isinstance(value, str)]
         if words and any(type(value) in (int, float) for value in listed):
             raise UsageError(f"axis {name!r} mixes numbers with {words[0]!r}; write it in digits")
-    return listed
+    return listed if count == len(parts) else Joined(parts)
 
 
 def _refuse_misread_numbers(node: yaml.Node, value: Any) -> None:

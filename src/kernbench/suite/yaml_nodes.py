@@ -20,6 +20,7 @@ _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("", "~", "null")
 _FIXES = {"'\\t'": "use spaces, not tabs", "'`'": "remove the Markdown fence"}
+_MOST_NODES = 500_000
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -48,7 +49,29 @@ def load(path: Path) -> yaml.Node | None:
         raise Located(f"{path}:{line}: a control character; save the file as plain text") from None
     except RecursionError:
         raise Located(f"{path}:1: it nests too deeply; a suite file needs four levels") from None
+    if node is not None:
+        _expanded_size(node, {})
     return node
+
+
+def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
+    """How many values it stands for. Aliases of aliases make that grow exponentially."""
+    if id(node) not in sizes:
+        # One that holds itself meets this figure.
+        sizes[id(node)] = _MOST_NODES
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        inner = (
+            node.value
+            if isinstance(node, yaml.SequenceNode)
+            else [n for pair in pairs for n in pair]
+        )
+        sizes[id(node)] = 1 + sum(_expanded_size(each, sizes) for each in inner)
+    if sizes[id(node)] >= _MOST_NODES:
+        with at(node):
+            raise UsageError(
+                "with its aliases and merge keys written out this is endless or vast; use fewer"
+            )
+    return sizes[id(node)]
 
 
 @contextmanager

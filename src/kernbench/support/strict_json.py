@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import hashlib
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -13,7 +15,19 @@ from typing import Any
 
 _ADDRESS = re.compile(r"(?: at)? 0x[0-9a-fA-F]{6,}")
 _LONGEST = 200
+LONGEST_PARAMETER = 10_000
 _DEEPEST = 20
+
+
+def shortened(value: Any) -> Any:
+    """For a test's parameter, which may be megabytes of text or of numbers."""
+    found = plain(value)
+    text = found if isinstance(found, str) else json.dumps(found)
+    return found if len(text) <= LONGEST_PARAMETER else abridged(text)
+
+
+def abridged(text: str) -> str:
+    return f"{text[:60]}...sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -8,6 +8,11 @@ import re
 from kernbench.errors import UsageError
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_BYTES = {"b": 1} | {
+    f"{prefix}{kind}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for kind, base in (("b", 1000), ("ib", 1024))
+}
 _QUANTITY = re.compile(r"\s*(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
 
 
@@ -26,6 +31,10 @@ def format_seconds(seconds: float, unit: str | None = None) -> str:
 
 def format_bytes(count: float) -> str:
     return format_scaled(count, "B")
+
+
+def format_count(count: float) -> str:
+    return format_scaled(count, "").replace(" ", "") if count >= 1e4 else f"{count:.0f}"
 
 
 def format_scaled(value: float, unit: str) -> str:
@@ -51,6 +60,13 @@ def parse_seconds(value: object, what: str) -> float:
     if number > 0 and (unit or "s") in _SECONDS:
         return number * _SECONDS[unit or "s"]
     raise UsageError(f"{what} is {value!r}; write seconds, such as 1e-5, or a time, '10us'")
+
+
+def parse_bytes(value: object, what: str) -> float:
+    number, unit = _split(value)
+    if number > 0 and (unit.lower() or "b") in _BYTES:
+        return number * _BYTES[unit.lower() or "b"]
+    raise UsageError(f"{what} is {value!r}; write a number of bytes, or a size such as '200MB'")
 
 
 def _split(value: object) -> tuple[float, str]:

@@ -24,6 +24,8 @@ class Launch(TypedDict):
     folder: str
     import_folders: list[str]
     arguments: list[str]
+    runner: list[str]
+    environment: dict[str, str]
     channel: int
     log: int
     status: int
@@ -63,11 +65,14 @@ def _become_worker(launch: Launch) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     os.chdir(launch["folder"])
     os.environ["PYTHONPATH"] = os.pathsep.join(launch["import_folders"])
+    os.environ.update(launch["environment"])
     if not launch["module"]:
         os.execvp(launch["arguments"][0], launch["arguments"])
     arguments = [str(launch["channel"]), *launch["arguments"]]
-    if sys.platform == "darwin":  # Apple's frameworks do not work in a forked process.
-        os.execv(sys.executable, [sys.executable, "-P", "-m", launch["module"], *arguments])
+    # Apple's frameworks do not work in a forked process.
+    if launch["runner"] or sys.platform == "darwin":
+        command = [*launch["runner"], sys.executable, "-P", "-m", launch["module"], *arguments]
+        os.execvp(command[0], command)
     sys.path[:] = dict.fromkeys([*launch["import_folders"], *sys.path])
     sys.argv[1:] = arguments
     runpy.run_module(launch["module"], run_name="__main__", alter_sys=True)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -33,6 +33,10 @@ class Job:
     import_folders: Sequence[str]
     log: Path | None
     """None to share our own output."""
+    runner: Sequence[str] = ()
+    """The command of a program that is to run Python."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """What it has beyond that of the jobs that start with it."""
 
 
 class Ended(Exception):
@@ -116,4 +120,6 @@ def _connect(job: Job, ours: ExitStack, theirs: ExitStack) -> tuple[Worker, Laun
         folder=str(job.folder),
         import_folders=list(job.import_folders),
         arguments=list(job.arguments),
+        runner=list(job.runner),
+        environment=dict(job.environment),
     )

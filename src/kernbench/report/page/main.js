@@ -3,12 +3,15 @@
 const TONES = { failed: "bad", slower: "bad", "not comparable": "bad", gone: "doubt", unsure: "doubt", faster: "good" };
 const column = (title, key, more) => ({ title, value: (item) => item[key], ...more });
 
+const count = (value) => Math.round(value).toLocaleString("en");
+const figure = (value, verdict) => (verdict.clock === "counts" ? count(value) : seconds(value));
+
 const VERDICT_COLUMNS = [
   column("verdict", "verdict", { tone: (verdict) => TONES[verdict.verdict] }),
   column("row", "name"),
   column("clock", "clock"),
-  column("old", "old", { text: seconds }),
-  column("new", "new", { text: seconds }),
+  column("old", "old", { text: figure }),
+  column("new", "new", { text: figure }),
   column("change", "change", { text: percent, tone: (verdict) => TONES[verdict.verdict] }),
   column("interval", "low", { text: (low, verdict) => `${percent(low)} to ${percent(verdict.high)}` }),
   column("note", "note"),
@@ -34,6 +37,7 @@ const ROW_COLUMNS = [
   { title: "wall", value: (row) => (row.clock === "device" ? row.wall : null), text: seconds },
   column("wall p99", "p99", { text: seconds }),
   column("speed-up", "speedup", { text: (speedup, row) => (row.tie ? "tie" : ratio(speedup)) }),
+  column("instructions", "instructions", { text: count }),
   column("peak MB", "peak_memory", { text: (bytes) => threeDigits(bytes / 1e6) }),
   { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
   { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },

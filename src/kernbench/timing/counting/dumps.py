@@ -1,0 +1,46 @@
+"""Reading what callgrind has counted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePath
+
+
+@dataclass(frozen=True)
+class Dump:
+    events: Counter[str]
+    functions: Counter[str]
+    """The instructions of each one itself, without those that it calls."""
+
+
+def instructions(text: str) -> int:
+    """The total alone, which is quick enough to read while everything is being simulated."""
+    return int(text.rpartition("totals:")[2].split()[0])
+
+
+def parse(text: str) -> Dump:
+    found, names, library, function = Dump(Counter(), Counter()), [], "", ""
+    lines = iter(text.splitlines())
+    for line in lines:
+        if line.startswith("events:"):
+            names = line.split()[1:]
+        elif line.startswith("ob="):
+            library = PurePath(line[3:]).name.partition(".")[0]
+        elif line.startswith("fn="):
+            function = _name(line[3:], library)
+        elif line.startswith("calls="):
+            # The next line has the cost of the callee, which is listed by itself too.
+            next(lines, None)
+        elif line[:1].isdigit():
+            counts = dict(zip(names, map(int, line.split()[1:]), strict=False))
+            found.events.update(counts)
+            found.functions[function] += counts.get("Ir", 0)
+    return found
+
+
+def _name(function: str, library: str) -> str:
+    if function.startswith(("0x", "???")):
+        return "code compiled at run time" if library in ("???", "") else f"code in {library}"
+    # Callgrind adds the depth of a recursion after a quote.
+    return function.partition("'")[0][:100]

@@ -1,0 +1,108 @@
+"""`--kernbench-count`, and the verdicts that rest on counts."""
+
+import json
+import shutil
+
+import pytest
+
+from kernbench.regression import counted
+from kernbench.timing.counting import dumps
+
+DUMP = """events: Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw
+ob=/usr/lib/libfast.so.1
+fn=outer'2
+0 10 4
+cfn=inner
+calls=3 0
+0 900 7 7 0 5
+fn=0x0000000000001234
+0 900 7 7 0 5
+ob=???
+fn=0x00000000aaaa
+0 90
+totals: 1000 11 7 0 5
+"""
+SUITE = """
+def test_work(kernbench, tensors):
+    def kernel(x):
+        for _ in range({steps}):
+            y = np.exp(x)
+        return y
+    kernbench(kernel, tensors.normal(1000), reference=np.exp)
+
+def test_locality(kernbench, tensors):
+    order = tensors.constant(np.arange(1 << 16).reshape(256, 256).transpose({axes}).ravel())
+    kernbench(np.take, tensors.normal(1 << 16), order, reference=np.take)
+
+def test_in_place(kernbench, tensors):
+    x = tensors.normal(5000)
+    kernbench(lambda x: np.negative(x, x), x, reference=np.negative, outputs=[x])
+
+def test_beyond_valgrind(kernbench, tensors):
+    import os, signal
+    if "valgrind" in os.environ.get("LD_PRELOAD", ""):
+        os.kill(os.getpid(), signal.SIGILL)
+    kernbench(double, tensors.normal(9), reference=double)
+"""
+
+
+def counts(instructions, misses=0):
+    figures = {"instructions": instructions, "misses": misses, "last_level_misses": 0}
+    return figures | {"cycles": instructions + 5 * misses, "functions": {"exp": instructions - 9}}
+
+
+def test_a_dump_counts_each_instruction_once():
+    found = dumps.parse(DUMP)
+    assert found.functions == {"outer": 10, "code in libfast": 900, "code compiled at run time": 90}
+    assert (found.events["Ir"], found.events["D1mr"], dumps.instructions(DUMP)) == (1000, 5, 1000)
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict", "note"),
+    [
+        (counts(100_100, 10_000), "same", ""),
+        (counts(102_000, 10_000), "slower", "instructions grew in exp (+2,000)"),
+        (counts(100_000, 11_000), "same", ""),
+        (counts(100_000, 40_000), "slower", "the cache misses were 10,000 and 0, and are 40,000"),
+        (counts(105_000, 100), "faster", "estimated cycles"),
+    ],
+)
+def test_verdicts(new, verdict, note):
+    found = counted.verdict("row", counts(100_000, 10_000), new, 0.01)
+    assert (found.verdict, note in found.note) == (verdict, True)
+
+
+def test_without_valgrind_nothing_runs(bench, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    result = bench("def test_it(kernbench): assert False", "--kernbench-count")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*apt-get install valgrind*"])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_two_percent_and_a_loss_of_locality_fail_the_gate(bench, pytester):
+    options = {"subprocess": True, "timeout": 600}
+    before = bench(
+        SUITE.format(steps=50, axes=(0, 1)), "--kernbench-count", "--benchmark-save=a", **options
+    )
+    assert (
+        "SIGILL; it may need AVX-512" in before.records["test_beyond_valgrind[cpu]"]["warnings"][-1]
+    )
+    gate = (
+        "--kernbench-count",
+        "--kernbench-gate",
+        "--benchmark-compare",
+        "--kernbench-threshold=1%",
+    )
+    after = bench(
+        SUITE.format(steps=51, axes=(1, 0)), *gate, "--kernbench-verdicts=v.json", **options
+    )
+    verdicts = json.loads((pytester.path / "v.json").read_text())["verdicts"]
+    found = {v["name"].partition("::test_")[2]: v for v in verdicts if v["clock"] == "counts"}
+    assert (after.ret, {name: v["verdict"] for name, v in found.items()}) == (
+        1,
+        {"work[cpu]": "slower", "locality[cpu]": "slower", "in_place[cpu]": "same"},
+    )
+    assert found["work[cpu]"]["change"] == pytest.approx(0.02, abs=0.002)
+    assert "instructions grew in" in found["work[cpu]"]["note"]
