@@ -139,14 +139,14 @@ def test_a_side_that_reaches_into_the_users_tree_is_refused(ab, project):
     [
         (
             "def test_crash(kernbench): __import__('os').abort()",
-            "head: pytest ended with status -6",
+            "on the head: crashed: killed by SIGABRT",
         ),
         ("def broken(:", "SyntaxError"),
         (
             "def test_wrong(kernbench): kernbench(abs, 9, reference=double)",
             "test_wrong[cpu] fails on the head",
         ),
-        ("def test_false(kernbench): assert 1 > 2", "AssertionError at test_"),
+        ("def test_false(kernbench): assert 1 > 2", "assert 1 > 2"),
     ],
     ids=["crash", "syntax", "wrong", "assert"],
 )

@@ -6,10 +6,11 @@ import random
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from tqdm import tqdm
 
-from kernbench.ab import turns
+from kernbench.ab import binaries, turns
 from kernbench.ab.evidence import Evidence
 from kernbench.ab.pair import SideLost, SideWorker, started
 from kernbench.ab.side import Side
@@ -20,8 +21,9 @@ from kernbench.timing.timer import TimerUnfit
 
 
 class Controller:
-    def __init__(self, sides: Sequence[Side], policy: Policy) -> None:
-        self._sides, self._policy = sides, policy
+    def __init__(self, sides: Sequence[Side], policy: Policy, changed: list[Path]) -> None:
+        """`changed` are the sources of compiled code that differ between the sides."""
+        self._sides, self._policy, self._changed = sides, policy, changed
         self._rng = random.Random()
         self._rows: dict[str, Evidence] = {}
         self._problems: dict[str, str] = {}
@@ -71,6 +73,7 @@ class Controller:
             except SideLost as lost:
                 self._give_up(test, lost.side, str(lost))
                 return tests[done:]
+            self._require_own_binaries(workers)
             if any(worker.state.get("is_spoilt") for worker in workers):
                 return tests[done:]
         for worker in workers:
@@ -79,6 +82,14 @@ class Controller:
         for worker in workers:
             worker.wait()
         return []
+
+    def _require_own_binaries(self, workers: list[SideWorker]) -> None:
+        base, head = (set(worker.state.get("binaries", ())) for worker in workers)
+        if shared := binaries.unexplained(base & head, self._changed):
+            self._problems["binaries"] = (
+                f"{self._changed[0]} differs, but both sides loaded {shared[0]}; build it inside "
+                "the project or under the temporary folder, or name it by a hash of its source"
+            )
 
     def _give_up(self, test: str, side: Side, cause: str) -> None:
         """A time of a kernel that is wrong, even afterwards, means nothing."""

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from kernbench.ab import installed
+
 _USUAL_FOLDERS = ("src", "python", "lib", ".")
 _PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -19,15 +21,20 @@ _OTHERS = {*_INSTALLED, "third_party", "vendor", "external", "build", "tests"}
 
 def import_folders(root: Path, origins: Sequence[Path], extra: Sequence[str]) -> list[Path]:
     """The folders of a checkout to import from: named ones, installed ones, then usual ones."""
-    installed = [
+    editable = [
         entry.relative_to(origin)
         for entry in (Path(entry).resolve() for entry in sys.path if entry)
         for origin in origins
         if _is_users(entry, origin)
     ]
-    usual = [project / inner for project in _projects(root) for inner in _USUAL_FOLDERS]
-    folders = ((root / inner).resolve() for inner in (*map(Path, extra), *installed, *usual))
+    usual = [project / inner for project in projects(root) for inner in _USUAL_FOLDERS]
+    folders = ((root / inner).resolve() for inner in (*map(Path, extra), *editable, *usual))
     return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+
+def private_folder(root: Path) -> Path:
+    """For what a side builds and caches outside of its checkout."""
+    return root.with_suffix(".private")
 
 
 class Inspector:
@@ -37,6 +44,12 @@ class Inspector:
         self._root, self._foreign = root, foreign
         self._own_names = set(_importable_names(root))
         self._cleared: set[str] = set()
+        self._installed = installed.files(projects(root), foreign)
+        installed.disable_import_hooks(self._installed)
+
+    def outside_binaries(self) -> list[str]:
+        found = {file for name, file in _loaded() if not name}
+        return sorted(file for file in found if not Path(file).is_relative_to(self._root.parent))
 
     def intruder(self) -> str | None:
         """Something of the project that came from outside this side's checkout."""
@@ -44,8 +57,10 @@ class Inspector:
             if file in self._cleared:
                 continue
             path = Path(file).resolve()
-            if not path.is_relative_to(self._root) and (
+            is_own = any(map(path.is_relative_to, (self._root, private_folder(self._root))))
+            if not is_own and (
                 any(_is_users(path, folder) for folder in self._foreign)
+                or (path in self._installed and path.suffix != ".py")
                 or (name in self._own_names and name not in sys.stdlib_module_names)
             ):
                 return f"{name or path.name} from {path}"
@@ -71,7 +86,7 @@ def _own_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
         yield Path(folder), files
 
 
-def _projects(root: Path) -> list[Path]:
+def projects(root: Path) -> list[Path]:
     """The root, and the further projects of a repository that holds several."""
     found = (folder for folder, files in _own_folders(root) if _PROJECT_FILES.intersection(files))
     return [root, *(folder for folder in found if not (folder / "__init__.py").exists())]
@@ -79,8 +94,9 @@ def _projects(root: Path) -> list[Path]:
 
 def _importable_names(root: Path) -> Iterator[str]:
     yield from (folder.name for folder, files in _own_folders(root) if "__init__.py" in files)
-    for project in _projects(root):
-        yield from (path.stem for pattern in ("*.py", "src/*.py") for path in project.glob(pattern))
+    for project in projects(root):
+        modules = (path for pattern in ("*.py", "src/*.py") for path in project.glob(pattern))
+        yield from (path.stem for path in modules if not path.is_symlink())
 
 
 def _loaded() -> Iterator[tuple[str, str]]:

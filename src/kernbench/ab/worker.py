@@ -84,6 +84,7 @@ class SideRunner:
                 skipped=self._skipped,
                 failed=failed,
                 is_spoilt=ours.faults.has_broken_device,
+                binaries=self._inspector.outside_binaries(),
             )
         # Collecting garbage is most of the time that pytest and Python take to exit.
         gc.freeze()
@@ -142,7 +143,7 @@ def main(descriptor: str, folders: str, *arguments: str) -> int:
     worker = SideRunner(Channel.of_worker(descriptor), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
     # No bytecode may be written, so every process would rewrite every plugin: half its start.
-    forced.append("--assert=plain")
+    pytest.Config._mark_plugins_for_rewrite = lambda *_: None  # type: ignore[method-assign]
     return int(pytest.main([*arguments, *forced], plugins=[worker]))
 
 

@@ -22,9 +22,12 @@ def add_to(commands: Any) -> ArgumentParser:
     )
     parser.add_argument("base", metavar="BASE", help="A git revision, or the first of two folders.")
     parser.add_argument(
-        "head", metavar="HEAD", nargs="?", help="A folder. Default: the working tree."
+        "head",
+        metavar="HEAD",
+        nargs="?",
+        help="A revision, or a folder. Default: the working tree.",
     )
-    shared.add_options(parser, "build", "import-path", "timeout")
+    shared.add_options(parser, "build", "import-path", "head-benchmarks", "timeout")
     shared.add_gate_options(parser)
     return parser
 
@@ -39,8 +42,14 @@ def run(given: Namespace) -> int:
     own.add_argument("--kernbench-isolate", action="store_true")
     _, pytest_arguments = own.parse_known_args(given.pytest_arguments, given)
     values = shared.values(given)
-    how = pytest_arguments, values.get("build"), values.get("import-path", [])
-    conclusion = setup.compare(
-        given.base, given.head, *how, Policy.of(values, "--"), values.get("timeout", _TIMEOUT)
+    request = setup.Request(
+        given.base,
+        given.head,
+        pytest_arguments,
+        values.get("build"),
+        values.get("import-path", []),
+        values.get("head-benchmarks", False),
+        values.get("timeout", _TIMEOUT),
     )
+    conclusion = setup.compare(request, Policy.of(values, "--"))
     return shared.show(conclusion, given.output)

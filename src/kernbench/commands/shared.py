@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement 
 def add_options(parser: ArgumentParser, *names: str) -> None:
     for name in names:
         option = options.ALL[name]
-        parser.add_argument(
-            f"--{name}", dest=name, action=option.action, metavar=option.metavar, help=option.help
-        )
+        how: dict[str, Any] = {"action": option.action, "metavar": option.metavar}
+        how = how if option.metavar else {"action": BooleanOptionalAction}
+        parser.add_argument(f"--{name}", dest=name, help=option.help, **how)
 
 
 def add_gate_options(parser: ArgumentParser) -> None:

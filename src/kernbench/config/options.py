@@ -157,17 +157,22 @@ OF_PYTEST = {
         _flag, None, "Time GPU kernels once the card has settled under their load."
     ),
     "isolate": Option(_flag, None, "Run tests in a worker, so that a crash costs only its test."),
-    "timeout": Option(_seconds, "SECONDS", "End a test that takes longer. Implies isolation."),
+    "timeout": Option(
+        _seconds, "SECONDS", "End a test that takes longer, and go on with the others."
+    ),
     "count": Option(_flag, None, "Also count each CPU row's instructions and cache misses."),
     "profile": Option(
         _flag, None, "Run CUDA kernels inside the profiler's range; write a profile per CPU row."
     ),
 }
 OF_COMMANDS = {
-    "build": Option(_text, "COMMAND", "A shell command that builds a side in place."),
+    "build": Option(
+        _text, "COMMAND", "A shell command that builds a side in place. Default: the usual one."
+    ),
     "import-path": Option(
         _texts, "DIRS", "A folder of the project to import from, besides the usual ones."
     ),
+    "head-benchmarks": Option(_flag, None, "Run the head's benchmarks on both sides."),
     "storage": Option(_path, "DIR", "The folder of saved runs. Default: .benchmarks."),
 }
 ALL = OF_PYTEST | OF_COMMANDS
