@@ -108,3 +108,14 @@ def test_indices_that_would_assert_on_a_gpu_raise_instead(torch):
             operation(at % 4)
             with pytest.raises(IndexError, match="got values outside"):
                 operation(at)
+
+
+def test_a_run_on_some_slices_never_widens_the_whole(kerncheck, torch, t, monkeypatch):
+    from kernbench.accuracy.references.torch_tracing import Tracer
+
+    sizes, admit = [], Tracer.admit
+    monkeypatch.setattr(Tracer, "admit", lambda *a: (sizes.append(a[1].shape), admit(*a))[1])
+    a, b = t.normal((4096, 256)), t.normal((256, 64))
+    kerncheck(torch.matmul, a, b, reference=torch.matmul)
+    assert sizes
+    assert a.shape not in sizes

@@ -197,3 +197,24 @@ def test_bad_input(kerncheck, torch, tensors, t):
     ]:
         with pytest.raises(kb.UsageError, match=message):
             kerncheck(kernel, given, reference=np.sin, **options)
+
+
+def test_products_that_cancel_exactly_may_be_fused(kerncheck, torch, t):
+    def rotate(x, cos, sin):
+        first, second = x.chunk(2, -1)
+        return x * cos + torch.cat((-second, first), -1) * sin
+
+    class Fused(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, cos, sin):
+            context.angle = cos, sin
+            return rotate(x, 0, sin).addcmul(x, cos)
+
+        @staticmethod
+        def backward(context, dy):
+            cos, sin = context.angle
+            return rotate(dy, 0, -sin).addcmul(dy, cos), None, None
+
+    cos, sin = (t.constant(t.full(64, 0.7, "bfloat16")) for _ in range(2))
+    x = t.normal((256, 64), dtype="bfloat16")
+    kerncheck(Fused.apply, x, cos, sin, reference=rotate, passes=("forward", "backward"))

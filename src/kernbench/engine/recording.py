@@ -83,7 +83,9 @@ def _record(
     assert measurement is not None
     # With transfers=, leaving the device is kernbench's own doing, and the trace sees all of it.
     leaves_device = measurement.leaves_device and not options.transfers
-    clock = options.clock or ("wall" if leaves_device else "device")
+    # Where calls follow each other at once, the gaps between their launches are part of the cost.
+    is_loop = measurement.sustained and measurement.device and not _is_host_bound(measurement)
+    clock = options.clock or ("wall" if leaves_device or is_loop else "device")
     clock = clock if measurement.device else "wall"
     samples = {"wall": measurement.wall, "device": measurement.device}
     slots, seed = call.arguments.slots, call.arguments.seed
@@ -187,8 +189,12 @@ def _precision(outcome: Outcome, call: Call) -> str | None:
     return precisions.of(largest.dtype, declared).name if largest else None
 
 
+def _is_host_bound(measurement: Measurement) -> bool:
+    return bool(measurement.device) and median(measurement.device) < median(measurement.wall) / 2
+
+
 def _add_launches(made: Record, measurement: Measurement) -> None:
-    made.host_bound = made.device_time is not None and made.device_time < made.wall / 2
+    made.host_bound = _is_host_bound(measurement)
     if traced := measurement.traced:
         made.launches = median(call.launches for call in traced)
         made.span = median(call.span for call in traced)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -132,9 +132,12 @@ class Arguments:
         return tree.rebuild_call(self.args, self.kwargs, replace)
 
     def call_on(self, fn: Callable[..., Any], arrays: dict[Slot, Any]) -> Any:
-        """Call a reference: with these arrays, and without those that only the kernel needs."""
+        return self.bound(fn, arrays)()
+
+    def bound(self, fn: Callable[..., Any], arrays: dict[Slot, Any]) -> Callable[[], Any]:
+        """A call of a reference: on these arrays, without those that only the kernel needs."""
         args, kwargs = self.with_arrays(lambda slot: arrays.get(slot, tree.OMIT))
-        return fn(*args, **without_unwanted_into(fn, kwargs))
+        return partial(fn, *args, **without_unwanted_into(fn, kwargs))
 
     def _remember(self) -> None:
         """Note the caller's own values, before any kernel has run."""

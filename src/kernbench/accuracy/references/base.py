@@ -101,8 +101,11 @@ class Reference(ABC):
         """What the function returns, or the list of its gradients."""
 
     def _call(self, arrays: dict[Slot, Any]) -> Any:
+        return self._bound(arrays)()
+
+    def _bound(self, arrays: dict[Slot, Any]) -> Callable[[], Any]:
         given = {s: a for s, a in arrays.items() if s not in self._douts}
-        return self.arguments.call_on(self.fn, given)
+        return self.arguments.bound(self.fn, given)
 
     def _answer(self, shaker: Shaker | None) -> Answer:
         size = sum(compute.size(self.values(slot)) for slot in self.arguments.inputs)

@@ -46,9 +46,11 @@ class TorchReference(Reference):
                 tracer or nullcontext(),
             ):
                 # A reference may work in place, which autograd does not allow of a leaf.
-                returned = self._call(
-                    {s: a.clone() if a.requires_grad else a for s, a in arrays.items()}
-                )
+                given = {s: a.clone() if a.requires_grad else a for s, a in arrays.items()}
+                # Merely looking at the caller's own tensors would make the twin widen them.
+                with torch._C.DisableTorchFunction():
+                    call = self._bound(given)
+                returned = call()
                 # Indexing gives a narrow tensor's float64 stand-in, which may have been written.
                 returned = tree.rebuild(
                     returned,

@@ -84,7 +84,7 @@ class Shaker:
             self.is_plain_sum &= sums.is_plain(operation) and Lineage.SUMMED not in lineage
             return self._summed(operation, results, lineage), lineage | _tag(operation)
         if kind in (Kind.FUNCTION, Kind.OPAQUE) and self.only_moved(operation, results):
-            return results, lineage
+            return results, lineage | reduce(or_, operation.lineages, lineage) & Lineage.PRODUCT
         is_scaling = min(map(compute.size, operation.operands), default=1) == 1
         is_scaling |= len(operation.operands) < 2
         self.is_plain_sum &= kind is Kind.ADD or (
@@ -133,8 +133,7 @@ class Shaker:
         if kind is Kind.ADD and len(operands) > 1 and operands[0].shape != operands[1].shape:
             self._shift = operands[1]
         if kind is Kind.DIVIDE and self._shift is not None and Lineage.EXP in operation.lineages[0]:
-            # A softmax may be exp(x - logsumexp(x)), and then errs by a rounding of the shift.
-            return abs(result) * (rows.typical(self._shift) * self._eps)
+            return self._error_of_shift(result)
         if _subtracts_statistic(operation) or _may_fuse(operation):
             noise = abs(operands[0]) * (self._eps / 2 * _subtracts_statistic(operation))
             return (
@@ -151,6 +150,19 @@ class Shaker:
             return noise / (2 if kind is Kind.SIGMOID else 1)
         # Each part of a complex product errs by a rounding of the whole.
         return abs(result) * (level.eps * self._gain) if compute.is_complex(result) else None
+
+    def _error_of_shift(self, result: Array) -> Array:
+        """A softmax may be exp(x - logsumexp(x)), so that each row errs by a rounding of that."""
+        shift, noise = self._shift, abs(result) * (rows.typical(self._shift) * self._eps)
+        sizes = zip(reversed(shift.shape), reversed(result.shape), strict=False)
+        if (
+            shift.ndim > result.ndim
+            or compute.is_complex(shift)
+            or any(a not in (1, b) for a, b in sizes)
+        ):
+            return noise
+        words = compute.as_float64(shift + 0.0).view(compute.namespace(shift).int64)
+        return noise * rounding.scattered(words, self._random.getrandbits(62) | 1)
 
     def _residue(self, product: Array, result: Array, level: Precision) -> Array:
         """What a kernel is left with where two products cancel, having rounded them differently."""
