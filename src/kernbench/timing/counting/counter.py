@@ -22,7 +22,7 @@ _WARM_UP_CALLS = 16
 # A sample has as many calls as make about this many instructions, and the median of some is kept.
 _SAMPLE_INSTRUCTIONS, _MOST_CALLS, _SAMPLES = 4_000_000, 32, 3
 _LONG_CALL = 50_000_000
-_LISTED_FUNCTIONS = 16
+_LISTED_FUNCTIONS = 24
 _VECTOR_SETS = ("AVX512F", "AVX2", "AVX", "SSE42", "SVE", "ASIMD")
 
 

@@ -6,6 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
 
+# Their work depends on all that the process has allocated before, by 2% of a short NumPy call.
+_HEAP_SEARCH = ("_int_malloc", "_int_free", "_int_realloc", "malloc_consolidate", "unlink_chunk")
+
 
 @dataclass(frozen=True)
 class Dump:
@@ -32,7 +35,7 @@ def parse(text: str) -> Dump:
         elif line.startswith("calls="):
             # The next line has the cost of the callee, which is listed by itself too.
             next(lines, None)
-        elif line[:1].isdigit():
+        elif line[:1].isdigit() and not function.startswith(_HEAP_SEARCH):
             counts = dict(zip(names, map(int, line.split()[1:]), strict=False))
             found.events.update(counts)
             found.functions[function] += counts.get("Ir", 0)
