@@ -119,3 +119,26 @@ def test_a_run_on_some_slices_never_widens_the_whole(kerncheck, torch, t, monkey
     kerncheck(torch.matmul, a, b, reference=torch.matmul)
     assert sizes
     assert a.shape not in sizes
+
+
+@pytest.mark.parametrize(
+    ("reference", "is_sliced"),
+    [
+        (lambda x: (np.tanh(x), x.sum(-1)), True),
+        (lambda x: x - x.mean(0), False),
+        (lambda x: x / len(x), False),
+        (lambda x: x + np.arange(len(x))[:, None], False),
+    ],
+)
+def test_a_reference_runs_in_threads_only_on_independent_slices(reference, is_sliced):
+    from kernbench.accuracy.references import choice, splitting, threaded
+    from kernbench.call.call import Call
+    from kernbench.devices.cpu import HOST
+
+    x = np.random.default_rng(0).normal(size=(32, 5))
+    whole = choice.reference(Call.parse(reference, (x,), {"reference": reference}, HOST), "numpy")
+    [(_, split), *_] = splitting.candidates(whole, x.shape)
+    for count in (4, 16, 32):
+        found = threaded._in_slices(whole, split, count)
+        assert (found is not None) == is_sliced
+        assert not found or all(map(np.array_equal, found.arrays, whole.exact().arrays))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import explain, ties
+from kernbench.accuracy.references import threaded
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.screening import Finding, Screen
 from kernbench.accuracy.structure import Shape, Structure
@@ -39,9 +40,16 @@ _FLOAT64_NOISE = 16 * 2.0**-52
 class Expectation:
     """Shared by all implementations of a case, so that the reference runs once for them all."""
 
-    def __init__(self, reference: Reference, options: CallOptions) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        options: CallOptions,
+        screened: dict[object, Tolerance] | None = None,
+    ) -> None:
+        """`screened` is shared among draws of one distribution, whose noise is alike."""
         self._reference, self._options = reference, options
-        answer = reference.exact()
+        self._screened = {} if screened is None else screened
+        answer = threaded.answer(reference)
         if all(array is None for array in answer.arrays) and answer.arrays:
             raise UsageError(
                 "the reference returned [None], not numbers; "
@@ -124,10 +132,17 @@ class Expectation:
             return finding, None
         if not dtypes.is_inexact(dtype):
             return self._among_alternatives(index, got, shaking, finding), None
+        key = index, shaking, tuple(expected.shape), self._reference.plan is None
+        if earlier := self._screened.get(key):
+            earlier = replace(earlier, absolute=plain.absolute)
+            if (found := assess(got, expected, earlier)).fault is None:
+                return Finding(found, earlier), None
         screen = self._once(
             (index, shaking), lambda: Screen.find(self._reference, expected, index, shaking)
         )
         if screen and (screened := screen.judge(got, plain)):
+            if screened.assessment.fault is None and not screened.assessment.wrong_count:
+                self._screened[key] = screened.tolerance
             return screened, screen.noise
         noise = self._noise(shaking)
         for tolerance, found in assessment.in_stages(got, expected, plain, noise.levels(index)):

@@ -19,6 +19,7 @@ from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.references.numpy_reference import NumpyReference
 from kernbench.accuracy.stress_expectation import StressExpectation
 from kernbench.accuracy.structure import Shape
+from kernbench.accuracy.tolerance.limits import Tolerance
 from kernbench.accuracy.verdict import Accepted, Judge, Unjudgeable
 from kernbench.arrays import compute
 from kernbench.call.call import Call
@@ -34,6 +35,7 @@ class Judges:
     def __init__(self, call: Call) -> None:
         self.call = call
         self._made: dict[Draw, Judge] = {}
+        self._screened: dict[object, Tolerance] = {}
         self._usual_peaks: dict[bool, float] = {}
         """The largest expected value on ordinary draws, of gradients or of outputs."""
         self.framework: str | None = None
@@ -122,7 +124,7 @@ class Judges:
             return StressExpectation(
                 reference, options, draw, self._usual_peaks.get(of_gradients, 0)
             )
-        expectation = Expectation(reference, options)
+        expectation = Expectation(reference, options, self._screened)
         self._usual_peaks[of_gradients] = max(
             expectation.peak, self._usual_peaks.get(of_gradients, 0)
         )

@@ -66,9 +66,16 @@ class Screen:
             size, *(compute.size(reference.values(s)) for s in reference.arguments.inputs), 1
         )
         share = max(_SAMPLED_WORK / work, _SAMPLED_OUTPUTS / size)
-        for axis, split in (
-            splitting.candidates(reference, expected.shape) if share <= _LARGEST_SHARE else ()
-        ):
+        if share > _LARGEST_SHARE:
+            return None
+
+        def work_left(candidate: tuple[int, Split]) -> int:
+            """In powers of two, so that the likeliest comes first among those that cost alike."""
+            sizes = {s: compute.size(reference.values(s)) for s in reference.arguments.inputs}
+            left = sum(n * (share if slot in candidate[1].axes else 1) for slot, n in sizes.items())
+            return int(left).bit_length()
+
+        for axis, split in sorted(splitting.candidates(reference, expected.shape), key=work_left):
             count = math.ceil(share * split.length)
             sample = np.sort(np.random.default_rng(0).choice(split.length, count, replace=False))
             screen = cls(reference, expected, index, axis, split, shaking, sample)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from kernbench.arrays import dtypes
 from kernbench.arrays import precision as precisions
@@ -30,23 +30,26 @@ def precision_of(call: Call) -> Precision | None:
 
 
 def warning(precision: Precision) -> str:
-    taken = "cuDNN use TF32" if precision.name == "tf32" else f"cuBLAS add up in {precision.name}"
-    return f"PyTorch lets {taken}, and it is only that accurate unless that is turned off"
+    taken = (
+        "cuDNN use TF32 and fast algorithms"
+        if precision.name == "tf32"
+        else f"cuBLAS add up in {precision.name}"
+    )
+    return f"PyTorch lets {taken}, and it is only as accurate as that allows"
 
 
 @contextmanager
 def turned_off() -> Iterator[None]:
     backends = sys.modules["torch"].backends
     flags = [
-        (backends.cudnn, "allow_tf32"),
+        # Even without TF32 it may convolve by Winograd's method or by FFT, which round more.
+        (backends.cudnn, "enabled"),
         (backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
         (backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
     ]
     with ExitStack() as stack:
         for backend, flag in flags:
-            # PyTorch refuses a flag once its successor has been set, which is then the user's wish.
-            with suppress(RuntimeError):
-                if getattr(backend, flag):
-                    setattr(backend, flag, False)
-                    stack.callback(setattr, backend, flag, True)
+            if getattr(backend, flag):
+                setattr(backend, flag, False)
+                stack.callback(setattr, backend, flag, True)
         yield

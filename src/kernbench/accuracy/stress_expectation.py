@@ -19,6 +19,7 @@ from kernbench.accuracy.tolerance import discrete, rows
 from kernbench.accuracy.tolerance.assessment import Fault
 from kernbench.accuracy.tolerance.limits import Tolerance
 from kernbench.accuracy.tolerance.noise import Noise
+from kernbench.accuracy.tolerance.shaker import Shaking
 from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.compute import Array
@@ -69,6 +70,13 @@ class StressExpectation(Expectation):
             if all(now is before for now, before in zip(excused, outputs, strict=True)):
                 raise
         return super().judge_outputs(excused, place)
+
+    def _shaking(self, dtype: dtypes.DType) -> Shaking | None:
+        """Twice the noise. These draws magnify single roundings that a whole row then shares, so
+        that the order of a kernel's steps, which the model cannot know, no longer averages out.
+        """
+        shaking = super()._shaking(dtype)
+        return shaking and replace(shaking, extra_bits=1)
 
     def _plain_tolerance(self, dtype: dtypes.DType, peak: float) -> Tolerance:
         """A result this near to underflow has come from terms that were flushed to zero."""

@@ -121,6 +121,17 @@ def in_pieces(work: Callable[[slice], T], array: Array) -> Sequence[T]:
         return list(pool.map(quietly, pieces))
 
 
+def mapped(work: Callable[[Array], Array], array: Array) -> Array:
+    """An elementwise `work` that keeps the dtype. A large host array is done in pieces."""
+    is_large = type(array) is np.ndarray and array.size > 4 * _HOST_PIECE
+    if not (is_large and (array.flags.c_contiguous or array.flags.f_contiguous)):
+        return work(array)
+    result = np.empty_like(array)
+    flat, target = array.ravel("K"), result.ravel("K")
+    in_pieces(lambda span: np.copyto(target[span], work(flat[span])), flat)
+    return result
+
+
 def take(value: Any, axis: int, at: Host | slice) -> Array:
     """Those places along an axis. As words, since not every framework can index every dtype."""
     array = computable(value)

@@ -111,11 +111,13 @@ class Reference(ABC):
         size = sum(compute.size(self.values(slot)) for slot in self.arguments.inputs)
         size += sum(map(compute.size, modules.tensors(self.fn)))
         is_large = size >= _FEWEST_FOR_THREADS and self.device is HOST
+        with threads.fixed(len(allowed_cores())) if is_large else nullcontext():
+            return self.on_this_thread(shaker)
+
+    def on_this_thread(self, shaker: Shaker | None = None) -> Answer:
+        """Leaves the libraries' numbers of threads as they are."""
         # Whether a non-finite result matters is judged later, with a better message.
-        with (
-            threads.fixed(len(allowed_cores())) if is_large else nullcontext(),
-            np.errstate(all="ignore"),
-        ):
+        with np.errstate(all="ignore"):
             whereabouts.note_running("the reference")
             returned = self._run(shaker)
             whereabouts.note_running("")

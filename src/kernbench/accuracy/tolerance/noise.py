@@ -86,7 +86,8 @@ class Noise:
 
     def _run_once(self) -> None:
         seeks_steps = self._runs >= _STAGES[-1]
-        shaker = Shaker(replace(self._shaking, run=self._runs, extra_bits=_STEP_BITS * seeks_steps))
+        extra_bits = self._shaking.extra_bits + _STEP_BITS * seeks_steps
+        shaker = Shaker(replace(self._shaking, run=self._runs, extra_bits=extra_bits))
         results = self._run(shaker)
         self._runs += 1
         if results is None or not _same_shapes(results, self._expected):

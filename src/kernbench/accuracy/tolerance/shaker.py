@@ -68,9 +68,11 @@ class Shaker:
         if shaking.precision.is_declared or precisions.of(dtype).is_narrow:
             lineage = Lineage.NARROW | (Lineage.FLOAT8 if dtypes.is_float8(dtype) else lineage)
         if shaking.keeps_inputs or not compute.size(wide) or _has_round_numbers(wide, dtype):
-            return self._flushed(wide), lineage
-        level = shaking.precision.accumulator if shaking.breaks_ties else self._level(lineage)
-        return self._shaken(self._flushed(wide), level, None), lineage
+            return compute.mapped(self._flushed, wide), lineage
+        if shaking.breaks_ties:
+            return self._shaken(self._flushed(wide), shaking.precision.accumulator, None), lineage
+        level = self._level(lineage)
+        return compute.mapped(lambda part: self._rounded(self._flushed(part), level), wide), lineage
 
     def results(self, operation: Operation, results: list[Array]) -> tuple[list[Array], Lineage]:
         """`results` are in float64 or complex128. One that needs no change comes back itself."""
@@ -180,7 +182,9 @@ class Shaker:
         level, shaken = self._level(lineage), []
         on_tensor_cores = self.shaking.on_gpu and operation.kind is not Kind.SUM
         on_tensor_cores &= Lineage.NARROW in lineage
-        for index, (result, total) in enumerate(zip(results, operation.again(abs), strict=True)):
+        for index, (result, total) in enumerate(
+            zip(results, operation.again(_magnitudes), strict=True)
+        ):
             if not compute.size(result):
                 shaken.append(result)
                 continue
@@ -221,7 +225,9 @@ class Shaker:
         if compute.is_complex(values):
             return self._with(values.real, noise) + 1j * self._with(values.imag, noise)
         xp, key = compute.namespace(values), self._random.getrandbits(62) | 1
-        error = rounding.scattered(compute.whole(values + 0.0).view(xp.int64), key) * noise
+        error = noise * compute.mapped(
+            lambda part: rounding.scattered(compute.whole(part + 0.0).view(xp.int64), key), values
+        )
         return values + xp.nan_to_num(error, nan=0.0, posinf=0.0, neginf=0.0)
 
     def _shaken(
@@ -244,7 +250,9 @@ class Shaker:
             bits -= 1
         elif not level.is_narrow and not (self.shaking.breaks_ties and self.shaking.run == 0):
             bits -= _LIBRARY_BITS
-        return rounding.rounded(values, bits, level.least_exponent, self._scale)
+        return compute.mapped(
+            lambda part: rounding.rounded(part, bits, level.least_exponent, self._scale), values
+        )
 
     def _flushed(self, values: Array) -> Array:
         """GPUs and fast-math builds take subnormals for zero."""
@@ -258,6 +266,10 @@ class Shaker:
             if Lineage.NARROW in lineage or precision.is_declared
             else precision.accumulator
         )
+
+
+def _magnitudes(array: Array) -> Array:
+    return abs(array) if compute.is_complex(array) else compute.mapped(abs, array)
 
 
 def _representable(values: Array, level: Precision) -> Array | None:
