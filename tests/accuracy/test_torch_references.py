@@ -234,3 +234,9 @@ def test_numpy_code_runs_on_the_gpu_through_cupy(kerncheck, refused, tensors, de
         kerncheck(kernel, *arrays, reference=on_gpu)
         refused(lambda *a, kernel=kernel: kernel(*a, factor=1.01), *arrays, reference=on_gpu)
         assert kinds == {True}
+
+
+def test_the_mean_of_a_narrow_batch_norm_may_be_rounded(kerncheck, torch, t, device):
+    norm, pool = torch.nn.BatchNorm2d(16), torch.nn.AdaptiveAvgPool2d(1)
+    model = torch.nn.Sequential(norm, pool).to(device.location, torch.bfloat16)
+    kerncheck(model, t.normal((2, 16, 64, 64), mean=1, dtype="bfloat16"), reference=model)

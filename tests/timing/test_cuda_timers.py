@@ -73,7 +73,8 @@ def test_the_trace(pytester, device):
     result.assert_outcomes(passed=7)
     for name in ("plain", "side_stream", "synchronises_inside", "graph"):
         assert rows[name]["timer"] == "trace"
-        assert rows[name]["time"] == pytest.approx(200e-6, rel=0.25)
+        assert rows[name]["device_time"] == pytest.approx(200e-6, rel=0.25)
+        assert rows[name]["leaves_device"] == (name == "synchronises_inside")
     assert rows["two_streams_at_once"]["time"] == pytest.approx(1e-3, rel=0.4)
     assert [(p["name"], p["count"]) for p in rows["graph"]["breakdown"]] == [("kernbench_spin", 2)]
     assert rows["in_place_and_cold"]["launches"] == 1

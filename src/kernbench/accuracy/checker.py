@@ -13,7 +13,7 @@ import numpy as np
 from kernbench.accuracy import explain, memory, shortcuts
 from kernbench.accuracy.judges import Judges
 from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
-from kernbench.arrays import compute, frameworks, outputs
+from kernbench.arrays import compute, frameworks, outputs, tree
 from kernbench.arrays.precision import Precision
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
@@ -157,10 +157,13 @@ class Checker:
         lenient = self._judges and self._judges.allowing_shortcuts
         if lenient is None or (precision := lenient.call.options.precision) is None:
             return None
-        output = self.binding.detached(self.output)
+        output = tree.rebuild(self.output, lambda o: frameworks.clone(o) if frameworks.of(o) else o)
         try:
             with shortcuts.turned_off():
                 self._check_once(draw, "")
+            # With the same bits as before, what was refused was something else, and no shortcut.
+            if _fingerprint(output) == _fingerprint(self.output):
+                return None
             accepted = lenient.of(draw).judge(output)
         except (AccuracyError, Wrong):
             return None

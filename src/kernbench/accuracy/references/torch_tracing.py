@@ -71,7 +71,9 @@ class Tracer(EagerMode):
 
         operation = Operation(kind or Kind.OPAQUE, _floats(before), lineages, again)
         self._describe_sum(operation, args, results[0])
-        if kind is None and not func._schema.is_mutable and func in decomposition_table:
+        # A batch norm changes only its running statistics, which it does not read in that call.
+        can_run_twice = not func._schema.is_mutable or "batch_norm" in name
+        if kind is None and can_run_twice and func in decomposition_table:
             is_computed = not self._shaker.only_moved(operation, results)
             is_computed |= bool(operation.operands) and _is_saturated(results[0])
             if is_computed and self._take_steps(func, args, kwargs, returned):
