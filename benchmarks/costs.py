@@ -1,6 +1,6 @@
 """What kernbench itself costs: at pytest's start, in checking, in sweeps, comparing and reporting.
 
-python benchmarks/costs.py start | check | sweep | compare | report
+python benchmarks/costs.py start | check | sweep | keeping | isolation | lone | compare | report
 """
 
 import argparse
@@ -38,6 +38,12 @@ import numpy as np, pytest
 @pytest.mark.kernbench(kernel="negative")
 def test_it(kernbench, tensors, case):
     kernbench(np.negative, tensors.normal(case.n % 100 + 1), reference=np.negative)
+"""
+LONE = """
+import numpy as np, pytest
+@pytest.mark.parametrize("turn", range(20))
+def test_it(kernbench, tensors, turn):
+    kernbench(np.exp, tensors.normal(1000), reference=np.exp)
 """
 RACE = """
 import numpy as np, pytest
@@ -117,6 +123,39 @@ def sweep():
         print(f"{cases:,} cases: {seconds:.0f} s, {peak:.0f} MB")
 
 
+def keeping():
+    """Rows are written to disk as they come, which must not cost more as they grow."""
+    for cases in (1000, 10_000):
+        counts = "--kernbench-repeat=10", "--kernbench-warmup=0"
+        seconds = run_sweep(cases, *counts, "--benchmark-json=run.json")[0]
+        print(f"{cases:,} cases, saved: {1e3 * seconds / cases:.1f} ms each")
+
+
+def isolation():
+    ratios, changes = [], []
+    for _ in range(3):
+        seconds, times = [], []
+        for isolate in ("--no-kernbench-isolate", "--kernbench-isolate"):
+            seconds.append(run_sweep(100, isolate, "--benchmark-json=run.json")[0])
+            rows = json.loads(Path("run.json").read_text())["benchmarks"]
+            times.append(median(row["stats"]["median"] for row in rows))
+        ratios.append(seconds[1] / seconds[0] - 1)
+        changes.append(times[1] / times[0] - 1)
+    print(f"100 isolated cases take {median(ratios):+.1%}, and read {median(changes):+.1%}")
+
+
+def lone():
+    Path("test_it.py").write_text(LONE)
+    for _ in range(3):
+        output = measure("pytest", "-q", "--kernbench-device=cpu", "--durations=0", "-vv")[2]
+        seconds = [
+            float(line.partition("s ")[0]) for line in output.splitlines() if "s call " in line
+        ]
+        print(
+            f"{len(seconds)} cases: {1e3 * sum(seconds) / len(seconds):.0f} ms each, the longest {max(seconds)} s"
+        )
+
+
 def compare():
     run_sweep(20, "--benchmark-json=few.json")
     run = json.loads(Path("few.json").read_text())
@@ -159,7 +198,10 @@ def report():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, check, sweep, compare, report)}
+    parts = {
+        part.__name__: part
+        for part in (start, check, sweep, keeping, isolation, lone, compare, report)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     chosen = parts[parser.parse_args().part]

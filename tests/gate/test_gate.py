@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from kernbench import cli
+
 GATE = ("--kernbench-gate", "--benchmark-compare")
 
 
@@ -270,3 +272,68 @@ def test_a_slowdown_of_only_some_calls(run, baseline):
     result = run(suite(first=spiky), *GATE, "--benchmark-min-rounds=40")
     assert result.ret == 1
     result.stdout.fnmatch_lines(["*some calls are slow*"])
+
+
+@pytest.mark.parametrize(
+    "marks", [{"incomplete": True}, {"failures": {"test_it.py::test_first[cpu]": ""}}]
+)
+def test_a_row_that_the_baseline_lost_is_not_new(run, baseline, marks):
+    content = json.loads(baseline.read_text())
+    del content["benchmarks"][0]
+    content["kernbench"] |= marks
+    baseline.write_text(json.dumps(content))
+    assert run(suite(first=3e-3), *GATE).ret == 2
+
+
+def test_the_latest_time_is_saved_and_not_the_best(run, baseline):
+    slower = run(suite(first="iter([3e-3, 2e-3, 4e-3, 5e-3])"), *GATE)
+    lucky = run(suite(first="iter([1e-4, 1e-3])"), *GATE)
+    assert [each.records["test_first[cpu]"]["time"] for each in (slower, lucky)] == [5e-3, 1e-3]
+
+
+def test_files_that_were_left_out_are_not_gone(run, baseline, pytester):
+    pytester.makepyfile(
+        test_other="def test_other(kernbench): assert not __import__('os').path.exists('no')"
+    )
+    content = baseline.read_text()
+    baseline.write_text(content.replace("test_it.py::test_second", "test_other.py::test_gone"))
+    assert run(None, *GATE).ret == 2
+    assert run(None, *GATE, "--ignore-glob=*_oth*").ret == 0
+    assert run(suite(first=3e-3), *GATE).ret == 1
+    assert run(suite(), *GATE, "--lf").ret == 0
+
+
+def test_changed_versions_and_memory_are_named(run, baseline, capsys):
+    new, old = json.loads(baseline.read_text()), json.loads(baseline.read_text())
+    for environment in old["kernbench"]["environments"].values():
+        environment["versions"]["numpy"] = "1.0"
+    for content, name, peak in ((old, "old.json", 1e8), (new, "new.json", 2e8)):
+        content["benchmarks"][0]["extra_info"]["kernbench"]["peak_memory"] = peak
+        baseline.with_name(name).write_text(json.dumps(content))
+    assert (
+        cli.main(["compare", *(str(baseline.with_name(n)) for n in ("old.json", "new.json"))]) == 0
+    )
+    printed = capsys.readouterr().out
+    assert "Versions have changed: numpy 1.0 to" in printed
+    assert "peak device memory grew from 100 MB to 200 MB" in printed
+
+
+def test_a_mean_does_not_fail_a_row_that_waited_for_its_core(run, baseline):
+    content, paths = json.loads(baseline.read_text()), []
+    for waited in (0.0, 0.5):
+        row = content["benchmarks"][0]
+        row["stats"]["mean"], row["extra_info"]["kernbench"]["conditions"]["cpu_wait"] = (
+            9e-3,
+            waited,
+        )
+        paths.append(baseline.with_name(f"{waited}.json"))
+        paths[-1].write_text(json.dumps(content))
+    assert [cli.main(["compare", str(baseline), str(path)]) for path in paths] == [1, 0]
+
+
+def test_a_storage_folder_is_exported_whole(run, baseline, pytester):
+    run(suite(), "--benchmark-save=later")
+    assert cli.main(["report", str(pytester.path / ".benchmarks"), "-o", "history.csv"]) == 0
+    with (pytester.path / "history.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert (len(rows), len({row["date"] for row in rows})) == (4, 2)

@@ -320,3 +320,22 @@ def test_a_row_says_when_nothing_could_be_redrawn(bench):
         kernbench(double, tensors.normal(4) * 0.1, reference=double)
     """
     bench(body).stdout.fnmatch_lines(["*a cached result would have passed*"])
+
+
+def test_a_huge_parameter_is_saved_shortened(bench, pytester):
+    result = bench("""
+    @pytest.mark.parametrize("numbers", [list(range(99_999))])
+    @pytest.mark.parametrize("text", ["a" * 2_000_000 + end for end in "bc"])
+    def test_it(kernbench, text, numbers):
+        kernbench(lambda: None, reference=None)
+    """)
+    assert (pytester.path / "run.json").stat().st_size < 100_000
+    assert len({row["params"]["text"] for row in result.rows.values()}) == 2
+
+
+@pytest.mark.kernbench(devices=["cuda"])
+def test_a_memory_budget(kerncheck, tensors):
+    x, options = tensors.normal(1 << 20), {"reference": lambda x: -x}
+    kerncheck(lambda x: -x, x, memory_budget="12MB", **options)
+    with pytest.raises(AssertionError, match="over its memory_budget of 12.0 MB"):  # noqa: RUF043
+        kerncheck(lambda x: -x.repeat(8)[::8], x, memory_budget="12MB", **options)
