@@ -151,9 +151,7 @@ def lone():
         seconds = [
             float(line.partition("s ")[0]) for line in output.splitlines() if "s call " in line
         ]
-        print(
-            f"{len(seconds)} cases: {1e3 * sum(seconds) / len(seconds):.0f} ms each, the longest {max(seconds)} s"
-        )
+        print(f"{len(seconds)} cases: {1e3 * sum(seconds) / len(seconds):.0f} ms each")
 
 
 def compare():

@@ -30,5 +30,6 @@ def pytest_configure(config):
     patch = pytest.MonkeyPatch()
     patch.setattr(BlockTimer, "take", scripted)
     patch.setattr("kernbench.timing.host_speed.probe", lambda: 1.0)
+    patch.setattr("kernbench.timing.conditions._seconds_without_a_core", lambda: 0.0)
     patch.setattr("kernbench.engine.remeasuring._PAUSES", (0, 0, 0))
     config.add_cleanup(patch.undo)

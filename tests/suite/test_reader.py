@@ -151,10 +151,9 @@ def test_any_slip_of_the_keyboard_is_read_or_refused_but_never_a_crash(read, at,
         "k: {axes: {n: [&r {from: 1, to: 1000000}" + ", *r" * 99 + "]}}",
         "a0: &a0 {axes: {n: 1}}\n"
         + "".join(f"a{i + 1}: &a{i + 1} {{<<: [*a{i}, *a{i}, *a{i}]}}\n" for i in range(40)),
-        "k: &k {<<: *k}",
     ],
 )
 def test_a_small_file_that_stands_for_a_vast_one_is_refused(tmp_path, text):
     (tmp_path / "suite.yaml").write_text(text)
-    with pytest.raises(UsageError, match=r"100,000,000 values|endless or vast"):
+    with pytest.raises(UsageError, match=r"100,000,000 values|this is vast"):
         reader.read(tmp_path / "suite.yaml", str)

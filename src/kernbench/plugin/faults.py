@@ -62,7 +62,7 @@ class Faults:
             said = [*str(error or "").splitlines(), *getattr(error, "__notes__", ())]
             places = [line.strip() for line in said if line.strip().startswith(_PLACES)]
             cause = (
-                f"{CRASHED}: {fault}. A kernel of this test left {test.device} unusable{later}; "
-                "run this one under compute-sanitizer to find the access"
+                f"{fault}. A kernel of this test {CRASHED}, and left {test.device} unusable"
+                f"{later}; run this one under compute-sanitizer to find the access"
             )
             raise pytest.fail.Exception("\n".join([cause, *places]), pytrace=False) from None

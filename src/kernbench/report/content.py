@@ -88,7 +88,7 @@ def of(
         if latest.get(row.test, index) == index
     ]
     failed_tests = [
-        (index, FailedRow(test, run.statuses.get(test, "failed"), why, test, "", "", "", ""))
+        (index, FailedRow(test, run.statuses.get(test, ""), why, test, "", "", "", ""))
         for index, run in own
         for test, why in run.failures.items()
         if latest[test] == index
@@ -101,7 +101,13 @@ def of(
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]
     return Report(
-        runs, shown, failed_rows + failed_tests, conclusion, winners.of(shown), failures, notes
+        runs,
+        shown,
+        failed_rows + [each for each in failed_tests if each[1].status],
+        conclusion,
+        winners.of(shown),
+        failures,
+        notes,
     )
 
 

@@ -81,8 +81,12 @@ def _checked(record: Record, name: str, seconds: float) -> Record:
         low, high = record.interval
         record.interval = [positive(low, name, "interval"), positive(high, name, "interval")]
     positive(record.launches or 1, name, "launches")
-    if not all(isinstance(text, str) for text in (record.test, record.case, record.device)):
-        raise ValueError(f"the test, case or device of {name!r} is not text")
+    texts = record.test, record.case, record.device, record.kernel, record.implementation
+    optional = record.baseline, record.rank
+    if not all(isinstance(text, str) for text in (*texts, *(t for t in optional if t is not None))):
+        raise ValueError(
+            f"the test, case, device, kernel or implementation of {name!r} is not text"
+        )
     record.time = seconds
     if record.clock == "wall":
         record.wall = seconds

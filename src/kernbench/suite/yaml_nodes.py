@@ -57,8 +57,8 @@ def load(path: Path) -> yaml.Node | None:
 def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
     """How many values it stands for. Aliases of aliases make that grow exponentially."""
     if id(node) not in sizes:
-        # One that holds itself meets this figure.
-        sizes[id(node)] = _MOST_NODES
+        # One that holds itself is refused where it is read.
+        sizes[id(node)] = 1
         pairs = node.value if isinstance(node, yaml.MappingNode) else []
         inner = (
             node.value
@@ -68,9 +68,7 @@ def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
         sizes[id(node)] = 1 + sum(_expanded_size(each, sizes) for each in inner)
     if sizes[id(node)] >= _MOST_NODES:
         with at(node):
-            raise UsageError(
-                "with its aliases and merge keys written out this is endless or vast; use fewer"
-            )
+            raise UsageError("with its aliases and merge keys written out this is vast; use fewer")
     return sizes[id(node)]
 
 
