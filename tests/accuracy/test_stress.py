@@ -268,3 +268,12 @@ def test_pytorch_passes(kerncheck, torch, t, name, dtype, which):
     stress = kerncheck(kernel, *inputs, reference=reference, passes=which, stress=True).stress
     print(name, dtype, which, stress["skipped_draws"])
     assert {"tiny", "flat", "layout"} <= set(stress["tried"])
+
+
+@on_cpu
+def test_a_kernel_may_be_more_accurate_than_a_reference_that_cancels(kerncheck, tensors):
+    def reference(x):
+        return x * (1 + np.tanh(x)) / 2
+
+    x = tensors.normal(9999)
+    kerncheck(lambda x: x / (1 + np.exp(-2 * x)), x, reference=reference, stress=True)

@@ -28,7 +28,9 @@ class Fitting:
         is_tight = inputs > _ALWAYS_FITS and _ROOM * inputs > (device.free_bytes() or math.inf)
         self._judge: Judge | None = InParts.find(reference, expect) if is_tight else None
         if self._judge is None:
-            device.require_memory(inputs + 2 * results, "checking this call against its reference")
+            device.require_memory(
+                inputs + 2 * results, "checking this call against its float64 reference"
+            )
             try:
                 self._judge = expect(reference)
                 return

@@ -79,14 +79,15 @@ class StressExpectation(Expectation):
         return shaking and replace(shaking, extra_bits=1)
 
     def _plain_tolerance(self, dtype: dtypes.DType, peak: float) -> Tolerance:
-        """A result this near to underflow has come from terms that were flushed to zero."""
+        """Near to underflow, terms are flushed to zero. And the reference itself may cancel, as
+        1 + tanh(x) does far below zero, where a kernel can be the more accurate of the two.
+        """
         plain = super()._plain_tolerance(dtype, peak)
         if plain.precision is None:
             return plain
         accumulator = plain.precision.accumulator
-        return replace(
-            plain, absolute=plain.absolute + 2.0**accumulator.least_exponent / accumulator.eps
-        )
+        floor = 2.0**accumulator.least_exponent / accumulator.eps + peak * math.ulp(1.0)
+        return replace(plain, absolute=plain.absolute + floor)
 
     def _find(
         self, index: int, got: Array, dtype: dtypes.DType, plain: Tolerance

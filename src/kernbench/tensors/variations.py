@@ -19,7 +19,7 @@ _OFFSET = 200
 
 
 @dataclass(frozen=True)
-class Piece:
+class RowSpan:
     """Some rows of an array, widened. An array of one row is seen as a column."""
 
     values: Array
@@ -42,7 +42,7 @@ class Variation:
     kind: str
     words: str
     """What is done to an array, to follow its name."""
-    change: Callable[[Piece], Array]
+    change: Callable[[RowSpan], Array]
     suits: Callable[[Recipe], bool]
 
 
@@ -70,7 +70,7 @@ def apply(variation: Variation, array: Array, recipe: Recipe) -> None:
     for span in compute.spans(grid):
         values = compute.widened(grid[span])
         rows = compute.beside(np.arange(span.start, span.stop)[:, None], values)
-        changed = _within(variation.change(Piece(values, rows, len(grid), recipe)), recipe)
+        changed = _within(variation.change(RowSpan(values, rows, len(grid), recipe)), recipe)
         if compute.namespace(changed).__name__ != "torch":
             changed = frameworks.to_host(changed).astype(recipe.dtype)
         frameworks.copy_into(grid[span], changed)
@@ -86,51 +86,49 @@ def _within(values: Array, recipe: Recipe) -> Array:
     return xp.where(xp.isfinite(values), values.clip(low, high), values)
 
 
-def _flat(piece: Piece) -> Array:
+def _flat(part: RowSpan) -> Array:
     """By quarters of the rows: zeros, a constant, many ties, and as drawn."""
-    quarter, values, bounds = piece.rows * 4 // piece.row_count, piece.values, _ends(piece)
-    if piece.recipe.distribution.is_whole:
-        return piece.where(quarter == 0, bounds[0], piece.where(quarter == 1, bounds[1]))
+    quarter, values, bounds = part.rows * 4 // part.row_count, part.values, _ends(part)
+    if part.recipe.distribution.is_whole:
+        return part.where(quarter == 0, bounds[0], part.where(quarter == 1, bounds[1]))
     step = 2.0 ** round(math.log2(float(abs(values - values.mean()).mean()) or 1))
-    tied = piece.where(quarter == 2, (values.real / step).round() * step)
+    tied = part.where(quarter == 2, (values.real / step).round() * step)
     constant = values[:, :1] if values.shape[1] > 1 else values[:1]
-    return piece.where(quarter == 0, 0, piece.where(quarter == 1, constant, tied))
+    return part.where(quarter == 0, 0, part.where(quarter == 1, constant, tied))
 
 
-def _zeros(piece: Piece) -> Array:
-    return piece.where(
-        piece.rows >= 0, _ends(piece)[0] if piece.recipe.distribution.is_whole else 0
-    )
+def _zeros(part: RowSpan) -> Array:
+    return part.where(part.rows >= 0, _ends(part)[0] if part.recipe.distribution.is_whole else 0)
 
 
-def _highest(piece: Piece) -> Array:
-    return piece.where(piece.rows >= 0, _ends(piece)[1])
+def _highest(part: RowSpan) -> Array:
+    return part.where(part.rows >= 0, _ends(part)[1])
 
 
-def _ends(piece: Piece) -> Array:
+def _ends(part: RowSpan) -> Array:
     """As an array, since the ends of a wide integer type are beyond Python's floats."""
-    ends = np.array(piece.recipe.distribution.bounds or (0, 0), frameworks.dtype_of(piece.values))
-    return compute.beside(ends, piece.values)
+    ends = np.array(part.recipe.distribution.bounds or (0, 0), frameworks.dtype_of(part.values))
+    return compute.beside(ends, part.values)
 
 
-def _planted(piece: Piece, value: float) -> Array:
+def _planted(part: RowSpan, value: float) -> Array:
     """Inside, and where there are other rows to judge, in the very last place too."""
-    rows, columns, width = piece.rows, piece.columns, piece.values.shape[1]
-    inside = (rows == piece.row_count // 2) & (columns == width // 3)
-    last = (rows == piece.row_count - 1) & (columns == width - 1) & (piece.row_count > 2)
-    return piece.where(inside | (last & (width > 1)), value)
+    rows, columns, width = part.rows, part.columns, part.values.shape[1]
+    inside = (rows == part.row_count // 2) & (columns == width // 3)
+    last = (rows == part.row_count - 1) & (columns == width - 1) & (part.row_count > 2)
+    return part.where(inside | (last & (width > 1)), value)
 
 
-def _infinite(piece: Piece) -> Array:
+def _infinite(part: RowSpan) -> Array:
     """A row of -inf is one that a mask has hidden wholly."""
-    hidden = (piece.rows == 0) & (piece.row_count > 3) & (piece.values.shape[1] > 1)
-    return piece.where(hidden, -math.inf, _planted(piece, math.inf))
+    hidden = (part.rows == 0) & (part.row_count > 3) & (part.values.shape[1] > 1)
+    return part.where(hidden, -math.inf, _planted(part, math.inf))
 
 
-def _minus_infinite(piece: Piece) -> Array:
+def _minus_infinite(part: RowSpan) -> Array:
     """A row that starts with many is what a running maximum gets wrong."""
-    start = (piece.rows == 0) & (piece.columns < piece.values.shape[1] // 2)
-    return piece.where(start, -math.inf, _planted(piece, -math.inf))
+    start = (part.rows == 0) & (part.columns < part.values.shape[1] // 2)
+    return part.where(start, -math.inf, _planted(part, -math.inf))
 
 
 def _is_real_valued(recipe: Recipe) -> bool:
