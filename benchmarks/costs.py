@@ -133,7 +133,7 @@ def keeping():
 
 def isolation():
     ratios, changes = [], []
-    for _ in range(3):
+    for _ in range(15):
         seconds, times = [], []
         for isolate in ("--no-kernbench-isolate", "--kernbench-isolate"):
             seconds.append(run_sweep(100, isolate, "--benchmark-json=run.json")[0])
@@ -141,6 +141,7 @@ def isolation():
             times.append(median(row["stats"]["median"] for row in rows))
         ratios.append(seconds[1] / seconds[0] - 1)
         changes.append(times[1] / times[0] - 1)
+        print(f"{seconds[0]:.1f} s, isolated {seconds[1]:.1f} s; rows read {changes[-1]:+.0%}")
     print(f"100 isolated cases take {median(ratios):+.1%}, and read {median(changes):+.1%}")
 
 

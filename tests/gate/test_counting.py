@@ -108,3 +108,47 @@ def test_two_percent_and_a_loss_of_locality_fail_the_gate(bench, pytester):
     )
     assert found["work[cpu]"]["change"] == pytest.approx(0.02, abs=0.002)
     assert "instructions grew in" in found["work[cpu]"]["note"]
+
+
+LIBRARIES = """
+import ctypes, subprocess, numba, torch, kernbench as kb
+pytestmark = pytest.mark.parametrize("steps", [50, 51])
+SOURCE = b'''
+void twice(const float *x, volatile float *y, int steps) {
+    while (steps--) for (int i = 0; i < 1000; i++) y[i] = 2 * x[i];
+}'''
+
+def test_numba(kernbench, tensors, steps):
+    @numba.njit
+    def kernel(x):
+        out = np.empty_like(x)
+        for _ in range(steps):
+            for i in range(len(x)):
+                out[i] = np.exp(x[i])
+        return out
+    kernbench(kernel, tensors.normal(1000), reference=np.exp)
+
+def test_torch(kernbench, tensors, steps):
+    def kernel(x):
+        for _ in range(steps):
+            y = torch.exp(x)
+        return y
+    kernbench(kernel, tensors.using("torch").normal(1000), reference=np.exp)
+
+def test_c(kernbench, tensors, tmp_path, steps):
+    command = ["cc", "-O2", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "twice.so"]
+    subprocess.run(command, input=SOURCE, check=True)
+    library = ctypes.CDLL(str(tmp_path / "twice.so"))
+    twice = kb.native(library.twice, signature="void(const float*, float*, int)")
+    kernbench(twice, tensors.normal(1000), tensors.empty(1000), steps, reference=lambda x, _: 2 * x)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_numba_c_and_pytorch_are_counted(bench):
+    pytest.importorskip("torch")
+    run = bench(LIBRARIES, "--kernbench-count", subprocess=True, timeout=900)
+    for name in ("numba", "torch", "c"):
+        fewer, more = (run.records[f"test_{name}[{n}-cpu]"]["counts"] for n in (50, 51))
+        assert more["instructions"] / fewer["instructions"] == pytest.approx(1.02, abs=0.003), name

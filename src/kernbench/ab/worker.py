@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,6 +40,14 @@ class SideRunner:
         self._wanted: list[str] | None = None
         self._failures: list[str] = []
         self._skipped = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config
+    ) -> Generator[None, None, None]:
+        """A project that isolates by default would start a worker here for nothing."""
+        early_config.known_args_namespace.kernbench_isolate = False
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:

@@ -6,6 +6,7 @@ import ctypes
 import inspect
 import re
 import sys
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -35,14 +36,24 @@ _EXAMPLE = "signature='void(float*, float*, int64)'"
 class Native(Implementation):
     """An implementation that the CPU timer calls from a compiled loop."""
 
+    @property
+    def function(self) -> NumbaFunction | CFunction:
+        function = self.fn.func if isinstance(self.fn, partial) else self.fn
+        assert isinstance(function, NumbaFunction | CFunction)
+        return function
+
+    def positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The arguments, checked, as the compiled code takes them."""
+        return self.function.positional(args, self.configuration | kwargs)
+
 
 class NumbaFunction:
     def __init__(self, dispatcher: Any) -> None:
-        self.dispatcher = dispatcher
+        self.compiled = dispatcher
         self.__signature__ = inspect.signature(dispatcher.py_func)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.dispatcher(*self.positional(args, kwargs))
+        return self.compiled(*self.positional(args, kwargs))
 
     def positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self.__signature__.bind(*args, **kwargs)
@@ -56,10 +67,10 @@ class CFunction:
     def __init__(self, source: Any, address: int, restype: Any, argtypes: list[Any]) -> None:
         self._source = source  # keeps the code at that address alive
         self.address, self.restype, self.argtypes = address, restype, argtypes
-        self._call = ctypes.CFUNCTYPE(restype, *argtypes)(address)
+        self.compiled = ctypes.CFUNCTYPE(restype, *argtypes)(address)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(*self.positional(args, kwargs))
+        return self.compiled(*self.positional(args, kwargs))
 
     def positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if kwargs or len(args) != len(self.argtypes):

@@ -115,6 +115,11 @@ class Bridge:
         self._session.benchmarks.clear()
         self._failed_rows.clear()
 
+    def prepare_saving(self) -> None:
+        """For a moment when there is nothing else to do."""
+        if self.destinations:
+            self._session.get_machine_info()
+
     def keep_rows(self, marks: dict[str, Any]) -> None:
         """Add the rows since last time to the files that the run is to be saved in."""
         new, self._kept = self._session.benchmarks[self._kept :], len(self._session.benchmarks)

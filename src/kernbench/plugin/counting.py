@@ -88,8 +88,8 @@ class Counting:
             ),
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
         }
-        handed = {"dumps": dumps, "valgrind": valgrind.version()}
-        self._delegate.start(handed, valgrind.command(dumps), environment)
+        self._delegate.start(valgrind.command(dumps), environment)
+        self._delegate.begin({"dumps": dumps, "valgrind": valgrind.version()})
 
 
 def stand_in(channel: Channel, dumps: Path, version: str) -> Timing:

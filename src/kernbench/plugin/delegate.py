@@ -23,6 +23,7 @@ _OUR_FRAME = re.compile(
     r'File ".*(/(_pytest|pluggy|src/kernbench|packages/kernbench)/|<frozen)|^Extension modules'
 )
 _SECONDS_TO_CLEAR_UP = 60
+_FOR_ISOLATION = pytest.StashKey["Delegate"]()
 
 
 class Delegate:
@@ -35,6 +36,7 @@ class Delegate:
         self.folder = Path(lasting.enter_context(tempfile.TemporaryDirectory(prefix="kernbench-")))
         lasting.enter_context(self._running)
         self.board, self._log = self.folder / "whereabouts", self.folder / "log"
+        self._handed = self.folder / "handed"
         self._environment = {
             k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")
         }
@@ -42,27 +44,37 @@ class Delegate:
         self._worker: Worker | None = None
         self._is_ready = False
 
+    @classmethod
+    def for_isolation(cls, config: pytest.Config) -> Delegate:
+        if _FOR_ISOLATION not in config.stash:
+            config.stash[_FOR_ISOLATION] = cls(config)
+        return config.stash[_FOR_ISOLATION]
+
     @property
     def is_started(self) -> bool:
         return self._worker is not None
 
     def start(
-        self,
-        handed: Mapping[str, Any],
-        runner: Sequence[str] = (),
-        environment: Mapping[str, str] | None = None,
+        self, runner: Sequence[str] = (), environment: Mapping[str, str] | None = None
     ) -> None:
-        """`runner` is the command of a program that is to run Python. Its output is never shown."""
-        config, file = self._config, self.folder / "handed"
-        file.write_bytes(pickle.dumps({**handed, "board": str(self.board)}))
-        whereabouts.create(self.board)
-        arguments = [str(file), *map(str, config.invocation_params.args)]
-        log = None if config.getoption("capture") == "no" and not runner else self._log
+        """It loads pytest and kernbench, and waits for `begin` before it runs the user's code.
+
+        `runner` is the command of a program that is to run Python. Its output is never shown.
+        """
+        config = self._config
+        arguments = [str(self._handed), *map(str, config.invocation_params.args)]
+        log = None if config.known_args_namespace.capture == "no" and not runner else self._log
         job = Job(
             _MODULE, arguments, config.invocation_params.dir, self._import_folders, log, runner
         )
         started = processes.started([job], self._environment | dict(environment or {}))
         [self._worker], self._is_ready = self._running.enter_context(started), False
+
+    def begin(self, handed: Mapping[str, Any]) -> None:
+        assert self._worker is not None
+        self._handed.write_bytes(pickle.dumps({**handed, "board": str(self.board)}))
+        whereabouts.create(self.board)
+        self._worker.tell(do="begin")
 
     def ready(self) -> Worker:
         """Waits until it has collected its tests. Raises Ended if it never does."""

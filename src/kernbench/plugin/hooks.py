@@ -25,6 +25,11 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     early_config.stash[ARGUMENTS] = list(args)
+    if SUPERVISOR not in early_config.stash and options.foretell_isolation(early_config):
+        from kernbench.plugin.delegate import Delegate
+
+        # Started any later, it would do its imports after ours instead of beside them.
+        Delegate.for_isolation(early_config).start()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import faulthandler
 import gc
+import importlib
 import os
 import pickle
 import sys
 import warnings
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -38,14 +40,26 @@ _DUMP_AT = 0.95
 
 
 class Isolated:
-    def __init__(self, channel: Channel, handed: dict[str, Any]) -> None:
-        self._channel, self._handed = channel, handed
+    def __init__(self, channel: Channel, handed_file: Path) -> None:
+        self._channel, self._handed_file = channel, handed_file
+        self._handed: dict[str, Any] = {}
         self._log = os.dup(sys.stderr.fileno())
         self._config: pytest.Config
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config
+    ) -> Generator[None, None, None]:
+        """The slow imports come first, while the supervisor is busy with its own."""
+        importlib.import_module("kernbench.plugin.session")
+        self._channel.receive()
+        self._handed = pickle.loads(self._handed_file.read_bytes())
+        self._config, early_config.stash[SUPERVISOR] = early_config, self._handed
+        whereabouts.share(self._handed["board"])
+        yield
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        self._config, config.stash[SUPERVISOR] = config, self._handed
         vars(config.option).update(_SWITCHED_OFF)
         if "dumps" in self._handed:
             vars(config.option).update(_OFF_FOR_COUNTING)
@@ -105,9 +119,8 @@ class Isolated:
 
 
 def main(descriptor: str, handed_file: str, *arguments: str) -> int:
-    handed = pickle.loads(Path(handed_file).read_bytes())
-    whereabouts.share(handed["board"])
-    return int(pytest.main(list(arguments), [Isolated(Channel.of_worker(descriptor), handed)]))
+    isolated = Isolated(Channel.of_worker(descriptor), Path(handed_file))
+    return int(pytest.main(list(arguments), [isolated]))
 
 
 if __name__ == "__main__":

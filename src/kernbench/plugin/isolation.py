@@ -6,13 +6,13 @@ import builtins
 import os
 import warnings
 from collections.abc import Generator
-from contextlib import suppress
 from time import monotonic, time
 from typing import Any
 
 import pytest
 
 from kernbench.devices.sharing import allowed_cores
+from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.delegate import Delegate
 from kernbench.plugin.startup import session_of
 from kernbench.plugin.state import BASELINE, STATUS, VALUES
@@ -26,14 +26,17 @@ class Supervisor:
         if os.name != "posix":
             raise pytest.UsageError("--kernbench-isolate needs Linux or macOS; leave it out here")
         self._config, self._timeout = config, config.stash[VALUES].get("timeout")
-        self._delegate = Delegate(config)
+        self._delegate = Delegate.for_isolation(config)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, object, object]:
         """The worker collects while we do, so that isolation costs next to no time."""
         if not self._config.option.collectonly:
-            with suppress(pytest.UsageError):
+            try:
                 self._start()
+            except pytest.UsageError:
+                # The session reports it at the end of collection.
+                self._delegate.kill()
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -58,6 +61,8 @@ class Supervisor:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
+            if self._delegate.is_started and Bridge.is_available(self._config):
+                session_of(self._config).bridge.prepare_saving()
             return (yield)
         except KeyboardInterrupt:
             self._delegate.kill()
@@ -68,7 +73,9 @@ class Supervisor:
     def _start(self) -> None:
         session = session_of(self._config)
         handed: dict[str, Any] = {BASELINE: session.gate and session.gate.packed_baseline}
-        self._delegate.start(handed | {"seat": session.seat.number if session.seat else 0})
+        if not self._delegate.is_started:
+            self._delegate.start()
+        self._delegate.begin(handed | {"seat": session.seat.number if session.seat else 0})
 
     def _ready_worker(self) -> Worker:
         if not self._delegate.is_started:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import BooleanOptionalAction
 from typing import Any
 
@@ -18,6 +19,7 @@ OFF_IN_A_WORKER: dict[str, Any] = {
     "benchmark_json": None,
 }
 """What would make a worker write the files that are its supervisor's to write."""
+_RUNNING_NO_TEST_HERE = ("numprocesses", "tx", "collectonly", "help", "version")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,6 +54,20 @@ def read(config: pytest.Config) -> dict[str, Any]:
     if "report" not in typed and not _may_time(config):
         values.pop("report", None)
     return values
+
+
+def foretell_isolation(early_config: pytest.Config) -> bool:
+    """Whether this process will supervise a worker, as far as is known before conftests load."""
+    known = vars(early_config.known_args_namespace)
+    if os.name != "posix" or any(map(known.get, _RUNNING_NO_TEST_HERE)):
+        return False
+    try:
+        defaults = project.defaults(early_config.rootpath)
+    except UsageError:
+        return False
+    if known["kernbench_isolate"] is not None:
+        return bool(known["kernbench_isolate"])
+    return bool(known["kernbench_timeout"] or defaults.get("isolate", "timeout" in defaults))
 
 
 def _may_time(config: pytest.Config) -> bool:

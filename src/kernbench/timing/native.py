@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import time
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numba
@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from kernbench.arrays import frameworks
-from kernbench.definitions.native import CFunction, NumbaFunction
+from kernbench.definitions.native import CFunction, Native, NumbaFunction
 from kernbench.errors import UsageError
 from kernbench.timing.blocks import BlockTimer
 from kernbench.timing.workload import Workload
@@ -31,10 +31,9 @@ class NativeTimer(BlockTimer):
             raise UsageError("kb.native needs clock_gettime; on Windows pass the function itself")
         super().__init__(workload)
         implementation = workload.binding.implementation
-        bound, function = implementation.configuration, implementation.fn
-        function = function.func if isinstance(function, partial) else function
-        assert isinstance(function, NumbaFunction | CFunction)
-        calls = [function.positional(args, bound | kwargs) for args, kwargs in workload.arguments]
+        assert isinstance(implementation, Native)
+        function = implementation.function
+        calls = [implementation.positional(*arguments) for arguments in workload.arguments]
         if isinstance(function, CFunction):
             self._address, signature, self._args = _for_c(function, calls[0])
             rows = [_c_pointers(function, args) for args in calls]
@@ -54,7 +53,7 @@ class NativeTimer(BlockTimer):
 
 
 def _for_numba(function: NumbaFunction, args: tuple[Any, ...]) -> tuple[int, Any, tuple[Any, ...]]:
-    dispatcher = function.dispatcher
+    dispatcher = function.compiled
     signature = dispatcher.typingctx.resolve_function_type(
         numba.typeof(dispatcher), tuple(map(numba.typeof, args)), {}
     )

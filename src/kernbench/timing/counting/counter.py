@@ -6,10 +6,12 @@ import itertools
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from kernbench.definitions.native import Native
 from kernbench.timing import performance
 from kernbench.timing.counting import dumps, requests
 from kernbench.timing.counting.dumps import Dump
@@ -38,7 +40,7 @@ class CallCounter:
         self._toggle, self._dump = map(requests.of, (requests.TOGGLE_COLLECTING, requests.DUMP))
 
     def count(self, workload: Workload) -> dict[str, Any]:
-        call = workload.calls[0]
+        call = _bare_call(workload)
         with performance.undisturbed(), workload.binding.running(), _simulating():
             rough = dumps.instructions(self._sample(workload, call, 1).read_text(errors="replace"))
             fitting, is_long = max(1, _SAMPLE_INSTRUCTIONS // max(1, rough)), rough > _LONG_CALL
@@ -74,6 +76,14 @@ class CallCounter:
                 toggle()
         self._dump()
         return Path(f"{self._dumps}.{next(self._numbers)}")
+
+
+def _bare_call(workload: Workload) -> Callable[[], object]:
+    """Checking the arguments of `kb.native` takes 100,000 instructions, which dilute a change."""
+    native = workload.binding.implementation
+    if isinstance(native, Native):
+        return partial(native.function.compiled, *native.positional(*workload.arguments[0]))
+    return workload.calls[0]
 
 
 @contextmanager
