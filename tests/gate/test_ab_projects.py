@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from kernbench.ab import building
+
 pytestmark = pytest.mark.slow
 
 SPIN = "for (volatile int i = 0; i < ROUNDS; i++);"
@@ -209,3 +211,27 @@ def test_the_manuals_recipe_for_git_bisect(scripted, request):
         check=True,
     )
     assert scripted.git("rev-parse", "refs/bisect/bad") == culprit
+
+
+@pytest.mark.parametrize(
+    ("requires", "installed", "is_enough"),
+    [
+        ([], {"setuptools": "80.0"}, True),
+        ([], {"setuptools": "65.5"}, False),
+        ([], {"setuptools": "65.5", "wheel": "0.45"}, True),
+        (["cython>=3"], {"setuptools": "80.0"}, False),
+        (["cython>=3"], {"setuptools": "80.0", "cython": "0.29"}, False),
+        (["cython>=3", "absent; os_name == 'none'"], {"setuptools": "80.0", "cython": "3.1"}, True),
+    ],
+)
+def test_pip_fetches_build_tools_only_if_some_are_missing(
+    tmp_path, monkeypatch, requires, installed, is_enough
+):
+    def version(name):
+        if name not in installed:
+            raise building.PackageNotFoundError(name)
+        return installed[name]
+
+    monkeypatch.setattr(building, "version", version)
+    (tmp_path / "pyproject.toml").write_text(f"[build-system]\nrequires = {requires}")
+    assert building.has_build_tools(tmp_path) == is_enough

@@ -9,8 +9,12 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
 
 from kernbench.ab import provenance
 
@@ -25,9 +29,9 @@ _DECLARES_EXTENSIONS = re.compile(r"ext[-_]modules|cffi_modules|rust_extensions|
 def commands(root: Path, installed: Path) -> Iterator[str]:
     """Python projects are installed into the folder `installed`; others are built in `build`."""
     for project in provenance.projects(root):
-        if (backend := _compiling_backend(project)) is not None:
+        if _is_compiled_by_pip(project):
             # The environment's own tools need no network, and are what the user builds with.
-            isolation = ["--no-build-isolation"] * bool(find_spec(backend))
+            isolation = ["--no-build-isolation"] * has_build_tools(project)
             pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--upgrade"]
             yield shlex.join([*pip, *isolation, f"--target={installed}", str(project)])
         elif project == root:
@@ -45,16 +49,37 @@ def put_in_place(installed: Path, import_folders: list[Path]) -> None:
                 shutil.copytree(package, source, dirs_exist_ok=True)
 
 
-def _compiling_backend(project: Path) -> str | None:
-    texts = {
-        name: (project / name).read_text(errors="replace") if (project / name).exists() else ""
-        for name in ("pyproject.toml", "setup.py")
-    }
-    backend = "setuptools"
+def has_build_tools(project: Path) -> bool:
+    """Whether this environment has all that the project asks for, and can make a wheel."""
+    backend = _backend(project)
+    makes_wheels = backend != "setuptools" or any(map(_is_met, ("setuptools>=70.1", "wheel")))
+    required = _build_system(project).get("requires", [])
+    return bool(find_spec(backend)) and makes_wheels and all(map(_is_met, required))
+
+
+def _is_met(text: str) -> bool:
+    try:
+        wanted = Requirement(text)
+        is_needed = wanted.marker is None or wanted.marker.evaluate()
+        return not is_needed or wanted.specifier.contains(version(wanted.name), prereleases=True)
+    except (PackageNotFoundError, ValueError):
+        return False
+
+
+def _is_compiled_by_pip(project: Path) -> bool:
+    texts = (_text(project / name) for name in ("pyproject.toml", "setup.py"))
+    return _backend(project) in _COMPILING_BACKENDS or any(map(_DECLARES_EXTENSIONS.search, texts))
+
+
+def _backend(project: Path) -> str:
+    return re.split("[.:]", _build_system(project).get("build-backend", "setuptools"))[0]
+
+
+def _build_system(project: Path) -> dict[str, Any]:
     with suppress(ValueError, KeyError):
-        backend = tomllib.loads(texts["pyproject.toml"])["build-system"]["build-backend"]
-    backend = backend.partition(".")[0].partition(":")[0]
-    compiles = backend in _COMPILING_BACKENDS or _DECLARES_EXTENSIONS.search(
-        "".join(texts.values())
-    )
-    return backend if compiles else None
+        return dict(tomllib.loads(_text(project / "pyproject.toml"))["build-system"])
+    return {}
+
+
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
