@@ -211,3 +211,30 @@ def test_a_damaged_field_never_gives_a_traceback(report, key, junk, to):
     status, printed, _ = report(run(*RACE), damaged, to=to)
     assert "Traceback" not in printed
     assert (status == 2) == printed.startswith("kernbench: ")
+
+
+def test_a_test_that_was_deleted_is_no_regression(report):
+    steady = sweep("add", [1], {"mine": 1})
+    history = [run(*steady, *sweep("scale", [1], {"mine": time})) for time in (1, 3)]
+    history[1]["kernbench"]["failures"] = {"test_it.py::test_deleted_too": "wrong"}
+    status, printed, _ = report(*history, run(*steady))
+    assert (status, printed.splitlines()[0]) == (0, "Against 1.json: 1 same.")
+    assert "listed without a verdict: 1." in printed
+    assert "deleted_too" not in printed
+
+
+def test_another_devices_run_does_not_hide_a_regression(report):
+    history = [run(*sweep("add", [1], {"mine": time})) for time in (1, 3)]
+    status, printed, _ = report(*history, run(*sweep("add", [1], {"mine": 1}, device="cuda")))
+    assert (status, printed.splitlines()[0]) == (1, "Against 0.json: 1 slower.")
+
+
+def test_the_headline_has_failures_and_what_was_dropped_and_versions_follow(report):
+    old = run(*sweep("add", [1], {"numpy": 4, "mine": 1}), *sweep("mul", [1], {"mine": 1}))
+    new = run(*sweep("add", [1], {"numpy": 4}))
+    new["kernbench"]["failures"] = {"test_it.py::test_mul[n=1][cpu]": "wrong"}
+    new["kernbench"]["environments"]["here"]["versions"]["numpy"] = "2.1"
+    _, printed, path = report(old, new)
+    assert printed.startswith("1 test failed. Against 0.json: 1 gone, 1 same.")
+    assert "Versions have changed: numpy 2.0 to 2.1." in printed
+    assert "[mine] | wall | 1.00 us" in path.read_text().replace("\\", "")

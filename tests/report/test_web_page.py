@@ -2,10 +2,12 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from records import record, run, sweep
 
+H200 = Path(__file__).parents[1] / "released" / "files" / "h200.json"
 RACE = {"numpy": 4, "mine": 1}
 ROOFLINE = {
     "bound": "memory",
@@ -32,19 +34,21 @@ def browser():
 @pytest.fixture
 def show(browser, report):
     """Opens a report. Any console message, error, dialog or request then fails the test."""
-    context, noticed = browser.new_context(offline=True), []
+    contexts, noticed = [], []
 
-    def show(*runs, scheme="light"):
-        page, url = context.new_page(), report(*runs, to="out.html")[2].as_uri()
+    def show(*runs, scheme="light", **screen):
+        contexts.append(browser.new_context(offline=True, **screen))
+        page, url = contexts[-1].new_page(), report(*runs, to="out.html")[2].as_uri()
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda seen: noticed.append(str(seen)))
-        page.on("request", lambda seen: seen.url == url or noticed.append(seen.url))
+        page.on("request", lambda seen: seen.url.startswith(url) or noticed.append(seen.url))
         page.emulate_media(color_scheme=scheme)
         page.goto(url)
         return settled(page)
 
     yield show
-    context.close()
+    for context in contexts:
+        context.close()
     assert noticed == []
 
 
@@ -161,3 +165,156 @@ def test_a_plain_run_in_the_dark(show):
     assert page.evaluate(ink) == ["rgb(228, 233, 239)", "#e4e9ef"]
     page.click("#theme")
     assert settled(page).evaluate(ink) == ["rgb(27, 33, 41)", "#1b2129"]
+
+
+def chosen(page):
+    marked = settled(page).locator("#case-rows .chosen [data-title=implementation]")
+    return page.inner_text("#case-title"), marked.text_content()
+
+
+def two_dtypes():
+    """`mine` wins the three float64 cases, and loses the two float32 ones."""
+    rows = []
+    for dtype, sizes, mine in (("float64", [8, 64, 4096], 1), ("float32", [8, 64], 8)):
+        made = sweep("layernorm", sizes, RACE | {"mine": mine}, dtypes=[dtype])
+        rows += [
+            row | {"case": f"{row['case']}{dtype}", "params": row["params"] | {"dtype": dtype}}
+            for row in made
+        ]
+    return rows
+
+
+def test_the_address_holds_the_view_and_back_undoes_a_step(show):
+    page = show(run(*two_dtypes(), *sweep("add", [1, 2], RACE)))
+    first = chosen(page)
+    page.locator("#filter").press_sequentially("layernorm")
+    page.click("#rows td >> text=layernorm[n=64]float32")
+    settled(page).get_by_label("dtype").select_option("float32")
+    for reopen in (page.reload, lambda url=page.url: (page.goto("about:blank"), page.goto(url))):
+        reopen()
+        assert chosen(page) == ("layernorm[n=64]float32", "numpy")
+        assert page.input_value("#filter") == "layernorm"
+        assert traces(page, "time")["cpu mine"]["x"] == [8, 64]
+    page = show(run(*two_dtypes(), *sweep("add", [1, 2], RACE)))
+    page.locator("#filter").press_sequentially("add")
+    page.click("#rows td >> text=add[n=1]")
+    page.go_back()
+    assert (chosen(page)[0], page.input_value("#filter")) == ("add[n=2]", "add")
+    page.go_back()
+    assert (chosen(page), page.input_value("#filter")) == (first, "")
+
+
+def test_an_address_from_another_report_gives_the_default_view(show):
+    page = show(run(*sweep("add", [1, 2], RACE)))
+    page.goto(page.url + "#row=absent&device=xpu&against=m&fixed.k=%ff&clock=wall")
+    assert chosen(page) == ("add[n=2]", "numpy")
+    assert len(cells(page, "rows", 1)) == 4
+
+
+def test_the_fastest_is_that_of_the_filtered_cases(show):
+    page = show(*[run(*two_dtypes())] * 2)
+    assert (cells(page, "winners", 3), cells(page, "winners", 5)) == (["mine"], ["3 of 5"])
+    page.fill("#filter", "layernorm float32")
+    assert (cells(page, "winners", 3), cells(page, "winners", 5)) == (["numpy"], ["2 of 2"])
+    page.fill("#filter", "mine float32")
+    page.click("#winners td >> text=layernorm")
+    assert chosen(page) == ("layernorm[n=64]float32", "numpy")
+    assert [len(traces(page, chart)) for chart in ("samples", "history", "error")] == [2, 2, 2]
+
+
+def test_the_page_and_markdown_name_the_same_winners(show, report):
+    written = report(H200.read_bytes())[2].read_text()
+    table = written.partition("## Fastest implementations")[2].partition("## Rows")[0]
+    lines = [line.replace("\\", "").strip("| ").split(" | ") for line in table.strip().splitlines()]
+    page = show(H200.read_bytes())
+    shown = zip(*(cells(page, "winners", index) for index in range(1, 7)), strict=True)
+    assert len(lines) > 3
+    assert [[*row[:5], row[5].replace("\u00d7", "x")] for row in shown] == [
+        line[:6] for line in lines[2:]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "timed", "failed"),
+    [
+        ("it", 0, 0),
+        ("test_it.py", 6, 1),
+        ("n=4096", 2, 0),
+        ("n=40", 0, 0),
+        ("float16", 2, 0),
+        ("bfl", 4, 0),
+        ("failed", 0, 1),
+        ("(", 0, 0),
+    ],
+)
+def test_what_a_filter_keeps(show, words, timed, failed):
+    rows = sweep("add", [4096], RACE, dtypes=["float16"])
+    rows += sweep("add", [40960], RACE, dtypes=["bfloat16"])
+    wide = sweep("mul", [1], RACE, dtypes=["bfloat16"])
+    saved = run(*rows, *(row | {"params": {"hidden": 4096, "block_n": 4096}} for row in wide))
+    saved["kernbench"]["failures"] = {"test_it.py::test_sub": "wrong"}
+    page = show(saved)
+    page.fill("#filter", words)
+    assert (len(cells(page, "rows", 1)), len(cells(page, "failed", 1))) == (timed, failed)
+
+
+def regressed_runs():
+    name = "a_fused_layer_norm_with_a_residual"
+    steady = sweep("add", range(1, 30), RACE)
+    return [run(*steady, *sweep(name, [1, 10], RACE | {"mine": time})) for time in (1, 3)]
+
+
+def test_a_click_on_a_regression_lands_on_its_implementation(show):
+    page = show(*regressed_runs())
+    page.click("#verdicts tbody tr:nth-child(2)")
+    assert chosen(page) == ("a_fused_layer_norm_with_a_residual[n=10]", "mine")
+    assert 0 < page.locator("#case-title").bounding_box()["y"] < 120
+    assert page.locator("#samples-chart .ytick").all_text_contents() == ["cpu numpy", "▸ cpu mine"]
+    assert traces(page, "time")["cpu mine"]["marker"]["size"] == [7, 14]
+
+
+def test_a_menu_keeps_the_keyboard(show):
+    page = show(run(*(row for name in "abc" for row in sweep(name, [1, 2], RACE))))
+    page.get_by_label("kernel").focus()
+    for name in "bc":
+        page.keyboard.press("ArrowDown")
+        assert chosen(page)[0] == f"{name}[n=2]"
+
+
+def test_axes_show_measured_sizes_and_labels_stay_apart(show):
+    names = [f"{'x' * 60}{a}{'y' * 60}{b}" for a in "12" for b in "12"]
+    rows = sweep("add", [24, 1000, 4096], dict.fromkeys(names, 1), flops=2000, roofline=ROOFLINE)
+    page = show(run(*rows))
+    assert page.locator("#time-chart .xtick").all_text_contents() == ["24", "1,000", "4,096"]
+    for labels in ("#time-chart .legendtext", "#samples-chart .ytick"):
+        texts = {text.lstrip("▸ ") for text in page.locator(labels).all_text_contents()}
+        assert len(texts) == 4
+        assert max(map(len, texts)) < 60
+    ceilings = page.locator("#roofline-chart .textpoint").all_text_contents()
+    assert list(filter(None, ceilings)) == ["memory, 1.00 GB/s", "float32 4.00 GFLOP/s"]
+
+
+def test_an_implementation_keeps_its_colour(show):
+    many = {f"tile={n}": n for n in range(1, 12)}
+    page = show(run(*sweep("add", [1, 2], RACE, flops=9), *sweep("mul", [1, 2], many | RACE)))
+    colours = {name: line["line"]["color"] for name, line in traces(page, "time").items()}
+    assert len(set(colours.values())) == 13
+    page.fill("#filter", "add mine")
+    assert traces(page, "time")["cpu mine"]["line"]["color"] == colours["cpu mine"]
+    assert traces(page, "roofline")["add mine"]["marker"]["color"] == colours["cpu mine"]
+
+
+@pytest.mark.parametrize("runs", [regressed_runs(), [H200.read_bytes()]], ids=["slower", "h200"])
+def test_on_a_phone(show, runs):
+    page = show(*runs, viewport={"width": 390, "height": 700}, has_touch=True, is_mobile=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("header").bounding_box()["height"] < 50
+    boxes = "cells => cells.map(cell => cell.getBoundingClientRect())"
+    assert max(box["right"] for box in page.locator("td").evaluate_all(boxes)) <= 390
+    assert min(box["width"] for box in page.locator("td.name:visible").evaluate_all(boxes)) > 300
+    page.locator("#time-chart").evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    top, touch = page.evaluate("scrollY"), page.context.new_cdp_session(page)
+    for kind, y in [("Start", 450), *(("Move", y) for y in range(430, 290, -20)), ("End", None)]:
+        points = [{"x": 220, "y": y}] if y else []
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    page.wait_for_function(f"() => scrollY > {top + 50}")

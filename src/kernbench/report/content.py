@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import groupby
 
 from kernbench.errors import UsageError
-from kernbench.regression import judge, noise
-from kernbench.regression.baseline import Baseline
-from kernbench.regression.verdicts import NEW, SLOWER, Conclusion, Policy, Verdict
+from kernbench.regression.succession import Succession
+from kernbench.regression.verdicts import Conclusion, Policy
 from kernbench.report import rows, verdict_views, winners
 from kernbench.report.rows import ReportRow
 from kernbench.report.winners import Winner
@@ -19,6 +17,7 @@ from kernbench.results.row import FailedRow, Row
 from kernbench.results.saved_run import SavedRun
 
 _MOST_FAILURES = 20
+_NOTHING_COMPARED = "Nothing was compared: no row has a baseline in an earlier run."
 _OUT_OF_ORDER = (
     "The runs are taken in the order given, oldest first, which is not the order of their dates."
 )
@@ -28,12 +27,12 @@ _OUT_OF_ORDER = (
 class Report:
     runs: Sequence[SavedRun]
     rows: list[ReportRow]
-    failed_rows: list[tuple[int, FailedRow]]
-    """Each with its run's place. A test that failed as a whole has one too."""
+    failed_implementations: list[tuple[int, FailedRow]]
+    """Each with its run's place."""
+    failed_tests: list[tuple[int, FailedRow]]
     conclusion: Conclusion
     """Without the rows that there was nothing to say about."""
     winners: list[Winner]
-    failures: list[str]
     notes: list[str]
     is_history: bool = False
     """Whether a spreadsheet gets the rows of every run, and not only each test's latest."""
@@ -47,10 +46,24 @@ class Report:
     @property
     def headline(self) -> str:
         counted = verdict_views.tally(self.conclusion)
-        if not counted:
-            return "Nothing was compared: no row has a baseline in an earlier run."
         against = f"Against {self.conclusion.baseline}" if self.conclusion.baseline else "Rows"
-        return f"{against}: {counted}."
+        compared = f"{against}: {counted}." if counted else _NOTHING_COMPARED
+        tests = len(self.failed_tests)
+        failed = {"test": tests, "implementation": len(self.failed_implementations)}
+        parts = [f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in failed.items() if n]
+        return f"{' and '.join(parts)} failed. {compared}" if parts else compared
+
+    @property
+    def failed_rows(self) -> list[tuple[int, FailedRow]]:
+        """With the tests that have a status: runs in format 1 may give none."""
+        return self.failed_implementations + [each for each in self.failed_tests if each[1].status]
+
+    @property
+    def failures(self) -> list[str]:
+        said = [f"{row.test} failed, and has no time: {row.cause}" for _, row in self.failed_tests]
+        if len(said) > _MOST_FAILURES:
+            said[_MOST_FAILURES:] = [f"{len(said) - _MOST_FAILURES:,} more tests failed."]
+        return said
 
     @property
     def environments(self) -> list[dict[str, str]]:
@@ -70,7 +83,7 @@ def of(
     """
     if not (runs[-1].rows or runs[-1].failures):
         raise UsageError(f"{runs[-1].label} has no rows to report; give a run that has some")
-    own = list(enumerate(runs))[first_shown:]
+    own, succession = list(enumerate(runs))[first_shown:], Succession(runs)
     latest = {
         test: index
         for index, run in own
@@ -85,30 +98,21 @@ def of(
         (index, row)
         for index, run in own
         for row in run.failed_rows.values()
-        if latest.get(row.test, index) == index
+        if latest.get(row.test, index) == index and not succession.is_superseded(index, row.device)
     ]
     failed_tests = [
         (index, FailedRow(test, run.statuses.get(test, ""), why, test, "", "", "", ""))
         for index, run in own
         for test, why in run.failures.items()
-        if latest[test] == index
+        if latest[test] == index and not succession.is_superseded(index)
     ]
-    failures = [f"{row.test} failed, and has no time: {row.cause}" for _, row in failed_tests]
-    if len(failures) > _MOST_FAILURES:
-        failures[_MOST_FAILURES:] = [f"{len(failures) - _MOST_FAILURES:,} more tests failed."]
-    conclusion = gate or _judged(shown, failed_rows, runs, policy)
+    conclusion = gate or succession.judged([(r.run, r.row) for r in shown] + failed_rows, policy)
     notes = [*_caveats(runs), *verdict_views.resolution(conclusion)]
+    if old := {r.row.test for r in shown if succession.is_superseded(r.run, r.record.device)}:
+        notes.append(f"Tests that a later run lacks are listed without a verdict: {len(old):,}.")
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]
-    return Report(
-        runs,
-        shown,
-        failed_rows + [each for each in failed_tests if each[1].status],
-        conclusion,
-        winners.of(shown),
-        failures,
-        notes,
-    )
+    return Report(runs, shown, failed_rows, failed_tests, conclusion, winners.of(shown), notes)
 
 
 def _caveats(runs: Sequence[SavedRun]) -> Iterator[str]:
@@ -132,43 +136,3 @@ def _history(row: Row, runs: Sequence[SavedRun]) -> list[tuple[int, float]]:
         for index, then in found
         if then and not then.differences(row, row.clock)
     ]
-
-
-def _judged(
-    shown: list[ReportRow],
-    failed_rows: list[tuple[int, FailedRow]],
-    runs: Sequence[SavedRun],
-    policy: Policy,
-) -> Conclusion:
-    verdicts: list[Verdict] = []
-    labels: dict[str, None] = {}
-    changes: dict[str, None] = {}
-    for index, group in groupby(shown, lambda row: row.run):
-        baseline, sources = _baseline(runs[:index])
-        listed = [each.row for each in group]
-        failed = [row for run, row in failed_rows if run == index]
-        names = [row.name for row in listed] + [row.name for row in failed]
-        used = dict.fromkeys(sources[name] for name in names if name in sources)
-        labels |= used
-        changes |= dict.fromkeys(judge.version_changes(listed, baseline))
-        verdicts += [verdict for row in failed for verdict in judge.failed_row(row, baseline)]
-        for row in listed:
-            found = judge.row(row, baseline, policy)
-            if row.failed_gate and all(verdict.verdict != SLOWER for verdict in found):
-                note = "it failed the gate when it ran"
-                found = [Verdict(row.name, SLOWER, row.clock, new=row.record.time, note=note)]
-            # A row is new only beside others that are not.
-            verdicts += [verdict for verdict in found if used or verdict.verdict != NEW]
-    return Conclusion(", ".join(labels), verdicts, policy, changes=tuple(changes))
-
-
-def _baseline(earlier: Sequence[SavedRun]) -> tuple[Baseline, dict[str, str]]:
-    """As the gate would choose it, and the label of each row's run."""
-    passed = [run for run in earlier if not run.failed_gate]
-    chosen: dict[str, SavedRun] = {}
-    for run in passed:
-        chosen |= {n: run for n in run.rows if n not in run.kept or n not in chosen}
-    kept = {name: run.rows[name] for name, run in chosen.items()}
-    drift = noise.drift([run.rows for run in reversed(passed)])
-    lost = (passed[-1].failures, passed[-1].is_incomplete) if passed else ({}, False)
-    return Baseline("", kept, drift, {}, *lost), {name: run.label for name, run in chosen.items()}

@@ -10,11 +10,15 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from kernbench.report import winners
 from kernbench.report.content import Report
 from kernbench.report.rows import ReportRow
 from kernbench.support.strict_json import plain
 
-_SCRIPTS = ("format.js", "table.js", "plot.js", "sweep.js", "case.js", "main.js")
+_SCRIPTS = (
+    *("format", "table", "columns", "filter", "winners", "address"),
+    *("labels", "plot", "sweep", "case", "roofline", "main"),
+)
 
 
 def render(report: Report) -> str:
@@ -25,7 +29,7 @@ def render(report: Report) -> str:
         headline=html.escape(report.headline),
         style=_part("page.css"),
         data=_packed(_data(report)),
-        script="\n".join(map(_part, _SCRIPTS)),
+        script="\n".join(_part(f"{name}.js") for name in _SCRIPTS),
         plotly=get_plotlyjs(),
     )
 
@@ -34,9 +38,14 @@ def _data(report: Report) -> dict[str, Any]:
     return {
         "runs": [{"label": r.label, "date": r.date, "commit": r.commit} for r in report.runs],
         "rows": list(map(_row, report.rows)),
-        "failed_rows": [vars(row) for _, row in report.failed_rows],
+        "failed_rows": [
+            vars(row) for _, row in report.failed_implementations + report.failed_tests
+        ],
         "verdicts": [vars(verdict) for verdict in report.conclusion.telling],
-        "winners": [vars(winner) for winner in report.winners],
+        "races": [
+            [{"row": row.row.name, **winners.against_the_rest(row, race)} for row in race]
+            for race in winners.races(report.rows)
+        ],
         "environments": report.environments,
         "failures": report.failures,
         "notes": report.notes,

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
+from typing import Any
 
 from kernbench.report import speedup
 from kernbench.report.rows import ReportRow
@@ -27,8 +28,6 @@ class Winner:
     lead: float
     """Over the fastest of the others in each case."""
     speedup: float | None
-    row: str
-    """The winner's longest row."""
     is_tie: bool = False
     """Whether no case could tell it from the fastest of the others."""
 
@@ -46,19 +45,32 @@ def in_order(race: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=key)
 
 
-def of(rows: Iterable[ReportRow]) -> list[Winner]:
-    """A kernel with only one implementation in each case has none."""
-    by_kernel: dict[tuple[str, str], dict[str, list[ReportRow]]] = {}
+def races(rows: Iterable[ReportRow]) -> list[list[ReportRow]]:
+    """The rows of each case that has several implementations, the best first."""
+    cases: dict[tuple[str, str, str], list[ReportRow]] = {}
     for row in rows:
         if row.record.target is None:
-            cases = by_kernel.setdefault((row.record.kernel, row.record.device), {})
-            cases.setdefault(row.race, []).append(row)
-    winners = []
-    for cases in by_kernel.values():
-        races = [race for race in cases.values() if len({e.implementation for e in race}) > 1]
-        if races:
-            winners.append(_winner(list(map(_in_order, races))))
-    return sorted(winners, key=lambda winner: (winner.kernel, winner.device))
+            cases.setdefault((row.record.kernel, row.record.device, row.race), []).append(row)
+    return [_in_order(race) for race in cases.values() if len({e.implementation for e in race}) > 1]
+
+
+def of(rows: Iterable[ReportRow]) -> list[Winner]:
+    """The page sums up the races that its filter keeps in the same way, in page/winners.js."""
+    by_kernel: dict[tuple[str, str], list[list[ReportRow]]] = {}
+    for race in races(rows):
+        by_kernel.setdefault((race[0].record.kernel, race[0].record.device), []).append(race)
+    return [_winner(by_kernel[key]) for key in sorted(by_kernel)]
+
+
+def against_the_rest(own: ReportRow, race: list[ReportRow]) -> dict[str, Any]:
+    """One row against the fastest of the others in its race."""
+    other = next(row for row in race if row.implementation != own.implementation)
+    return {
+        "implementation": own.implementation,
+        "other": other.implementation,
+        "lead": speedup.ratio(other.record, own.record),
+        "is_tie": {own.record.rank, other.record.rank} <= {BEST, TIED},
+    }
 
 
 def _in_order(race: list[ReportRow]) -> list[ReportRow]:
@@ -74,22 +86,21 @@ def _winner(races: list[list[ReportRow]]) -> Winner:
 
 
 def _if_winner(name: str, wins: int, races: list[list[ReportRow]]) -> Winner:
-    pairs = [
-        (own, next(row for row in race if row.implementation != name))
+    entered = [
+        (own, against_the_rest(own, race))
         for race in races
         if (own := next((row for row in race if row.implementation == name), None))
     ]
-    speedups = [own.figures["speedup"] for own, _ in pairs if own.figures["speedup"]]
-    longest = max((own for own, _ in pairs), key=lambda own: own.record.time)
+    rows, results = zip(*entered, strict=True)
+    speedups = [own.figures["speedup"] for own in rows if own.figures["speedup"]]
     return Winner(
-        kernel=longest.figures["kernel"],
-        device=longest.record.device,
+        kernel=rows[0].figures["kernel"],
+        device=rows[0].record.device,
         winner=name,
         wins=wins,
         cases=len(races),
-        runner_up=Counter(other.implementation for _, other in pairs).most_common(1)[0][0],
-        lead=geometric_mean(speedup.ratio(other.record, own.record) for own, other in pairs),
+        runner_up=Counter(result["other"] for result in results).most_common(1)[0][0],
+        lead=geometric_mean(result["lead"] for result in results),
         speedup=geometric_mean(speedups) if speedups else None,
-        row=longest.row.name,
-        is_tie=all({own.record.rank, other.record.rank} <= {BEST, TIED} for own, other in pairs),
+        is_tie=all(result["is_tie"] for result in results),
     )

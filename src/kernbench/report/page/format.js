@@ -14,6 +14,17 @@ const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    groups.get(key)?.push(item) ?? groups.set(key, [item]);
+  }
+  return groups;
+}
+
+const seriesOf = (row) => `${row.device} ${row.implementation}`;
+
 function threeDigits(value) {
   const rounded = Number(value.toPrecision(3));
   return rounded >= 1000 ? rounded.toLocaleString("en") : rounded.toPrecision(3);

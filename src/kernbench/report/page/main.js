@@ -1,98 +1,67 @@
-// The page's state: the filter, and the row that the charts are about.
+// The page: its view, which is a filter and the row that the charts are about, and what shows it.
 
-const TONES = { failed: "bad", slower: "bad", "not comparable": "bad", gone: "doubt", unsure: "doubt", faster: "good" };
-const column = (title, key, more) => ({ title, value: (item) => item[key], ...more });
-
-const count = (value) => Math.round(value).toLocaleString("en");
-const figure = (value, verdict) => (verdict.clock === "counts" ? count(value) : seconds(value));
-
-const VERDICT_COLUMNS = [
-  column("verdict", "verdict", { tone: (verdict) => TONES[verdict.verdict] }),
-  column("row", "name"),
-  column("clock", "clock"),
-  column("old", "old", { text: figure }),
-  column("new", "new", { text: figure }),
-  column("change", "change", { text: percent, tone: (verdict) => TONES[verdict.verdict] }),
-  column("interval", "low", { text: (low, verdict) => `${percent(low)} to ${percent(verdict.high)}` }),
-  column("note", "note"),
-];
-const FAILED_COLUMNS = [column("row", "name"), column("status", "status", { tone: () => "bad" }), column("cause", "cause")];
-const WINNER_COLUMNS = [
-  column("kernel", "kernel"),
-  column("device", "device"),
-  column("fastest", "winner"),
-  column("next", "runner_up"),
-  column("wins", "wins", { text: (wins, winner) => `${wins} of ${winner.cases}` }),
-  column("lead", "lead", { text: (lead, winner) => (winner.is_tie ? "tie" : ratio(lead)) }),
-  column("speed-up", "speedup", { text: ratio }),
-];
-const perSecond = (key) => (row) => (row[key] ? row[key] / row.time / 1e9 : null);
-const changeText = (change, { verdict, clock }) => (verdict.clock === clock ? "" : `${verdict.clock} `) + percent(change);
-const ROW_COLUMNS = [
-  column("case", "case"),
-  column("device", "device"),
-  column("implementation", "implementation"),
-  column("time", "time", { text: seconds }),
-  column("±", "spread", { text: (spread) => `${(100 * spread).toFixed(1)}%` }),
-  { title: "wall", value: (row) => (row.clock === "device" ? row.wall : null), text: seconds },
-  column("wall p99", "p99", { text: seconds }),
-  column("speed-up", "speedup", { text: (speedup, row) => (row.tie ? "tie" : ratio(speedup)) }),
-  column("instructions", "instructions", { text: count }),
-  column("peak MB", "peak_memory", { text: (bytes) => threeDigits(bytes / 1e6) }),
-  { title: "GB/s", value: perSecond("bytes"), text: threeDigits },
-  { title: "GFLOP/s", value: perSecond("flops"), text: threeDigits },
-  column("error", "error", { text: errorText, blank: "unchecked" }),
-  { title: "change", value: (row) => row.verdict?.change, text: changeText, tone: (row) => TONES[row.verdict?.verdict] },
-  { title: "note", value: (row) => row.notes, tone: () => "hint" },
-];
+const NO_WISHES = () => ({ against: "", clock: "", fixed: new Map() });
+const OWN_CLOCK = "each row's own";
 
 class Page {
   constructor(data) {
     this.data = data;
     this.named = new Map(data.rows.map((row) => [row.name, row]));
-    this.forgetWishes();
-    for (const verdict of data.verdicts.toReversed()) {
-      if (this.named.has(verdict.name)) this.named.get(verdict.name).verdict = verdict;
-    }
-    const isMixed = distinct(data.rows.map((row) => row.run)).length > 1;
-    for (const row of data.rows) {
-      row.notes = [...row.warnings, ...(isMixed ? [`from ${data.runs[row.run].label}`] : [])].join("; ");
-      const words = [row.name, row.kernel, row.case, seriesOf(row), ...row.dtypes.slice(0, 1), row.verdict?.verdict ?? ""];
-      row.words = words.join(" ").toLowerCase();
-    }
+    this.colours = new Colours(data.rows);
+    this.link();
     this.addTables();
     this.addFilters();
     this.showEnvironment();
-    this.filter();
+    addEventListener("popstate", () => this.restore());
+    this.restore();
   }
 
-  forgetWishes() {
-    this.wishes = { size: null, clock: null, fixed: new Map() };
+  // Join rows to their verdicts and races, and give each item the words that find it.
+  link() {
+    const { rows, runs, verdicts, races, failed_rows: failed } = this.data;
+    for (const verdict of verdicts.toReversed()) {
+      verdict.row = this.named.get(verdict.name);
+      verdict.searched = searchable(verdict.name, verdict.verdict);
+      if (verdict.row) verdict.row.verdict = verdict;
+    }
+    for (const each of races.flat()) each.row = this.named.get(each.row);
+    const isMixed = distinct(rows.map((row) => row.run)).length > 1;
+    for (const row of rows) {
+      row.notes = [...row.warnings, ...(isMixed ? [`from ${runs[row.run].label}`] : [])].join("; ");
+      const settings = Object.entries(row.params).map(([name, value]) => `${name}=${asText(value)}`);
+      const outcome = [row.verdict?.verdict, row.failed_gate && "failed"];
+      row.searched = searchable(row.name, row.kernel, row.case, seriesOf(row), row.dtypes[0], ...settings, ...outcome);
+    }
+    for (const row of failed) row.searched = searchable(row.name, row.kernel, row.device, row.status, "failed");
+    this.everything = [...rows, ...failed, ...verdicts];
   }
 
   addTables() {
-    const choose = (row) => {
-      this.wishes.fixed.clear();
-      this.choose(row);
-      byId("sweep").scrollIntoView({ behavior: "smooth" });
+    const landOn = (section) => (row) => {
+      this.change({ row: row.name, fixed: new Map() });
+      this.destination = section && byId(section);
     };
+    const choose = landOn("case");
+    const [ownRow, itself] = [(item) => item.row, (row) => row];
     const noRace = "No case here has two implementations that were timed the same way.";
     this.tables = {
-      verdicts: new Table("verdicts", VERDICT_COLUMNS, { page: 10, choose, rowOf: (v) => this.named.get(v.name) }),
-      winners: new Table("winners", WINNER_COLUMNS, { page: 12, empty: noRace, choose, rowOf: (s) => this.named.get(s.row) }),
+      verdicts: new Table("verdicts", VERDICT_COLUMNS, { page: 10, choose, rowOf: ownRow }),
+      winners: new Table("winners", WINNER_COLUMNS, { page: 12, empty: noRace, choose: landOn("sweep"), rowOf: ownRow }),
       failed: new Table("failed", FAILED_COLUMNS, { page: 10 }),
-      rows: new Table("rows", ROW_COLUMNS, { page: 50, empty: "No row matches the filter.", choose, rowOf: (row) => row }),
+      case: new Table("case-rows", CASE_COLUMNS, { page: MOST_PEERS, choose: landOn(null), rowOf: itself }),
+      rows: new Table("rows", ROW_COLUMNS, { page: 50, empty: "No row matches the filter.", choose, rowOf: itself }),
     };
-    byId("headline").className = TONES[this.data.verdicts[0]?.verdict] ?? "";
+    byId("headline").className = this.data.failed_rows.length ? "bad" : TONES[this.data.verdicts[0]?.verdict] ?? "";
     const say = (className) => (text) => element("p", { className }, text);
     byId("notes").append(...this.data.failures.map(say("bad")), ...this.data.notes.map(say("doubt")));
   }
 
   addFilters() {
-    const devices = distinct(this.data.rows.map((row) => row.device));
-    byId("device").append(new Option("all devices", ""), ...devices.map((name) => new Option(name, name)));
-    byId("device").hidden = devices.length < 2;
-    byId("device").onchange = byId("filter").oninput = () => this.filter();
+    this.devices = distinct(this.data.rows.map((row) => row.device));
+    byId("device").append(new Option("all devices", ""), ...this.devices.map((name) => new Option(name, name)));
+    byId("device").hidden = this.devices.length < 2;
+    byId("device").onchange = ({ target }) => this.change({ device: target.value });
+    byId("filter").oninput = ({ target }) => this.change({ filter: target.value });
   }
 
   showEnvironment() {
@@ -100,36 +69,68 @@ class Page {
       const pairs = Object.entries(facts).flatMap(([key, value]) => [element("dt", {}, key), element("dd", {}, value)]);
       byId("environments").append(element("dl", {}, ...pairs));
     }
-    const columns = [column("run", "label"), column("date", "date"), column("commit", "commit")];
+    const columns = [column("run", "label", { isName: true }), column("date", "date"), column("commit", "commit")];
     new Table("runs", columns, { page: 12 }).show(this.data.runs);
   }
 
+  restore() {
+    this.view = viewInAddress();
+    if (!this.devices.includes(this.view.device)) this.view.device = "";
+    byId("filter").value = this.view.filter;
+    byId("device").value = this.view.device;
+    this.filter();
+    this.choose(this.named.get(this.view.row) ?? this.likeliestRow());
+  }
+
+  change(changes) {
+    const before = this.chosen;
+    Object.assign(this.view, changes);
+    let row = this.named.get(changes.row) ?? before;
+    if ("filter" in changes || "device" in changes) {
+      this.filter();
+      if (!this.kept.has(row)) row = this.likeliestRow();
+    }
+    if (row?.kernel !== before?.kernel) Object.assign(this.view, NO_WISHES());
+    this.choose(row);
+    keepInAddress(this.view, "filter" in changes);
+  }
+
   filter() {
-    const words = byId("filter").value.toLowerCase().split(/\s+/);
-    const device = byId("device").value;
-    const matches = (text) => words.every((word) => text.includes(word));
-    this.rows = this.data.rows.filter((row) => (!device || row.device === device) && matches(row.words));
-    const kept = new Set(this.rows);
-    const isKept = ({ name, verdict }) =>
-      (this.named.has(name) ? kept.has(this.named.get(name)) : matches(`${name} ${verdict}`.toLowerCase()));
-    const verdicts = this.data.verdicts.filter((v) => (v.verdict in TONES || v.note) && isKept(v));
-    const kernels = new Set(this.rows.map((row) => `${row.kernel} ${row.device}`));
-    const winners = this.data.winners.filter((s) => kernels.has(`${s.kernel} ${s.device}`));
-    this.tables.verdicts.show(verdicts);
-    this.tables.winners.show(winners);
+    const { device, filter } = this.view;
+    const matches = matcher(filter, this.everything);
+    const isOnDevice = (item) => !device || (item.device ? item.device === device : item.name.includes(device));
+    const isKept = (item) => isOnDevice(item) && matches(item);
+    this.rows = this.data.rows.filter(isKept);
+    this.kept = new Set(this.rows);
+    const isTelling = (verdict) => verdict.verdict in TONES || verdict.note;
+    this.verdicts = this.data.verdicts.filter((v) => isTelling(v) && (v.row ? this.kept.has(v.row) : isKept(v)));
+    const failed = this.data.failed_rows.filter(isKept);
+    this.tables.verdicts.show(this.verdicts);
+    this.tables.winners.show(winnersOf(this.data.races.filter((race) => race.some(({ row }) => this.kept.has(row)))));
     this.tables.rows.show(this.rows);
-    const failed = this.data.failed_rows.filter(
-      (row) => (!device || row.device === device) && matches(`${row.name} ${row.status} failed`.toLowerCase()));
     this.tables.failed.show(failed);
     byId("failed").closest("section").hidden = !failed.length;
-    const regressed = verdicts.filter((v) => v.verdict === "slower").map((v) => this.named.get(v.name));
-    const richest = [...groupBy(this.rows, (row) => row.kernel).values()].sort((a, b) => b.length - a.length)[0];
-    this.choose([this.chosen, ...regressed].find((row) => kept.has(row)) ?? (richest && longestOf(richest)));
+  }
+
+  // The worst regression, or else the longest row of the kernel that has most.
+  likeliestRow() {
+    const regressed = this.verdicts.find((verdict) => verdict.verdict === "slower" && verdict.row);
+    if (regressed || !this.rows.length) return regressed?.row;
+    return longestOf(mostBy([...groupBy(this.rows, (row) => row.kernel).values()], (rows) => rows.length));
   }
 
   choose(row) {
-    if (row?.kernel !== this.chosen?.kernel) this.forgetWishes();
+    // A case is shown whole whatever the filter, so that nothing is said to be missing from it.
+    if (!this.peers?.includes(row)) {
+      const peers = this.data.rows.filter((each) => row && each.case === row.case && fileOf(each) === fileOf(row));
+      const own = peers.filter((each) => !each.is_target || each === row);
+      this.peers = own.slice(0, MOST_PEERS);
+      if (row && !this.peers.includes(row)) this.peers[MOST_PEERS - 1] = row;
+      this.tables.case.show(this.peers);
+    }
     this.chosen = row;
+    this.view.row = row?.name ?? "";
+    byId("case-title").textContent = row?.case ?? "";
     Object.values(this.tables).forEach((table) => table.mark(row));
     this.drawSoon();
   }
@@ -141,63 +142,68 @@ class Page {
     this.pending = setTimeout(async () => {
       await plotlyLoaded;
       this.drawCharts();
+      // Only now, since the charts above it may have changed in height.
+      this.destination?.scrollIntoView();
+      this.destination = null;
       document.body.ariaBusy = "false";
     }, 40);
   }
 
   drawCharts() {
-    const { chosen } = this;
-    document.querySelectorAll(".charts").forEach((charts) => { charts.style.display = chosen ? "" : "none"; });
-    byId("case-title").textContent = chosen?.case ?? "";
-    byId("controls").replaceChildren();
+    const { chosen, peers } = this;
+    for (const id of ["sweep", "case"]) byId(id).hidden = !chosen;
     if (!chosen) return;
-    // A target row repeats another, so it is drawn only when nothing else would be.
-    const drawn = this.rows.filter((row) => !row.is_target || (chosen.is_target && row.kernel === chosen.kernel));
+    // A target row repeats another, so it is drawn only when it is the subject.
+    const isDrawn = (row) => !row.is_target || (chosen.is_target && row.kernel === chosen.kernel);
+    const drawn = (this.kept.has(chosen) ? this.rows : [...this.rows, chosen]).filter(isDrawn);
     const ofKernel = drawn.filter((row) => row.kernel === chosen.kernel);
-    const names = distinct(this.data.rows.filter((row) => row.kernel === chosen.kernel).map((row) => row.implementation));
-    names.sort((a, b) => a.includes("target=") - b.includes("target="));
-    const colours = names.map((_, index) => colourAt(index));
-    const colourOf = (row) => colours[names.indexOf(row.implementation)];
-    const choose = (row) => this.choose(row);
-    const sweep = new Sweep(ofKernel, chosen, this.wishes);
+    const colourOf = this.colours.ofRows();
+    const choose = (row) => this.change({ row: row.name });
+    const sweep = new Sweep(ofKernel, chosen, this.view);
     this.showControls(sweep);
     sweep.draw(colourOf, choose);
-    const peers = ofKernel.filter((row) => row.case === chosen.case).slice(0, MOST_PEERS);
     const shapes = asText(chosen.shapes);
+    const alike = distinct([...peers, ...ofKernel.filter((row) => asText(row.shapes) === shapes)]);
     const traced = [chosen, ...peers].find((row) => row.device_time);
     document.querySelectorAll(".on-device").forEach((figure) => { figure.hidden = !traced; });
-    drawSamples(peers, colourOf);
-    drawErrors(ofKernel.filter((row) => asText(row.shapes) === shapes).slice(0, MOST_POINTS), colourOf, choose);
+    drawSamples(peers, chosen, colourOf);
+    drawErrors(alike.slice(0, MOST_POINTS), chosen, colourOf, choose);
     if (traced) {
-      drawClocks(peers, choose);
+      drawClocks(peers, chosen, choose);
       showLaunches(traced);
     }
-    drawHistory(peers, this.data.runs, colourOf);
-    drawRoofline(drawn.filter((row) => row.device === chosen.device), choose);
+    drawHistory(peers, chosen, this.data.runs, colourOf);
+    drawRoofline(drawn.filter((row) => row.device === chosen.device), chosen, colourOf, choose);
   }
 
   showControls(sweep) {
-    const add = (label, options, value, change) => {
-      const onchange = ({ target }) => { change(target.value); this.drawSoon(); };
+    const focused = byId("controls").querySelector(":focus")?.ariaLabel;
+    const menus = [];
+    const add = (label, options, value, changesFor) => {
+      const onchange = ({ target }) => this.change(changesFor(target.value));
       const select = element("select", { onchange, ariaLabel: label }, ...options.map((o) => new Option(o, o)));
       select.value = value;
-      byId("controls").append(element("label", {}, `${label} `, select));
+      menus.push(select);
     };
-    const kernels = groupBy(this.rows, (row) => row.kernel);
-    add("kernel", [...kernels.keys()].sort(inNaturalOrder), this.chosen.kernel, (name) => this.choose(longestOf(kernels.get(name))));
-    if (sweep.sizes.length > 1) add("against", sweep.sizes, sweep.size, (size) => { this.wishes.size = size; });
+    const kernels = groupBy([...this.rows, this.chosen], (row) => row.kernel);
+    add("kernel", [...kernels.keys()].sort(inNaturalOrder), this.chosen.kernel, (name) => ({ row: longestOf(kernels.get(name)).name }));
+    if (sweep.sizes.length > 1) add("against", sweep.sizes, sweep.size, (against) => ({ against }));
     for (const [name, { value, options }] of sweep.fixed) {
-      add(name, options, value, (wish) => this.wishes.fixed.set(name, wish));
+      add(name, options, value, (wish) => ({ fixed: new Map([...this.view.fixed, [name, wish]]) }));
     }
     if (sweep.hasTwoClocks) {
-      add("clock", ["each row's own", "wall"], this.wishes.clock ?? "each row's own", (clock) => { this.wishes.clock = clock; });
+      add("clock", [OWN_CLOCK, "wall"], sweep.byWall ? "wall" : OWN_CLOCK, (clock) => ({ clock: clock === "wall" ? clock : "" }));
     }
+    byId("controls").replaceChildren(...menus.map((menu) => element("label", {}, `${menu.ariaLabel} `, menu)));
+    menus.find((menu) => menu.ariaLabel === focused)?.focus({ preventScroll: true });
   }
 }
 
+const fileOf = (row) => (row.name.includes("::") ? row.name.split("::")[0] : "");
+
 function longestOf(rows) {
   const own = rows.filter((row) => !row.is_target);
-  return (own.length ? own : rows).reduce((a, b) => (b.time > a.time ? b : a));
+  return mostBy(own.length ? own : rows, (row) => row.time);
 }
 
 async function unpack(base64) {
@@ -219,5 +225,6 @@ function setTheme(dark) {
 
 setTheme(prefersDark.matches);
 prefersDark.onchange = () => setTheme(prefersDark.matches);
+isNarrow.onchange = () => page?.drawSoon();
 byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme === "light");
 unpack(byId("data").textContent).then((data) => { page = new Page(data); });

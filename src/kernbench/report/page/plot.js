@@ -1,26 +1,29 @@
 // What every chart shares: the theme, axes, and Plotly's own reading of text as markup.
 
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+const isTouched = () => isNarrow.matches || matchMedia("(pointer: coarse)").matches;
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"];
 const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross"];
 
-function literal(text, longest = Infinity) {
-  const cut = text.length > longest ? `${text.slice(0, longest - 1)}…` : text;
-  return cut.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-}
-
-function colourAt(index) {
-  const colours = themed("--series").split(/\s+/);
-  return colours[index % colours.length];
-}
-
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    groups.get(key)?.push(item) ?? groups.set(key, [item]);
+// An implementation keeps one colour in every chart, under every filter.
+class Colours {
+  constructor(rows) {
+    const groups = [...groupBy(rows, Colours.nameOf)].sort(([, a], [, b]) => b.length - a.length);
+    this.places = new Map(groups.map(([name], index) => [name, index]));
   }
-  return groups;
+
+  static nameOf(row) {
+    return row.is_target ? row.implementation.replace("target=", "") : row.implementation;
+  }
+
+  // Past the theme's own, hues step by the golden angle, which keeps neighbours far apart.
+  ofRows() {
+    const own = themed("--series").split(/\s+/);
+    return (row) => {
+      const place = this.places.get(Colours.nameOf(row));
+      return own[place] ?? `hsl(${((place * 137.508) % 360).toFixed(1)}, 60%, ${40 + 9 * (place % 3)}%)`;
+    };
+  }
 }
 
 // Logarithmic where the values span enough to need it, and otherwise from zero.
@@ -34,6 +37,21 @@ function axis(title, values, tickText = (value) => value.toLocaleString("en", { 
     tickvals.push(...steps.map((step) => Number(`${step}e${power}`)));
   }
   return { title: { text: title }, type: "log", tickvals, ticktext: tickvals.map(tickText) };
+}
+
+// Ticks at the sizes that were measured, as many as fit.
+function sizeAxis(title, sizes) {
+  const made = axis(title, sizes);
+  const placeOf = made.type ? Math.log : (size) => size;
+  const descending = distinct(sizes).sort((a, b) => b - a);
+  const texts = new Map(descending.map((size) => [size, size.toLocaleString("en", { maximumSignificantDigits: 15 })]));
+  const span = placeOf(descending[0]) - (made.type ? placeOf(descending.at(-1)) : 0);
+  const gap = span / (isNarrow.matches ? 12 : 24);
+  const tickvals = [];
+  for (const size of descending) {
+    if (!tickvals.length || placeOf(tickvals[0]) - placeOf(size) >= gap) tickvals.unshift(size);
+  }
+  return { ...made, tickvals, ticktext: tickvals.map((size) => texts.get(size)) };
 }
 
 const plainTime = (value) => seconds(value).replace(/\.0+ /, " ");
@@ -52,11 +70,11 @@ function timeAxis(title, values, fromZero = true) {
   return { ...made, tickvals, ticktext, rangemode: fromZero ? "tozero" : "normal" };
 }
 
-// One labelled line for each of `labels`, from the top down.
-function listAxis(labels) {
+// One labelled line for each of `labels`, from the top down. `marked` is the chosen one's place.
+function listAxis(labels, marked = -1) {
   return {
     tickvals: labels.map((_, index) => index),
-    ticktext: labels.map((label) => literal(label, 36)),
+    ticktext: shortLabels(labels, 36).map((label, index) => (index === marked ? `<b>▸ ${label}</b>` : label)),
     range: [labels.length - 0.4, -0.6],
     showgrid: false,
   };
@@ -85,14 +103,17 @@ function draw(id, traces, layout, choose) {
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
     showlegend: true,
     hovermode: "closest",
+    // A finger on a chart must scroll the page.
+    dragmode: isTouched() ? false : "zoom",
     ...layout,
     xaxis: styled(layout.xaxis),
     yaxis: styled(layout.yaxis),
   };
   host.style.height = `${whole.height}px`;
   const modeBarButtons = [["toImage", "zoom2d", "pan2d", "autoScale2d"]];
-  const data = traces.map(({ rows, ...trace }) => ({ hoverinfo: "text", ...trace }));
-  Plotly.react(host, data, whole, { displaylogo: false, responsive: true, modeBarButtons });
+  const names = shortLabels(traces.map((trace) => trace.name ?? ""), 48);
+  const data = traces.map(({ rows, ...trace }, i) => ({ hoverinfo: "text", ...trace, ...(trace.name && { name: names[i] }) }));
+  Plotly.react(host, data, whole, { displaylogo: false, responsive: true, modeBarButtons, displayModeBar: isTouched() ? false : "hover" });
   host.removeAllListeners("plotly_click");
   host.on("plotly_click", ({ points: [point] }) => {
     const row = traces[point.curveNumber].rows?.[point.pointNumber];
@@ -100,6 +121,9 @@ function draw(id, traces, layout, choose) {
   });
 }
 
-function hoverText(row, ...lines) {
-  return [row.case, `${row.device} ${row.implementation}`, ...lines].map((l) => literal(l, 90)).join("<br>");
+// The size and outline of points, which single out the chosen row.
+function marking(rows, chosen, size) {
+  if (!rows.includes(chosen)) return { size };
+  const each = (own, other) => rows.map((row) => (row === chosen ? own : other));
+  return { size: each(size + 7, size), opacity: 1, line: { color: themed("--ink"), width: each(2, 0) } };
 }

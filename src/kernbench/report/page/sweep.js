@@ -4,7 +4,6 @@ const ELEMENTS = "elements of the first array";
 const ALL = "(all)";
 const MOST_SERIES = 8;
 
-const seriesOf = (row) => `${row.device} ${row.implementation}`;
 const paramOf = (row, name) => asText(row.params[name]);
 
 function sizeOf(row, name) {
@@ -15,11 +14,12 @@ function sizeOf(row, name) {
 class Sweep {
   // `wishes` are the reader's choices so far. Those that no longer apply give way to defaults.
   constructor(rows, chosen, wishes) {
+    this.chosen = chosen;
     const names = distinct(rows.flatMap((row) => Object.keys(row.params)));
     const count = (name) => distinct(rows.map((row) => sizeOf(row, name)).filter((n) => n !== null)).length;
     this.sizes = names.filter((name) => count(name) > 1).sort((a, b) => count(b) - count(a));
     if (!this.sizes.length && count(ELEMENTS) > 1) this.sizes = [ELEMENTS];
-    this.size = this.sizes.includes(wishes.size) ? wishes.size : this.sizes[0];
+    this.size = this.sizes.includes(wishes.against) ? wishes.against : this.sizes[0];
     this.hasTwoClocks = rows.some((row) => row.device_time);
     this.byWall = this.hasTwoClocks && wishes.clock === "wall";
     this.rows = rows.filter((row) => !this.size || sizeOf(row, this.size) !== null);
@@ -73,7 +73,7 @@ class Sweep {
     const hover = (row) => hoverText(row, text(valueOf(row)));
     if (this.size) {
       const traces = this.lines(rows, valueOf, hover, colourOf);
-      const sizes = axis(literal(this.size), rows.map((row) => sizeOf(row, this.size)), shortCount);
+      const sizes = sizeAxis(literal(this.size), rows.map((row) => sizeOf(row, this.size)));
       draw(id, traces, { xaxis: sizes, yaxis: values }, choose);
       return;
     }
@@ -86,7 +86,7 @@ class Sweep {
       hovertext: listed.map(hover), marker: { size: 11, color: listed.map(colourOf) },
     };
     if (rows.length > listed.length) values.title = { text: `the first 40 of ${rows.length}; filter for others` };
-    const yaxis = { ...listAxis(listed.map((row) => `${this.label(row)} ${variant(row)}`)), showgrid: true };
+    const yaxis = { ...listAxis(listed.map((row) => `${this.label(row)} ${variant(row)}`), listed.indexOf(this.chosen)), showgrid: true };
     draw(id, [trace], { xaxis: values, yaxis, showlegend: false, height: listHeight(listed.length) }, choose);
   }
 
@@ -98,16 +98,14 @@ class Sweep {
       const style = styles.indexOf(styleOf(line[0])) % DASHES.length;
       return {
         rows: line,
-        name: literal(label, 60),
+        name: label,
         mode: line.length > 60 ? "lines" : "lines+markers",
         x: line.map((row) => sizeOf(row, this.size)),
         y: line.map(valueOf),
         hovertext: line.map(hover),
         line: { color: colourOf(line[0]), dash: DASHES[style], width: line.length > 60 ? 1.5 : 2 },
-        marker: { symbol: SYMBOLS[style], size: 7 },
+        marker: { symbol: SYMBOLS[style], ...marking(line, this.chosen, 7) },
       };
     });
   }
 }
-
-const shortCount = (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });

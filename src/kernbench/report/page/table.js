@@ -1,7 +1,11 @@
 // A table that sorts by any column, and shows its rows a page at a time.
 
+// A long name may break at its punctuation, and elsewhere only where it must.
+const breakable = (text) =>
+  String(text).split(/(?<=::|\/)|(?=\[)/).filter(Boolean).flatMap((part, index) => (index ? [element("wbr"), part] : [part]));
+
 class Table {
-  // A column has a `title` and a `value` of an item; `text`, `tone` and `blank` say how it looks.
+  // A column has a `title` and a `value` of an item; `text`, `tone`, `blank` and `isName` say how it looks.
   constructor(id, columns, { page, empty, rowOf, choose }) {
     Object.assign(this, { host: byId(id), columns, page, empty, rowOf, choose });
     this.sorted = null;
@@ -33,7 +37,11 @@ class Table {
     this.mark(this.chosen);
     if (lines.length < this.items.length) {
       const count = `Show more (${lines.length} of ${this.items.length.toLocaleString("en")})`;
-      const onclick = () => { this.shown *= 4; this.draw(); };
+      const onclick = () => {
+        this.shown *= 4;
+        this.draw();
+        this.host.querySelector(`tbody tr:nth-child(${lines.length + 1})`).focus({ preventScroll: true });
+      };
       this.host.append(element("button", { className: "more", onclick }, count));
     }
   }
@@ -66,8 +74,10 @@ class Table {
     const cells = columns.map((column) => {
       const value = column.value(item);
       const text = value == null ? column.blank ?? "" : column.text?.(value, item) ?? value;
-      const className = `${column.text ? "figure" : ""} ${column.tone?.(item) ?? ""}`;
-      return element("td", { className }, text);
+      const kind = column.isName ? "name" : column.text ? "figure" : "";
+      const cell = element("td", { className: `${kind} ${column.tone?.(item) ?? ""}` }, ...breakable(text));
+      cell.dataset.title = column.title;
+      return cell;
     });
     const line = element("tr", {}, ...cells);
     const row = this.rowOf?.(item);
