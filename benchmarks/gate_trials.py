@@ -171,7 +171,11 @@ def run_counted_trials(options, folder, tally):
         if order[:trial].count(is_planted) % options.theirs_every == 0:
             flagged["theirs"] = their_gate(homes[0])
         add_to(tally, flagged, plants, {n: v["change"] for n, v in found if v["clock"] == "counts"})
-        print(f"trial {trial + 1}: misjudged {flagged['kernbench'] ^ set(plants)}", flush=True)
+        misjudged = flagged["kernbench"] ^ set(plants)
+        print(f"trial {trial + 1} of {len(order)}: {len(misjudged)} misjudged", flush=True)
+        for name, verdict in found:
+            if name in misjudged:
+                print(f"  planted: {name in plants}, {verdict}", flush=True)
 
 
 @contextmanager
