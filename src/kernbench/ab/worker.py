@@ -65,8 +65,9 @@ class SideRunner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        from kernbench.devices.sharing import allowed_cores, pin
+        from kernbench.devices.sharing import pin
         from kernbench.plugin.startup import session_of
+        from kernbench.support.limits import allowed_cores
 
         if session.testsfailed:
             raise session.Interrupted("its tests could not be collected")

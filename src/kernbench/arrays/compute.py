@@ -6,7 +6,6 @@ Code that is given such an array keeps to the functions that the three have in c
 from __future__ import annotations
 
 import math
-import os
 import sys
 import zlib
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ import numpy as np
 from kernbench.arrays import dtypes, frameworks
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.arrays.frameworks.base import MutableFramework
+from kernbench.support.limits import usable_cores
 
 Array = Any
 """An array that `computable` has returned."""
@@ -117,7 +117,7 @@ def in_pieces(work: Callable[[slice], T], array: Array) -> Sequence[T]:
     pieces = spans(array)
     if len(pieces) < _FEWEST_PIECES_FOR_THREADS or not isinstance(array, np.ndarray):
         return list(map(quietly, pieces))
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(_MOST_THREADS, usable_cores())) as pool:
         return list(pool.map(quietly, pieces))
 
 

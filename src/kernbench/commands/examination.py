@@ -11,17 +11,17 @@ from statistics import median
 from typing import Any
 
 from kernbench.call.call import Call
+from kernbench.commands import missing
 from kernbench.config.settings import Settings
 from kernbench.definitions.native import native
 from kernbench.devices import accelerator
 from kernbench.devices.base import Device
-from kernbench.devices.cuda import driver_cuda_major
 from kernbench.devices.registry import Registry
-from kernbench.devices.sharing import allowed_cores
 from kernbench.engine import phases
 from kernbench.engine.origin import Origin
 from kernbench.results.record import spread
 from kernbench.support import units
+from kernbench.support.limits import allowed_cores, cpu_quota
 from kernbench.tensors.factory import Tensors
 from kernbench.tensors.tracking import Scope
 from kernbench.timing.ceilings import store
@@ -45,9 +45,9 @@ def report(threads: int, refresh: bool) -> Iterator[str]:
             yield from _examine(device, threads, refresh)
     if problem := registry.problem("cuda"):
         yield f"\ncuda: not usable: {problem}"
-    if missing := list(_missing()):
+    if advice := list(missing.advice()):
         yield "\nmissing:"
-        yield from (f"  {line}" for line in missing)
+        yield from (f"  {line}" for line in advice)
 
 
 def _devices(registry: Registry) -> Iterator[Device]:
@@ -65,7 +65,7 @@ def _examine(device: Device, threads: int, refresh: bool) -> Iterator[str]:
     facts = device.describe()
     yield f"{device}: {facts.pop('hardware')}"
     if device.kind == "cpu":
-        facts["cores"] = len(allowed_cores())
+        facts |= {"cores": len(allowed_cores()), "quota in cores": cpu_quota()}
     for name, size in (("cache", device.cache_bytes()), ("free memory", device.free_bytes())):
         facts[name] = size and units.format_bytes(size)
     yield "  " + ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in facts.items() if v)
@@ -120,25 +120,6 @@ def _measure(kernel: Callable[..., Any], device: Device) -> Measurement:
 
 def _time(measurement: Measurement) -> float:
     return median(measurement.device or measurement.wall)
-
-
-def _missing() -> Iterator[str]:
-    wanted = [
-        ("numba", "numba", "tuned CPU kernels and kb.native"),
-        ("ml_dtypes", "ml_dtypes", "bfloat16"),
-        ("plotly", "plotly", "reports in HTML"),
-        ("safetensors", "safetensors", "--kernbench-model-dir"),
-        ("pygal", "'pytest-benchmark[histogram]'", "--benchmark-histogram"),
-    ]
-    if (major := min(driver_cuda_major() or 0, 13)) >= 12:
-        wanted += [
-            ("cupy", f"'cupy-cuda{major}x[ctk]'", "CUDA"),
-            ("cupti", f"'cupti-python=={major}.*'", "the trace timer, which is truer than events"),
-            ("pynvml", "nvidia-ml-py", "GPU clocks and throttling"),
-        ]
-    for module, package, purpose in wanted:
-        if find_spec(module) is None:
-            yield f"for {purpose}: pip install {package}"
 
 
 def _version(package: str) -> str | None:

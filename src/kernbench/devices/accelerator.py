@@ -70,7 +70,7 @@ class Accelerator(Device):
             return None
 
     def cache_bytes(self) -> int | None:
-        return HOST.cache_bytes() if self._type == "cpu" else self._level_2_cache
+        return HOST.cache_bytes() if self._type == "cpu" else self._last_level_cache
 
     def memory_counters(self) -> list[Counter]:
         counts = self._which and hasattr(self._backend, "reset_peak_memory_stats")
@@ -82,9 +82,10 @@ class Accelerator(Device):
         return selection
 
     @cached_property
-    def _level_2_cache(self) -> int | None:
+    def _last_level_cache(self) -> int | None:
         properties = self._which and self._backend.get_device_properties(self._index)
-        return getattr(properties, "L2_cache_size", None) or None
+        name = "last_level_cache_size" if self._type == "xpu" else "L2_cache_size"
+        return getattr(properties, name, None) or None
 
 
 def _backend(device_type: str) -> Any:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from kernbench.devices import nvml
+from kernbench.devices import cuda_driver, nvml
 from kernbench.devices.allocations import Counter, CupyCounter, TorchCounter
 from kernbench.devices.base import Device
 from kernbench.devices.sharing import NO_PREALLOCATION
@@ -39,7 +38,7 @@ class CudaDevice(Device):
 
     @cached_property
     def monitor(self) -> nvml.Monitor | None:
-        return nvml.monitor(self._device.pci_bus_id)
+        return nvml.monitor(self._device.pci_bus_id, partial(cuda_driver.uuid, self.index))
 
     def synchronize(self) -> None:
         self._device.synchronize()
@@ -50,12 +49,11 @@ class CudaDevice(Device):
         return Streams(self, exec, io, multi)
 
     def describe(self) -> dict[str, Any]:
-        runtime = self.xp.cuda.runtime
         return {
             "hardware": self.properties["name"].decode(),
             "compute_capability": f"{self.properties['major']}.{self.properties['minor']}",
             "driver": self.monitor.driver if self.monitor else None,
-            "cuda": "{}.{}".format(*divmod(runtime.runtimeGetVersion() // 10, 100)),
+            "cuda": _installed_version(self.xp.cuda),
         }
 
     def free_bytes(self) -> int:
@@ -94,25 +92,25 @@ class CudaDevice(Device):
         return poisoning
 
 
-def driver_cuda_major() -> int | None:
-    """The newest CUDA that the NVIDIA driver supports, or None where there is no driver."""
+def _installed_version(cuda: Any) -> str | None:
+    """`runtimeGetVersion` would give the one that CuPy was built with."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+        version = cuda.get_local_runtime_version()
+    except Exception:  # noqa: BLE001 - CuPy runs without that library, and fails to find it in many ways
         return None
-    version = ctypes.c_int()
-    return version.value // 1000 if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
+    return "{}.{}".format(*divmod(version // 10, 100))
 
 
 def _usable_index(named: str, seat: int) -> int:
-    major = driver_cuda_major()
+    major = cuda_driver.cuda_major()
     if major is None:
         raise DeviceError("no NVIDIA driver was found")
     if major < 12:
         raise DeviceError(f"the driver supports only CUDA {major}; update it to CUDA 12 or later")
-    install = f"install kernbench's cuda{min(major, 13)} extra"
     if find_spec("cupy") is None:
-        raise DeviceError(f"CuPy is not installed; {install}")
+        raise DeviceError(
+            f"CuPy is not installed; install kernbench's {cuda_driver.extra(major)} extra"
+        )
     try:
         import cupy
 
@@ -127,5 +125,6 @@ def _usable_index(named: str, seat: int) -> int:
             return index
     except Exception as error:  # noqa: BLE001 - a broken install fails in any way it likes
         cause = f"CuPy cannot run a kernel ({first_line(error)})"
-        raise DeviceError(f"{cause}; check the GPU, or {install}") from None
+        fix = f"check the GPU, or install kernbench's {cuda_driver.extra(major)} extra"
+        raise DeviceError(f"{cause}; {fix}") from None
     raise DeviceError(f"there is no GPU {index}: CUDA sees {count}, numbered from 0")

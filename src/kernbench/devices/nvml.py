@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 # The NVML clock event bits that slow a busy GPU.
 _THROTTLES = {
@@ -16,18 +18,19 @@ _THROTTLES = {
 
 
 class Monitor:
-    def __init__(self, nvml: Any, bus_id: str) -> None:
+    def __init__(self, nvml: Any, bus_id: str, uuid: Callable[[], UUID]) -> None:
         nvml.nvmlInit()
         self._nvml = nvml
         self._handle = nvml.nvmlDeviceGetHandleByPciBusId(bus_id)
         self.driver: str = nvml.nvmlSystemGetDriverVersion()
         self._max_sm_mhz = self._ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM)
+        self._instance = self._own_instance(uuid)
 
     def read(self) -> dict[str, Any]:
         """The present state. What this card cannot report is None."""
         nvml = self._nvml
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
-        processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses)
+        processes = self._processes()
         return {
             "sm_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
             "max_sm_mhz": self._max_sm_mhz,
@@ -36,6 +39,21 @@ class Monitor:
             # Counted, not matched by id: in a container NVML reports the host's process ids.
             "other_processes": None if processes is None else max(0, len(processes) - 1),
         }
+
+    def _own_instance(self, uuid: Callable[[], UUID]) -> Any:
+        """Under MIG the clocks are the card's, but other instances' processes are no concern."""
+        mode = self._ask(self._nvml.nvmlDeviceGetMigMode)
+        if not mode or mode[0] != self._nvml.NVML_DEVICE_MIG_ENABLE:
+            return self._handle
+        with suppress(self._nvml.NVMLError):
+            return self._nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid()}")
+        return None
+
+    def _processes(self) -> Any:
+        with suppress(self._nvml.NVMLError):
+            if self._instance is not None:
+                return self._nvml.nvmlDeviceGetComputeRunningProcesses(self._instance)
+        return None
 
     def _ask(self, query: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -48,12 +66,12 @@ def throttles(reasons: int) -> list[str]:
     return [name for bit, name in _THROTTLES.items() if reasons & bit]
 
 
-def monitor(bus_id: str) -> Monitor | None:
+def monitor(bus_id: str, uuid: Callable[[], UUID]) -> Monitor | None:
     try:
         import pynvml
     except ImportError:
         return None
     try:
-        return Monitor(pynvml, bus_id)
+        return Monitor(pynvml, bus_id, uuid)
     except pynvml.NVMLError:
         return None

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from kernbench.support.limits import allowed_cores
+
 NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """JAX would take three quarters of a GPU, and leave too little for anything beside it."""
 
@@ -63,12 +65,6 @@ class Seat:
             finally:
                 # Closing alone would leave it held by a child that a test has forked.
                 fcntl.flock(lock, fcntl.LOCK_UN)
-
-
-def allowed_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def pin(cores: Iterable[int]) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 
@@ -23,6 +25,18 @@ def fixed(count: int) -> Iterator[None]:
                 library.set_num_threads(min(count, most))
         stack.enter_context(_controller(len(sys.modules)).limit(limits=count))
         yield
+
+
+def can_fix(count: int) -> bool:
+    """Apple's Accelerate heeds only a variable that was set before it was loaded."""
+    return _numpy_blas() != "accelerate" or os.environ.get("VECLIB_MAXIMUM_THREADS") == str(count)
+
+
+@cache
+def _numpy_blas() -> str:
+    return str(
+        np.show_config("dicts").get("Build Dependencies", {}).get("blas", {}).get("name")
+    ).lower()
 
 
 @lru_cache(maxsize=1)

@@ -21,7 +21,9 @@ IMPLAUSIBLE = (
 BURST = "a burst near the compute ceiling, which may not hold under load; see sustained=True"
 
 
-def place(record: Record, device: Device, footprint: int, precision: str | None) -> None:
+def place(
+    record: Record, device: Device, threads: int, footprint: int, precision: str | None
+) -> None:
     """`footprint` is the bytes that a call touches."""
     cache = (device.cache_bytes() or 0) if record.cache == "warm" else 0
 
@@ -36,9 +38,9 @@ def place(record: Record, device: Device, footprint: int, precision: str | None)
         return (record.roofline["fraction"] or 0) > _WELL_BEYOND and not excused
 
     needed = record.flops or not 0 < cache >= footprint
-    record.roofline = under(store.of(device, record.threads) if needed else None)
+    record.roofline = under(store.of(device, threads) if needed else None)
     if is_beyond():
-        record.roofline = under(store.again(device, record.threads))
+        record.roofline = under(store.again(device, threads))
     is_computing = record.roofline["bound"] == "compute" and record.roofline["fraction"] > _HOT
     if is_beyond():
         record.roofline["implausible"] = True

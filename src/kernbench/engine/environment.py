@@ -10,20 +10,21 @@ import sys
 from functools import cache
 from typing import Any
 
+from kernbench.devices import processor
 from kernbench.devices.base import Device
-from kernbench.devices.cpu import processor_name
-from kernbench.devices.sharing import allowed_cores
+from kernbench.support.limits import allowed_cores, cpu_quota
 from kernbench.support.version import VERSION
 
 _LIBRARIES = ("numpy", "numba", "cupy", "torch", "triton", "jax")
 
 
-def describe(device: Device, threads: int) -> dict[str, Any]:
+def describe(device: Device, threads: int | None) -> dict[str, Any]:
     loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
     return {
         **_device_facts(device),
-        "host": processor_name(),
+        "host": processor.name(),
         "cores": len(allowed_cores()),
+        "cpu_quota": cpu_quota(),
         "threads": threads,
         "tf32": _tf32() if device.location.startswith("cuda") else None,
         "versions": {

@@ -12,12 +12,14 @@ from kernbench.arrays import precision as precisions
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
+from kernbench.devices import threads
 from kernbench.engine import ceilings, environment
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
 from kernbench.results import comparability, record
 from kernbench.results.record import Record
 from kernbench.results.row import FailedRow, Row
+from kernbench.support import limits
 from kernbench.support.strict_json import plain
 from kernbench.tensors.tracking import Role
 from kernbench.timing.cuda import activity
@@ -35,10 +37,8 @@ _SPARSE_UNSEEN = "a sparse argument was neither widened nor watched; use the CSR
 
 
 def row(outcome: Outcome, call: Call, settings: Settings, origin: Origin) -> Row:
-    described, measurement = (
-        environment.describe(call.device, settings.threads),
-        outcome.measurement,
-    )
+    described = environment.describe(call.device, _threads(call, settings))
+    measurement = outcome.measurement
     assert measurement is not None
     made = _record(outcome, call, settings, origin, environment.key(described))
     params = {"device": made.device, "implementation": made.implementation} | origin.params
@@ -107,7 +107,7 @@ def _record(
         timer=measurement.timer,
         clock=clock,
         cache=call.cache(settings),
-        threads=settings.threads,
+        threads=_threads(call, settings),
         seed=settings.seed if seed is None else seed,
         environment=environment,
         error=outcome.checker.error,
@@ -152,9 +152,28 @@ def _record(
         made.warnings.append("memory_budget= was not enforced: this memory cannot be measured")
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
-    ceilings.place(made, call.device, _footprint(outcome, call), _precision(outcome, call))
+    made.warnings += _doubts_of_threads(call, settings)
+    footprint, precision = _footprint(outcome, call), _precision(outcome, call)
+    ceilings.place(made, call.device, settings.threads, footprint, precision)
     _add_launches(made, measurement)
     return made
+
+
+def _threads(call: Call, settings: Settings) -> int | None:
+    is_free = call.device.location == "cpu" and not threads.can_fix(settings.threads)
+    return None if is_free else settings.threads
+
+
+def _doubts_of_threads(call: Call, settings: Settings) -> list[str]:
+    count, quota = settings.threads, limits.cpu_quota()
+    if _threads(call, settings) is None:
+        return [
+            "the threads of Apple's Accelerate are not limited; "
+            f"set VECLIB_MAXIMUM_THREADS={count} before Python starts"
+        ]
+    if call.device.location == "cpu" and quota and quota < count:
+        return [f"{count} thread(s) are throttled by a CPU quota of {quota:g} core(s)"]
+    return []
 
 
 def _bytes_moved(outcome: Outcome, call: Call) -> int:

@@ -10,7 +10,6 @@ import pytest
 
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
-from kernbench.devices.sharing import allowed_cores
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
 from kernbench.engine.phases import Timing
@@ -18,6 +17,7 @@ from kernbench.errors import UsageError
 from kernbench.plugin.delegate import Delegate
 from kernbench.results.row import Row
 from kernbench.support import files
+from kernbench.support.limits import allowed_cores
 from kernbench.timing import cache_flush
 from kernbench.timing.counting import valgrind
 from kernbench.timing.workload import Workload
@@ -42,7 +42,7 @@ class Counting:
         names = [row.name for row in rows if row.record.device == "cpu"]
         if not names:
             return {}
-        if any(row.record.threads > 1 for row in rows):
+        if any(row.record.threads != 1 for row in rows):
             return dict.fromkeys(names, "Valgrind runs one thread at a time")
         if any(row.record.time > _LONGEST_CALL for row in rows):
             return dict.fromkeys(names, "a call of this test is too long for Valgrind")

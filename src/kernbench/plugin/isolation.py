@@ -11,11 +11,11 @@ from typing import Any
 
 import pytest
 
-from kernbench.devices.sharing import allowed_cores
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.delegate import Delegate
 from kernbench.plugin.startup import session_of
 from kernbench.plugin.state import BASELINE, STATUS, VALUES
+from kernbench.support.limits import allowed_cores
 from kernbench.workers import whereabouts
 from kernbench.workers.channel import Message
 from kernbench.workers.processes import Ended, Worker

@@ -107,7 +107,7 @@ def _speedup_heading(rows: Sequence[Row]) -> str:
 
 def _title(rows: Sequence[Row], failed: int) -> str:
     timers = ", ".join(dict.fromkeys(row.record.timer for row in rows))
-    threads = "/".join(dict.fromkeys(str(row.record.threads) for row in rows))
+    threads = "/".join(dict.fromkeys(str(row.record.threads or "not limited") for row in rows))
     counted = f"{len(rows)} rows" + (f", {failed} failed" if failed else "")
     return f"kernbench: {counted}; timer: {timers}; threads: {threads}"
 

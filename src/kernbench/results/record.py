@@ -26,7 +26,7 @@ class Record:
     time: float
     wall: float
     cache: str = "warm"
-    threads: int = 1
+    threads: int | None = 1
     seed: int = 0
     error: float | None = None
     checked_calls: int = 0

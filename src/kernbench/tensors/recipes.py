@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.errors import UsageError
+from kernbench.support.limits import usable_cores
 
 # Each stretch of this many values has its own stream, so that threads can draw them in any order.
 _STREAM = 1 << 20
@@ -65,7 +65,7 @@ class Recipe:
         if len(starts) <= 1:
             fill(0)
         else:
-            with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            with ThreadPoolExecutor(min(_MOST_THREADS, usable_cores())) as pool:
                 list(pool.map(fill, starts))
         return values
 

@@ -20,8 +20,8 @@ from kernbench.call.differentiation import Differentiation
 from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
-from kernbench.devices.sharing import allowed_cores
 from kernbench.errors import UsageError
+from kernbench.support.limits import usable_cores
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot, parameters
 from kernbench.workers import whereabouts
@@ -111,7 +111,7 @@ class Reference(ABC):
         size = sum(compute.size(self.values(slot)) for slot in self.arguments.inputs)
         size += sum(map(compute.size, modules.tensors(self.fn)))
         is_large = size >= _FEWEST_FOR_THREADS and self.device is HOST
-        with threads.fixed(len(allowed_cores())) if is_large else nullcontext():
+        with threads.fixed(usable_cores()) if is_large else nullcontext():
             return self.on_this_thread(shaker)
 
     def on_this_thread(self, shaker: Shaker | None = None) -> Answer:

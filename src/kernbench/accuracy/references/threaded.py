@@ -14,7 +14,7 @@ from kernbench.accuracy.references.base import Answer, Reference
 from kernbench.accuracy.references.splitting import Split
 from kernbench.arrays import compute
 from kernbench.devices import threads
-from kernbench.devices.sharing import allowed_cores
+from kernbench.support.limits import usable_cores
 
 _FEWEST_ELEMENTS, _FEWEST_THREADS, _MOST_THREADS = 1 << 23, 4, 16
 # Each thread widens its own copy of an input that is not sliced.
@@ -23,7 +23,7 @@ _LARGEST_UNSLICED_SHARE = 1 / 50
 
 def answer(reference: Reference) -> Answer:
     """The same as `reference.exact()`."""
-    inputs, count = reference.arguments.inputs, min(_MOST_THREADS, len(allowed_cores()))
+    inputs, count = reference.arguments.inputs, min(_MOST_THREADS, usable_cores())
     sizes = {slot: compute.size(reference.values(slot)) for slot in inputs}
     is_worthwhile = count >= _FEWEST_THREADS and sum(sizes.values()) >= _FEWEST_ELEMENTS
     # Numba's default pool of threads aborts when it is entered twice.

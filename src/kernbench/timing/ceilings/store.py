@@ -11,9 +11,9 @@ from pathlib import Path
 from time import monotonic, process_time
 
 from kernbench.devices.base import Device
-from kernbench.devices.sharing import allowed_cores
 from kernbench.errors import DeviceError
 from kernbench.support import files
+from kernbench.support.limits import allowed_cores
 from kernbench.timing import conditions
 
 _METHOD = 2

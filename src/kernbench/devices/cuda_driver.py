@@ -1,0 +1,50 @@
+"""What NVIDIA's driver says without CuPy, and which extra of kernbench suits it."""
+
+from __future__ import annotations
+
+import ctypes
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from uuid import UUID
+
+_MAJORS = (12, 13)
+
+
+def cuda_major() -> int | None:
+    """The newest CUDA that the driver supports, or None where there is no driver."""
+    try:
+        driver = _library()
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    return version.value // 1000 if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
+
+
+def uuid(index: int) -> UUID:
+    """Under MIG it is the instance's, where the device's properties give the whole card's."""
+    raw = ctypes.create_string_buffer(16)
+    _library().cuDeviceGetUuid_v2(raw, index)
+    return UUID(bytes=raw.raw)
+
+
+def extra(driver_major: int) -> str:
+    """A PyTorch that was built for CUDA has its libraries already, and pins their versions."""
+    major = _cuda_of_torch()
+    if major in _MAJORS and major <= driver_major:
+        return f"torch-cuda{major}"
+    return f"cuda{min(driver_major, _MAJORS[-1])}"
+
+
+def _cuda_of_torch() -> int | None:
+    """From its version file, since importing PyTorch takes seconds."""
+    spec = find_spec("torch")
+    if spec is None or spec.origin is None:
+        return None
+    built_for = runpy.run_path(str(Path(spec.origin).with_name("version.py"))).get("cuda")
+    return int(built_for.split(".")[0]) if built_for else None
+
+
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
