@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -140,7 +141,9 @@ def _on(clock: str, old: Row, new: Row, baseline: Baseline, policy: Policy) -> V
     load = noise.of_load(old, new, log_ratio)
     if load and abs(log_ratio) > math.log1p(threshold):
         verdict = verdict.noting("other processes were using its core")
-    typical = verdict.measured(log_ratio, math.hypot(doubt, spell) + load, threshold)
+    # Where counts can show more work, time need not risk a false alarm: it allows for all at once.
+    together = operator.add if old.record.counts and new.record.counts else math.hypot
+    typical = verdict.measured(log_ratio, together(doubt, spell) + load, threshold)
     if typical.verdict == verdicts.SAME and noise.baseline_ran_slow(old, new):
         typical = replace(typical, verdict=verdicts.UNSURE).noting(
             "the processor ran slower for the baseline, which can hide a slowdown; save it again"
@@ -150,5 +153,5 @@ def _on(clock: str, old: Row, new: Row, baseline: Baseline, policy: Policy) -> V
         return typical
     average = replace(verdict, old=before.mean, new=now.mean)
     log_ratio = math.log(now.mean) - math.log(before.mean)
-    doubt = math.hypot(noise.between_means(old, clock), spell)
+    doubt = together(noise.between_means(old, clock), spell)
     return typical.or_on_average(average.measured(log_ratio, doubt, threshold))
