@@ -175,7 +175,8 @@ def run_counted_trials(options, folder, tally):
         print(f"trial {trial + 1} of {len(order)}: {len(misjudged)} misjudged", flush=True)
         for name, verdict in found:
             if name in misjudged:
-                print(f"  planted: {name in plants}, {verdict}", flush=True)
+                why = ", ".join(str(verdict[key]) for key in ("clock", "verdict", "change", "note"))
+                print(f"  {name}{', planted' * (name in plants)}: {why}", flush=True)
 
 
 @contextmanager

@@ -59,6 +59,16 @@ def test_a_dump_counts_each_instruction_once():
     assert (found.events["Ir"], found.events["D1mr"], dumps.instructions(DUMP)) == (1000, 5, 1000)
 
 
+@pytest.mark.parametrize("search", [0, 48])
+def test_a_collision_in_a_table_of_addresses_is_not_counted(search):
+    calling = "fn=add\n0 100\ncfn={name}\ncalls=1 0\n0 {whole}\nfn={name}\n0 7\n"
+    lookup = calling.format(name="PyContextVar_Get", whole=7 + search)
+    comparing = (
+        f"cfn=PyObject_RichCompare\ncalls=1 0\n0 {search}\nfn=PyObject_RichCompare\n0 {search}"
+    )
+    assert dumps.parse(f"events: Ir\n{lookup}{comparing}").events["Ir"] == 100
+
+
 @pytest.mark.parametrize(
     ("new", "verdict", "note"),
     [

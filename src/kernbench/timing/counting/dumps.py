@@ -8,6 +8,8 @@ from pathlib import PurePath
 
 # Their work depends on all that the process has allocated before, by 2% of a short NumPy call.
 _HEAP_SEARCH = ("_int_malloc", "_int_free", "_int_realloc", "malloc_consolidate", "unlink_chunk")
+# Python hashes these keys by their addresses, so a longer path can make two collide: 6% of np.add.
+_LOOKUPS_BY_ADDRESS = ("PyContextVar_Get", "_PyType_Lookup")
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,13 @@ def instructions(text: str) -> int:
 
 
 def parse(text: str) -> Dump:
-    found, names, library, function = Dump(Counter(), Counter()), [], "", ""
-    lines = iter(text.splitlines())
+    found, lines = Dump(Counter(), Counter()), iter(text.splitlines())
+    library = function = callee = ""
+    names: list[str] = []
+
+    def costs(line: str) -> dict[str, int]:
+        return dict(zip(names, map(int, line.split()[1:]), strict=False))
+
     for line in lines:
         if line.startswith("events:"):
             names = line.split()[1:]
@@ -32,14 +39,22 @@ def parse(text: str) -> Dump:
             library = PurePath(line[3:]).name.partition(".")[0]
         elif line.startswith("fn="):
             function = _name(line[3:], library)
+        elif line.startswith("cfn="):
+            callee = line[4:]
         elif line.startswith("calls="):
-            # The next line has the cost of the callee, which is listed by itself too.
-            next(lines, None)
+            # The next line has the whole cost of the callee, whose parts are listed too.
+            whole = next(lines, "")
+            if _is_lookup(callee) and not _is_lookup(function):
+                found.events.subtract(costs(whole))
         elif line[:1].isdigit() and not function.startswith(_HEAP_SEARCH):
-            counts = dict(zip(names, map(int, line.split()[1:]), strict=False))
+            counts = costs(line)
             found.events.update(counts)
             found.functions[function] += counts.get("Ir", 0)
     return found
+
+
+def _is_lookup(function: str) -> bool:
+    return function.startswith(_LOOKUPS_BY_ADDRESS)
 
 
 def _name(function: str, library: str) -> str:
