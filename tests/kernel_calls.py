@@ -50,6 +50,12 @@ def make_call(name, uniform, n, rows=3, variant=0):
             h0 = uniform((rows, n), 1) if flags[1] else None
             params = {"offsets": offsets, "is_reverse": flags[2], "origin_mode": flags[3]}
             return [x, weight, bias, h0], params
+        case "lstm":
+            offsets = (0, *accumulate((3, 0, 5, 1, 5, 2)[s % 6] for s in range(rows)))
+            x, weight = uniform((offsets[-1], 4 * n), 1), uniform((n, 4 * n), small)
+            bias = uniform((4 * n,), 1) if flags[0] else None
+            h0, c0 = (uniform((rows, n), 1) if flag else None for flag in (flags[1], flags[3]))
+            return [x, weight, bias, h0, c0], {"offsets": offsets, "is_reverse": flags[2]}
         case "scale_chain":
             return [uniform((n,), 2)], {"scale": 0.75, "bias": 3.0, "steps": variant}
         case "matmul_chain":

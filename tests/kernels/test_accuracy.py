@@ -9,6 +9,10 @@ import kernbench as kb
 # n, rows and variant, as make_call takes them.
 VECTORS = [(37, 1, 0), (2051, 1, 1)]
 LAYERS = [(1, 2, 3), (2, 2, 9), (3, 5, 4), (8, 1, 1), (16, 4, 35), (21, 3, 9), (45, 2, 3)]
+SEQUENCES = [
+    (1, 3, 0), (5, 6, 15), (32, 3, 1), (64, 6, 6), (96, 3, 10), (128, 3, 0), (128, 9, 15),
+    (130, 5, 7),
+]  # fmt: skip
 SIZES = {
     "hsum": [*VECTORS, (100_003, 1, 0)],
     "hmax": [*VECTORS, (100_003, 1, 0)],
@@ -25,10 +29,8 @@ SIZES = {
         for n, k in [(1, 1100), (7, 1), (8, 1000), (41, 5), (44, 20), (132, 7), (1000, 1000)]
         for m in (1, 2, 3, 4)
     ] + [(9, 11, 6)],
-    "gru": [
-        (1, 3, 0), (5, 6, 15), (32, 3, 1), (64, 6, 6), (96, 3, 10), (128, 3, 0), (128, 9, 15),
-        (130, 5, 7),
-    ],
+    "gru": SEQUENCES,
+    "lstm": SEQUENCES,
     "scale_chain": [(1, 1, 1), (37, 1, 20), (300, 1, 5)],
     "matmul_chain": LAYERS,
     "mlp": LAYERS,
@@ -61,10 +63,11 @@ def test_every_implementation_under_stress(kerncheck, tensors, name, n, rows, va
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params, stress=True)
 
 
-@pytest.mark.parametrize(("n", "rows", "variant"), SIZES["gru"][1:])
-def test_gru_in_float16(kerncheck, tensors, n, rows, variant):
-    args, params = make_call("gru", drawing(tensors, "float16"), n, rows, variant)
-    kerncheck(kb.kernels.gru, *args, kwargs=params)
+@pytest.mark.parametrize("name", ["gru", "lstm"])
+@pytest.mark.parametrize(("n", "rows", "variant"), SEQUENCES[1:])
+def test_sequences_in_float16(kerncheck, tensors, name, n, rows, variant):
+    args, params = make_call(name, drawing(tensors, "float16"), n, rows, variant)
+    kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
 @pytest.mark.parametrize("name", [*BINARY, *WITH_SCALAR, "vsigmoid", "softmax", "gru_ht_part2"])
@@ -74,7 +77,7 @@ def test_in_place(kerncheck, tensors, name, n):
     kerncheck(getattr(kb.kernels, name), *args, kwargs={**params, "into": args[-1]})
 
 
-@pytest.mark.parametrize("name", ["seqpool", "gru"])
+@pytest.mark.parametrize("name", ["seqpool", "gru", "lstm"])
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_offsets_in_an_array(kerncheck, tensors, name, dtype):
     args, params = make_call(name, drawing(tensors), 32, 6, 1)

@@ -12,9 +12,9 @@ import kernbench as kb
 ARRAY_LIBRARY = {"cpu": "numpy", "cuda": "cupy"}
 
 
-@pytest.mark.usefixtures("tuned")
 @pytest.mark.parametrize("name", NAMES)
-def test_float32_is_tuned_and_float64_goes_to_the_array_library(device, name):
+def test_float32_is_tuned_and_float64_goes_to_the_array_library(tuned, device, name):
+    tuned(name)
     for dtype, expected in [(np.float32, TUNED), (np.float64, ARRAY_LIBRARY)]:
         args, params = host_call(name, 8, dtype=dtype)
         target = getattr(kb.kernels, name).target(

@@ -127,7 +127,7 @@ def test_activations_over_their_whole_range(tuned, device, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["softmax", "hmax", "lstm_ctht", "lstm_c1h1", "gru_h1", "gru_ht_part1", "gru_ht_part2", "gru"],
+    ["softmax", "hmax", *(name for name in NAMES if name.startswith(("gru", "lstm")))],
 )
 @pytest.mark.parametrize("size", [1e-30, 100, 1e37])
 def test_extreme_inputs_saturate(tuned, device, name, size):

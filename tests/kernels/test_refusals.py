@@ -26,7 +26,7 @@ def refused(tuned, device):
     [(name, index) for name in NAMES for index in range(1, len(host_call(name, 8, variant=3)[0]))],
 )
 def test_an_input_that_is_too_short(refused, name, index):
-    args, params = host_call(name, 8, variant=3)
+    args, params = host_call(name, 8, variant=11)
     args[index] = args[index][:-1]
     refused("has shape", name, args, params)
 
@@ -55,7 +55,7 @@ def test_a_read_only_into(refused, name):
     refused("read-only", name, args, {**params, "into": into})
 
 
-@pytest.mark.parametrize("name", ["seqpool", "gru"])
+@pytest.mark.parametrize("name", ["seqpool", "gru", "lstm"])
 @pytest.mark.parametrize(
     ("offsets", "match"),
     [
@@ -68,8 +68,8 @@ def test_a_read_only_into(refused, name):
     ],
 )
 def test_bad_offsets(refused, name, offsets, match):
-    args = [np.ones((8, 12), np.float32), np.ones((4, 12), np.float32)]
-    refused(match, name, args[: 1 + (name == "gru")], {"offsets": offsets})
+    args = [np.ones((rows, 16 if name == "lstm" else 12), np.float32) for rows in (8, 4)]
+    refused(match, name, args[: 1 + (name != "seqpool")], {"offsets": offsets})
 
 
 @pytest.mark.parametrize(

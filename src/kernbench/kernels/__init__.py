@@ -21,7 +21,7 @@ from kernbench.kernels.elementwise import (
 from kernbench.kernels.normalization import softmax
 from kernbench.kernels.pooling import seqpool
 from kernbench.kernels.products import matmul
-from kernbench.kernels.recurrent import gru
+from kernbench.kernels.recurrent import gru, lstm
 from kernbench.kernels.reductions import hmax, hsum
 from kernbench.kernels.resnet import resnet50, resnet50_weights
 
@@ -32,6 +32,7 @@ __all__ = [
     "gru_ht_part2",
     "hmax",
     "hsum",
+    "lstm",
     "lstm_c1h1",
     "lstm_ctht",
     "matmul",

@@ -1,4 +1,4 @@
-"""gru on NumPy or CuPy arrays."""
+"""gru and lstm on NumPy or CuPy arrays."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import numpy as np
 from kernbench.kernels.recurrent.stepwise import Stepwise
 from kernbench.kernels.support.activations import unchecked_sigmoid
 
-gru = Stepwise(
+_stepwise = Stepwise(
     np, unchecked_sigmoid, lambda like, shape: np.zeros_like(like, shape=shape, order="C")
-).gru
+)
+gru, lstm = _stepwise.gru, _stepwise.lstm

@@ -77,8 +77,9 @@ def assemble(
     if has_numba():
         when = dense_and(cpu_when)
         add("numba", device="cpu", framework="numpy", when=when, priority=TUNED)(part("cpu"))
-    when = dense_and(cuda_when)
-    add("cuda", device="cuda", framework="cupy", when=when, priority=TUNED)(part("cuda"))
+    if hasattr(import_module(f"{family}.cuda"), name):
+        when = dense_and(cuda_when)
+        add("cuda", device="cuda", framework="cupy", when=when, priority=TUNED)(part("cuda"))
     # CuPy takes over NumPy's functions for its arrays, so one body serves both.
     add("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(part("peers"))
     add("cupy", device="cuda", framework="cupy", priority=ARRAY_LIBRARY)(part("peers"))
