@@ -78,15 +78,16 @@ matmul:
   full: {m: [1, 2, 3, 4], k: [1, 8, 100, 1000], n: [1, 8, 100, 1000]}
 
 # Checking and tracing thousands of launches takes seconds on a GPU, so there the long runs of
-# the next four kernels wait for `full`.
+# the next five kernels wait for `full`.
 
-gru:
+gru: &sequences
   axes: {sequences: 3, steps: 5, ragged: true, frame: 128, dtype: float32}
   sweep: frame
   extra:
     - {sequences: 3, steps: 5, ragged: true, dtype: float16}
     - {sequences: 64, steps: 100, ragged: false, device: cpu}
   full: {sequences: [3, 64], steps: [5, 100], ragged: [true, false]}
+lstm: *sequences
 
 scale_chain: &chain
   axes: {steps: 100, dtype: float32}
