@@ -39,3 +39,24 @@ def test_the_wheel_registers_the_plugin_and_the_command(wheel):
     entry_points = wheel.read(name).decode()
     assert "[pytest11]\nkernbench = kernbench.plugin" in entry_points
     assert "[console_scripts]\nkernbench = kernbench.cli:main" in entry_points
+
+
+def test_work_in_numpy_imports_no_optional_library(pytester):
+    """So it runs where none is installed."""
+    pytester.makepyfile(
+        test_it="""
+        def test_it(kernbench, tensors):
+            race = {"numpy": lambda x: 2 * x, "mine": lambda x: x + x}
+            kernbench(race, tensors.normal(99), reference=race["numpy"], stress=True, flops=99)
+        """,
+        program="""
+        import sys, pytest
+        from kernbench import cli
+        options = ["--kernbench-device=cpu", "--kernbench-report=a.md", "--benchmark-json=a.json"]
+        print(int(pytest.main(options)), cli.main(["report", "a.json", "-o", "a.csv"]), end=" ")
+        optional = "cupy cupti jax ml_dtypes numba plotly pynvml safetensors torch".split()
+        print([name for name in optional if name in sys.modules])
+        """,
+    )
+    result = pytester.runpython(pytester.path / "program.py")
+    assert result.outlines[-1] == "0 0 []"

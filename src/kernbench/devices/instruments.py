@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import cache
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
-import cupy
 import numpy as np
 
 from kernbench.arrays.dtypes import Host
@@ -16,17 +16,22 @@ ONE_THREAD = ((1,), (1,))
 
 def kernel(name: str) -> Any:
     """The kernel for the current device, compiled and loaded."""
-    return _kernel(name, cupy.cuda.Device().id)
+    return _kernel(name, _cupy().cuda.Device().id)
 
 
 @cache
 def _kernel(name: str, device: int) -> Any:
     source = files("kernbench.devices").joinpath("instruments.cu").read_text()
-    return cupy.RawModule(code=source).get_function(f"kernbench_{name}")
+    return _cupy().RawModule(code=source).get_function(f"kernbench_{name}")
 
 
 @cache
 def shared_words() -> tuple[Host, list[np.uint64]]:
     """Two words of pinned memory that both sides can reach, and their addresses."""
-    memory = cupy.cuda.alloc_pinned_memory(16)
+    memory = _cupy().cuda.alloc_pinned_memory(16)
     return np.frombuffer(memory, np.uint64, 2), [np.uint64(memory.ptr + 8 * i) for i in range(2)]
+
+
+def _cupy() -> Any:
+    """The timers import this module on machines without CuPy too."""
+    return import_module("cupy")

@@ -12,6 +12,7 @@ from kernbench.devices.base import Device
 from kernbench.errors import DeviceError, UsageError
 from kernbench.support import advice
 from kernbench.timing.cuda import cupti_session
+from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.timer import Timer
 from kernbench.timing.wall import WallTimer
 from kernbench.timing.workload import Workload
@@ -57,8 +58,6 @@ def device_timer(name: str, device: Device) -> Iterator[MakeTimer]:
 
         yield EventTimer
         return
-    from kernbench.timing.cuda.trace import TraceTimer
-
     instruments.kernel("mark")
     with cupti_session.attached(device.synchronize) as collect:
         yield lambda workload, _: TraceTimer(workload, collect)
