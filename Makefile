@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+UV := $(BIN)/uv
+LOWEST := $(VENV)/lowest
 
 # The newest CUDA that the driver supports picks the extra. Override with CUDA=12, 13 or none.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA \(UMD \)\{0,1\}Version: *\([0-9]*\).*/\2/p')
@@ -8,7 +10,7 @@ CUDA_EXTRA := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),c
 comma := ,
 INSTALLED := $(VENV)/installed-$(or $(CUDA_EXTRA),cpu)
 
-.PHONY: bench test test-slow test-models lint setup
+.PHONY: bench test test-slow test-lowest test-extras test-models lint setup
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pytest --benchmark-only $(ARGS)
@@ -18,6 +20,18 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest tests -m slow -n 2 --dist worksteal $(ARGS)
+
+# The plugin's tests again, on the lowest release of each dependency that has a wheel for this Python.
+test-lowest: $(INSTALLED)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		$(addprefix --extra ,numba bfloat16 models report) pyproject.toml -o $(LOWEST)/pins.txt
+	$(UV) pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt -e ".[test]"
+	$(LOWEST)/bin/python -m pytest tests/plugin tests/api tests/suite tests/tensors \
+		-m "not slow" -n 2 --dist worksteal $(ARGS)
+
+test-extras: $(INSTALLED)
+	$(BIN)/python .ci/resolve_extras.py
 
 test-models: $(INSTALLED)
 	$(BIN)/pip install --quiet torch transformers
