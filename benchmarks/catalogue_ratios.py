@@ -22,10 +22,8 @@ class Race:
     sizes: list[int]
     tuned: float
     peers: dict[str, float]
-
-    @property
-    def ratio(self):
-        return min(self.peers.values()) / self.tuned
+    ratio: float
+    """From the race's paired rounds, which a change in the machine's speed does not disturb."""
 
     @property
     def is_small(self):
@@ -34,20 +32,27 @@ class Race:
 
 def read_races(path):
     """By device, then by kernel."""
-    times = defaultdict(dict)
+    records = defaultdict(dict)
     for row in json.loads(Path(path).read_text(encoding="utf-8"))["benchmarks"]:
         record = row["extra_info"].get("kernbench")
         if record and record["implementation"] != "target":
             kernel = re.match(r"test_(\w+)", row["name"])[1]
             key = record["device"], kernel, record["case"].partition("[")[2].rstrip("]")
-            times[key][record["implementation"]] = record["time"]
+            records[key][record["implementation"]] = record
     races = defaultdict(lambda: defaultdict(list))
-    for (device, kernel, case), rows in times.items():
+    for (device, kernel, case), rows in records.items():
         sizes = [int(size) for axis, size in re.findall(r"(\w+)=(\d+)", case) if axis in SIZE_AXES]
-        peers = {name: time for name, time in rows.items() if name not in TUNED}
+        peers = {name: row["time"] for name, row in rows.items() if name not in TUNED}
         for name in TUNED & rows.keys() if peers else ():
-            races[device][kernel].append(Race(case, sizes, rows[name], peers))
+            ratio = min(speedup_over(rows[name], rows[peer]) for peer in peers)
+            races[device][kernel].append(Race(case, sizes, rows[name]["time"], peers, ratio))
     return races
+
+
+def speedup_over(tuned, peer):
+    if tuned["baseline"] and tuned["baseline"] == peer["baseline"]:
+        return tuned["speedup"] / peer["speedup"]
+    return peer["time"] / tuned["time"]
 
 
 def print_table(header, rows):

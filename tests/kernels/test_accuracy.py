@@ -70,6 +70,21 @@ def test_sequences_in_float16(kerncheck, tensors, name, n, rows, variant):
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
+@pytest.mark.kernbench(devices=["cpu"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("name", "n", "rows", "variant"),
+    [
+        *(("hsum", 1000, 1, 0), ("softmax", 1000, 9, 0), ("matmul", 40, 300, 3)),
+        *(("seqpool", 40, 300, 0), ("seqpool", 40, 300, 1)),
+        *(("matmul_chain", 32, 6, 3), ("mlp", 32, 6, 3)),
+    ],
+)
+def test_libraries_sum_halves_in_float32(kerncheck, tensors, name, n, rows, variant, dtype):
+    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant)
+    kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
+
+
 @pytest.mark.parametrize("name", [*BINARY, *WITH_SCALAR, "vsigmoid", "softmax", "gru_ht_part2"])
 @pytest.mark.parametrize("n", [5, 1003])
 def test_in_place(kerncheck, tensors, name, n):

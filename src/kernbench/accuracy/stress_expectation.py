@@ -42,7 +42,7 @@ class StressExpectation(Expectation):
         super().__init__(
             reference, replace(options, allow_nonfinite=options.allow_nonfinite or is_planted)
         )
-        self._stress, self._usual_peak = stress, usual_peak
+        self._stress = stress
         if options.atol and usual_peak and self.peak > usual_peak:
             self._options = replace(self._options, atol=options.atol * self.peak / usual_peak)
 

@@ -17,8 +17,12 @@ def _is_narrow(x: Array, *_: object, **__: object) -> bool:
 
 
 scale_chain = assemble(__name__, "scale_chain")
-matmul_chain = assemble(__name__, "matmul_chain", cpu_when=_is_narrow, cuda_when=_is_narrow)
-mlp = assemble(__name__, "mlp", cpu_when=_is_narrow, cuda_when=_is_narrow)
+matmul_chain, mlp = (
+    assemble(
+        __name__, name, cpu_when=_is_narrow, cuda_when=_is_narrow, prefers_torch=None, sums=True
+    )
+    for name in ("matmul_chain", "mlp")
+)
 
 for _kernel in (scale_chain, matmul_chain, mlp):
     _replayed = Implementation(prepare=torch_graph.capture(getattr(torch_peers, _kernel.name)))

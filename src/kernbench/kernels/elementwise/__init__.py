@@ -1,6 +1,7 @@
 """Kernels that map each element on its own. `into` may be one of the inputs."""
 
 from kernbench.kernels.support.family import assemble
+from kernbench.kernels.support.halves import are_large_for
 
 vmul = assemble(__name__, "vmul")
 vadd = assemble(__name__, "vadd")
@@ -9,10 +10,10 @@ vaddrelu = assemble(__name__, "vaddrelu")
 vscal = assemble(__name__, "vscal")
 vaddbias = assemble(__name__, "vaddbias")
 vrelu = assemble(__name__, "vrelu")
-videntity = assemble(__name__, "videntity")
+videntity = assemble(__name__, "videntity", prefers_torch=None)
 vsquare = assemble(__name__, "vsquare")
-vexp = assemble(__name__, "vexp")
+vexp = assemble(__name__, "vexp", prefers_torch=are_large_for("exp"))
 vsigmoid = assemble(__name__, "vsigmoid")
-vtanh = assemble(__name__, "vtanh")
+vtanh = assemble(__name__, "vtanh", prefers_torch=are_large_for("tanh"))
 relu = assemble(__name__, "relu")
 relu_grad = assemble(__name__, "relu_grad")

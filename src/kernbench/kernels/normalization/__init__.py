@@ -2,4 +2,4 @@
 
 from kernbench.kernels.support.family import assemble
 
-softmax = assemble(__name__, "softmax")
+softmax = assemble(__name__, "softmax", sums=True)

@@ -2,4 +2,4 @@
 
 from kernbench.kernels.support.family import assemble
 
-seqpool = assemble(__name__, "seqpool")
+seqpool = assemble(__name__, "seqpool", sums=True)

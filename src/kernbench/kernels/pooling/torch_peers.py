@@ -17,7 +17,9 @@ def seqpool(
         out = torch.sum(x, 0, out=into)
         return out if pool_type == "sum" else out.div_(divisor(len(x), pool_type))
     bounds = torch.as_tensor(offsets, device=x.device)
-    out = torch.segment_reduce(x, "sum", offsets=bounds, unsafe=True)
+    # It keeps its sums in the dtype that it is given.
+    wide = x.float() if x.itemsize == 2 else x
+    out = torch.segment_reduce(wide, "sum", offsets=bounds, unsafe=True)
     if pool_type != "sum":
-        out /= bounds.diff().clamp_min(1).to(x.dtype).pow(POWERS[pool_type])[:, None]
-    return deliver(out, into)
+        out /= bounds.diff().clamp_min(1).to(out.dtype).pow(POWERS[pool_type])[:, None]
+    return deliver(out if wide is x else out.to(x.dtype), into)

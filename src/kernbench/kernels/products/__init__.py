@@ -19,4 +19,12 @@ def _suits_cuda(a: Array, b: Array) -> bool:
     return len(a) <= _FEW_ROWS and len(b) <= 4096
 
 
-matmul = assemble(__name__, "matmul", flops=_flops, cpu_when=_suits_cpu, cuda_when=_suits_cuda)
+matmul = assemble(
+    __name__,
+    "matmul",
+    flops=_flops,
+    cpu_when=_suits_cpu,
+    cuda_when=_suits_cuda,
+    prefers_torch=None,
+    sums=True,
+)

@@ -14,5 +14,7 @@ def _suits_cuda(x: Array, weight: Array, *_: object, **__: object) -> bool:
     return len(weight) <= WIDEST_FRAME
 
 
-gru = assemble(__name__, "gru", flops=_flops, dtypes=DTYPES, cuda_when=_suits_cuda)
-lstm = assemble(__name__, "lstm", flops=_flops, dtypes=DTYPES)
+gru = assemble(
+    __name__, "gru", flops=_flops, dtypes=DTYPES, prefers_torch=None, cuda_when=_suits_cuda
+)
+lstm = assemble(__name__, "lstm", flops=_flops, dtypes=DTYPES, prefers_torch=None)

@@ -2,5 +2,5 @@
 
 from kernbench.kernels.support.family import assemble
 
-hsum = assemble(__name__, "hsum")
+hsum = assemble(__name__, "hsum", sums=True)
 hmax = assemble(__name__, "hmax")

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from kernbench import Implementation, Kernel
-from kernbench.kernels.support import arrays, offsets
+from kernbench.kernels.support import arrays, halves, offsets
 from kernbench.kernels.support.checks import ShapeRule, check_call
 from kernbench.kernels.support.libraries import has_numba
 
@@ -24,19 +24,37 @@ class BuiltinKernel(Kernel):
         reference: Callable[..., Any],
         shapes: ShapeRule,
         flops: Callable[..., float] | None,
+        prefers_torch: Callable[..., bool] | None = None,
     ) -> None:
         super().__init__(name, reference, flops=flops)
-        self._shapes = shapes
+        self._shapes, self._prefers_torch = shapes, prefers_torch
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        results, into = super().__call__(*args, **kwargs), kwargs.get("into")
+        return results if into is None else into  # Not another framework's view of it.
 
     def implementations(
         self, device: object, /, *args: Any, **kwargs: Any
     ) -> dict[str, Implementation]:
         self._check(*args, **kwargs)
-        return super().implementations(device, *args, **kwargs)
+        offered = super().implementations(device, *args, **kwargs)
+        is_behind = self._is_behind_torch(next(iter(offered), None), args, kwargs)
+        return (
+            {"torch": offered["torch"]} | offered if is_behind and "torch" in offered else offered
+        )
 
     def target(self, device: object, /, *args: Any, **kwargs: Any) -> Implementation:
         self._check(*args, **kwargs)
-        return super().target(device, *args, **kwargs)
+        first = super().target(device, *args, **kwargs)
+        if self._is_behind_torch(first.name, args, kwargs):
+            return super().implementations(device, *args, **kwargs).get("torch", first)
+        return first
+
+    def _is_behind_torch(
+        self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> bool:
+        prefers = self._prefers_torch
+        return name == "numpy" and prefers is not None and prefers(*args, **kwargs)
 
     def _check(self, /, *args: Any, into: Any = None, **kwargs: Any) -> None:
         if not (args or kwargs):
@@ -54,10 +72,13 @@ def assemble(
     dtypes: Sequence[str] = arrays.FLOAT32,
     cpu_when: Callable[..., bool] | None = None,
     cuda_when: Callable[..., bool] | None = None,
+    prefers_torch: Callable[..., bool] | None = halves.are_large,
+    sums: bool = False,
 ) -> Kernel:
     """The kernel `name` of the package `family`.
 
-    Tuned code is offered for dense arrays of `dtypes` that its `when` also accepts.
+    Tuned code is offered for dense arrays of `dtypes` that its `when` also accepts. Where NumPy
+    would run, PyTorch does if `prefers_torch`. A kernel that `sums` has NumPy do so in float32.
     """
 
     def part(module: str) -> Any:
@@ -72,7 +93,7 @@ def assemble(
 
         return accepts
 
-    kernel = BuiltinKernel(name, part("reference"), part("shapes"), flops)
+    kernel = BuiltinKernel(name, part("reference"), part("shapes"), flops, prefers_torch)
     add = kernel.implementation
     if has_numba():
         when = dense_and(cpu_when)
@@ -81,7 +102,8 @@ def assemble(
         when = dense_and(cuda_when)
         add("cuda", device="cuda", framework="cupy", when=when, priority=TUNED)(part("cuda"))
     # CuPy takes over NumPy's functions for its arrays, so one body serves both.
-    add("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(part("peers"))
+    on_numpy = halves.widening(part("peers")) if sums else part("peers")
+    add("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(on_numpy)
     add("cupy", device="cuda", framework="cupy", priority=ARRAY_LIBRARY)(part("peers"))
     add("torch", framework="torch", priority=YARDSTICK)(part("torch_peers"))
     return kernel

@@ -20,6 +20,7 @@ LARGE = 1 << 20
 # Types of parameters. Compiled.entry converts the first three, and trusts that INDICES fits.
 BOOLEAN, INTEGER, FLOAT, INDICES = numba.boolean, numba.intp, numba.float32, numba.int64[::1]
 NOTHING = numba.none
+_WHOLE = numba.types.Omitted(0), numba.types.Omitted(1)
 
 # Kernels allocate nothing, so they need no reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -46,25 +47,29 @@ class Compiled:
 
     def __init__(self, function: Callable[..., bool], parameters: tuple[Any, ...]) -> None:
         self._function = function
-        self._signature = BOOLEAN(*parameters, INTEGER, INTEGER)
+        self._parameters = parameters
         self._dispatchers: list[Any] = []
         self.entry: Callable[..., bool] = self._compile_and_run
-        """After the first call the machine code itself, without Numba's search for a signature."""
+        """After the first call the machine code itself, without Numba's search for a signature.
+
+        It does all the work, since reading `part` and `parts` would add a tenth to a short call.
+        """
 
     def _compile(self, *, nogil: bool) -> Callable[..., bool]:
         original = self._function
+        signature = BOOLEAN(*self._parameters, *((INTEGER, INTEGER) if nogil else _WHOLE))
         function = FunctionType(
             original.__code__, original.__globals__, closure=original.__closure__
         )
         # Numba names its cache files after this, and does not tell options apart within one.
         function.__qualname__ = original.__qualname__ + ("_nogil" if nogil else "")
-        jit = functools.partial(numba.njit, self._signature, nogil=nogil, **_OPTIONS)
+        jit = functools.partial(numba.njit, signature, nogil=nogil, **_OPTIONS)
         try:
             dispatcher = jit(cache=True)(function)
         except RuntimeError:  # No folder is writable, so compile in every process.
             dispatcher = jit()(function)
         self._dispatchers.append(dispatcher)  # It owns the machine code.
-        entry: Callable[..., bool] = dispatcher.get_overload(self._signature)
+        entry: Callable[..., bool] = dispatcher.get_overload(signature)
         return entry
 
     def _compile_and_run(self, *args: Any) -> bool:

@@ -6,7 +6,6 @@ from kernbench.kernels.support.cpu.compiler import inline
 from kernbench.kernels.support.cpu.lanes import (
     Lanes,
     copysign,
-    floor,
     if_greater,
     low_bits_to_exponent,
 )
@@ -14,7 +13,9 @@ from kernbench.kernels.support.cpu.lanes import (
 _LOG2_E = 1.4426950408889634
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4
-# Adding this to an integer n leaves the biased exponent of 2^n in the low bits.
+# Just under it, so that rounding x / ln 2 - 1/2 to the nearest rounds x / ln 2 down, and 0 to 0.
+_HALF_LN2 = 0.3465735
+# Adding this rounds to an integer n, and leaves the biased exponent of 2^n in the low bits.
 _EXPONENT_BIAS = 1.5 * 2**23 + 127
 # At these ends 2^n is 0 and infinity.
 _LOWEST, _HIGHEST = -88.0, 89.0
@@ -38,13 +39,12 @@ def exp_below_overflow(x: Lanes) -> Lanes:
     Rounding n down makes 2^n overflow and underflow exactly where the result does.
     """
     x = at_least(x, _LOWEST)
-    n = floor(x * _LOG2_E)
+    biased = (x - _HALF_LN2) * _LOG2_E + _EXPONENT_BIAS
+    n = biased - _EXPONENT_BIAS
     r = x - n * _LN2_HIGH - n * _LN2_LOW
-    # A minimax fit of expm1(r) / r from 0 to ln 2. Latency sets the speed, so terms go in pairs.
-    r2 = r * r
-    tail = (0.166647397 + r * 0.0417959465) + r2 * (0.00796088795 + r * 0.0018613222)
-    power = low_bits_to_exponent(n + _EXPONENT_BIAS)
-    return power * (1.0 + r * ((1.0 + r * 0.50000092) + r2 * tail))
+    # A minimax fit of exp(r) from 0 to ln 2, within 8e-8.
+    tail = 0.167554989 + r * (0.0390624814 + r * 0.0116694812)
+    return low_bits_to_exponent(biased) * (1.0 + r * (1.00000596 + r * (0.499870807 + r * tail)))
 
 
 @inline

@@ -194,11 +194,6 @@ def copysign(builder: Any, size: Any, sign: Any) -> Any:
 
 
 @_instruction(_lanes, _lanes)
-def floor(builder: Any, value: Any) -> Any:
-    return _call(builder, f"llvm.floor.v{LANES}f32", _FLOATS, value)
-
-
-@_instruction(_lanes, _lanes)
 def low_bits_to_exponent(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(value, _INTS), _INTS(23)), _FLOATS)
 

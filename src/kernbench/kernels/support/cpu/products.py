@@ -19,6 +19,7 @@ ROW_GROUP = 4
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # The sums that fit, and the terms that make up for storing them. AVX-512 does each term sooner.
 _SUMS, _LEAST_DEPTH = (8, 32) if "+avx512f" in _FEATURES else (4, 8)
+_ROW_DEPTH = 128
 
 
 @inline
@@ -28,6 +29,18 @@ def _load(strips: int, b: Pointer, at: int, count: int) -> Four:
         second = load(b, at + LANES, LANES, 0.0)
     if strips > 2:
         third, fourth = load(b, at + 2 * LANES, LANES, 0.0), load(b, at + 3 * LANES, LANES, 0.0)
+    return first, second, third, fourth
+
+
+@inline
+def _load_some(b: Pointer, at: int, count: int) -> Four:
+    first = second = third = fourth = load(b, at, count, 0.0)
+    if count > LANES:
+        second = load(b, at + LANES, count - LANES, 0.0)
+    if count > 2 * LANES:
+        third = load(b, at + 2 * LANES, count - 2 * LANES, 0.0)
+    if count > 3 * LANES:
+        fourth = load(b, at + 3 * LANES, count - 3 * LANES, 0.0)
     return first, second, third, fourth
 
 
@@ -95,6 +108,23 @@ def _tile(
 
 
 @inline
+def _one_row(
+    a: Pointer, a_column: int, b: Pointer, out: Pointer, k: int, n: int, width: int
+) -> None:
+    """Up to eight strips at once, so that b is read in the order in which it lies."""
+    zero, half = splat(0.0), 4 * LANES
+    for start in range(0, max(k, 1), _ROW_DEPTH):
+        left = right = (zero, zero, zero, zero)
+        for i in range(start, min(start + _ROW_DEPTH, k)):
+            left = _add(left, _load(4, b, i * n, LANES), a[i * a_column])
+            right = _add(right, _load_some(b, i * n + half, width - half), a[i * a_column])
+        _store(4, out, LANES, left, start)
+        for strip in range(4):
+            at = half + strip * LANES
+            accumulate(out, at, width - at, right[strip], start)
+
+
+@inline
 def _multiply_rows(
     rows: int,
     a: Pointer,
@@ -140,7 +170,9 @@ def multiply(
     for row in range(0, m, ROW_GROUP):
         left, result = advance(a, row * a_row), advance(out, row * n)
         # A constant number of rows gives each case its own loop, free of tests.
-        if m - row == 1:
+        if m - row == 1 and 4 * LANES < last - first <= _SUMS * LANES:
+            _one_row(left, a_column, advance(b, first), advance(result, first), k, n, last - first)
+        elif m - row == 1:
             _multiply_rows(1, left, a_row, a_column, b, result, k, n, first, last)
         elif m - row == 2:
             _multiply_rows(2, left, a_row, a_column, b, result, k, n, first, last)
