@@ -242,10 +242,11 @@ def test_a_slow_spell_of_the_processor_excuses_a_doubling_but_not_a_tripling(com
     assert [compare(on_cpu(1, 1), on_cpu(*new))[0] for new in ((2, 1), (3, 2), (3, 9))] == [1, 1, 1]
 
 
-@pytest.mark.parametrize(("seconds", "probe", "status"), [(2.6, 2, 0), (4, 2, 1), (1.6, 1, 1)])
+@pytest.mark.parametrize(("seconds", "probe", "status"), [(3.3, 2, 0), (7, 2, 1), (1.6, 1, 1)])
 def test_time_overrules_equal_counts_only_beyond_all_its_noise(compare, seconds, probe, status):
     counts = dict.fromkeys(("instructions", "cycles"), 1e6) | {"functions": {}, "method": "one"}
     runs = on_cpu(1, 1), on_cpu(seconds, probe)
     for run in runs:
         run["benchmarks"][0]["extra_info"]["kernbench"]["counts"] = counts
-    assert compare(*runs)[0] == status
+    found, printed = compare(*runs)
+    assert (found, "unsure" in printed) == (status, status == 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -117,7 +116,8 @@ def _with_counts(by_time: list[Verdict], old: Row, new: Row, policy: Policy) -> 
         return [Verdict(new.name, verdicts.NOT_COMPARABLE, *figures, note=differences), *by_time]
     own = counted.verdict(new.name, before, now, new.record.threshold or policy.threshold)
     own = own.with_errors(old.record.error, new.record.error).noting(differences)
-    return [own, *(replace(v, aside=v.verdict != verdicts.SLOWER) for v in by_time)]
+    # A time that has doubled is shown even where noise could explain it.
+    return [own, *(replace(v, aside=v.verdict != verdicts.SLOWER and v.rise < 1) for v in by_time)]
 
 
 def _alone(new: Row) -> Verdict:
@@ -141,8 +141,7 @@ def _on(clock: str, old: Row, new: Row, baseline: Baseline, policy: Policy) -> V
     load = noise.of_load(old, new, log_ratio)
     if load and abs(log_ratio) > math.log1p(threshold):
         verdict = verdict.noting("other processes were using its core")
-    # Where counts can show more work, time need not risk a false alarm: it allows for all at once.
-    together = operator.add if old.record.counts and new.record.counts else math.hypot
+    together = noise.at_worst if old.record.counts and new.record.counts else math.hypot
     typical = verdict.measured(log_ratio, together(doubt, spell) + load, threshold)
     if typical.verdict == verdicts.SAME and noise.baseline_ran_slow(old, new):
         typical = replace(typical, verdict=verdicts.UNSURE).noting(

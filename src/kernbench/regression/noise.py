@@ -60,6 +60,14 @@ def of_host_speed(old: Row, new: Row, log_ratio: float) -> float:
     return min(shift, _SLOWEST_SPELL) if shift > _SAME_SPEED else 0.0
 
 
+def at_worst(usual: float, of_speed: float) -> float:
+    """For a counted row, whose time need not risk a false alarm.
+
+    A neighbour that halves a core's speed takes its caches too, which can cost as much again.
+    """
+    return usual + 2 * of_speed
+
+
 def of_load(old: Row, new: Row, log_ratio: float) -> float:
     """How much of a change the slower row's waiting for a core could account for."""
     slower = new if log_ratio > 0 else old
