@@ -28,6 +28,8 @@ from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import Function, declined
 
 _AHEAD = 256
+_NEXT_PAGE = 1024
+"""The hardware fetches ahead only within a page."""
 _BEYOND_CACHE = 1 << 22
 """An output of this many elements would not stay in cache, so it is not fetched to be written."""
 
@@ -51,6 +53,7 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
             store(out.data, i, head, result(i, head))
             i += head
             while i + LANES <= stop:
+                prefetch(x.data, i + _NEXT_PAGE)
                 stream(out.data, i, result(i, LANES))
                 i += LANES
             end_streaming()

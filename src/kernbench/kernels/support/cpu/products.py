@@ -138,6 +138,8 @@ def _multiply_rows(
     last: int,
 ) -> None:
     strips, depth = min(4, _SUMS // rows), max(rows_per_pass(n), _LEAST_DEPTH)
+    if n <= 8 * LANES:  # Twice as many of these rows still fit the first-level cache.
+        depth = max(depth, 2 * _LEAST_DEPTH)
     for start in range(0, max(k, 1), depth):
         stop, j = min(start + depth, k), first
         while strips > 1 and j + strips * LANES <= last:
