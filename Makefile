@@ -8,6 +8,8 @@ LOWEST := $(VENV)/lowest
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA \(UMD \)\{0,1\}Version: *\([0-9]*\).*/\2/p')
 CUDA_EXTRA := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),cuda13))
 comma := ,
+# The tests start hundreds of Pythons, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALLED := $(VENV)/installed-$(or $(CUDA_EXTRA),cpu)
 
 .PHONY: bench test test-slow test-lowest test-extras test-models lint setup
