@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
-from functools import cache
 from statistics import median
 
 from kernbench.accuracy import shortcuts
-from kernbench.arrays import frameworks, modules, outputs, sparse, tree
-from kernbench.arrays import precision as precisions
+from kernbench.arrays import sparse, tree
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
 from kernbench.devices import threads
-from kernbench.engine import ceilings, environment
+from kernbench.engine import ceilings, environment, launches, work
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
 from kernbench.results import comparability, record
@@ -22,10 +19,7 @@ from kernbench.results.row import FailedRow, Row
 from kernbench.support import limits
 from kernbench.support.strict_json import plain
 from kernbench.tensors.tracking import Role
-from kernbench.timing.cuda import activity
-from kernbench.timing.measurement import Measurement
 
-_LISTED_LAUNCHES = 32
 _LEAVES_DEVICE = (
     "it leaves the device, by a copy to or from the host or by a wait between launches, so device "
     "time misses part of its work; it is ranked by wall time"
@@ -84,7 +78,9 @@ def _record(
     # With transfers=, leaving the device is kernbench's own doing, and the trace sees all of it.
     leaves_device = measurement.leaves_device and not options.transfers
     # Where calls follow each other at once, the gaps between their launches are part of the cost.
-    is_loop = measurement.sustained and measurement.device and not _is_host_bound(measurement)
+    is_loop = (
+        measurement.sustained and measurement.device and not launches.is_host_bound(measurement)
+    )
     clock = options.clock or ("wall" if leaves_device or is_loop else "device")
     clock = clock if measurement.device else "wall"
     samples = {"wall": measurement.wall, "device": measurement.device}
@@ -128,7 +124,8 @@ def _record(
         items=options.items and (requests * options.items[0], options.items[1]),
         # A sample of several calls would average the slow ones away.
         p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
-        bytes=requests * (_bytes_moved(outcome, call) if options.bytes is None else options.bytes),
+        bytes=requests
+        * (work.bytes_moved(outcome, call) if options.bytes is None else options.bytes),
         streams=call.streams,
         transfers=options.transfers,
         peak_memory=outcome.checker.peak_memory.peak,
@@ -153,9 +150,9 @@ def _record(
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
     made.warnings += _doubts_of_threads(call, settings)
-    footprint, precision = _footprint(outcome, call), _precision(outcome, call)
+    footprint, precision = work.footprint(outcome, call), work.precision(outcome, call)
     ceilings.place(made, call.device, settings.threads, footprint, precision)
-    _add_launches(made, measurement)
+    launches.add(made, measurement)
     return made
 
 
@@ -174,71 +171,3 @@ def _doubts_of_threads(call: Call, settings: Settings) -> list[str]:
     if call.device.location == "cpu" and quota and quota < count:
         return [f"{count} thread(s) are throttled by a CPU quota of {quota:g} core(s)"]
     return []
-
-
-def _bytes_moved(outcome: Outcome, call: Call) -> int:
-    """Inputs plus outputs. An array updated in place is both."""
-    arguments = outcome.binding.arguments
-    read = sum(slot.nbytes for slot in arguments.inputs) + _parameter_bytes(outcome, call)
-    return read + sum(slot.nbytes for slot in arguments.outputs) + _bytes_returned(outcome)
-
-
-def _parameter_bytes(outcome: Outcome, call: Call) -> int:
-    """A kernel that is a function is taken to use those of the reference."""
-    tensors = modules.tensors(outcome.binding.implementation.fn)
-    if not tensors and call.options.reference is not None:
-        tensors = modules.tensors(call.reference_function)
-    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-
-
-def _bytes_returned(outcome: Outcome) -> int:
-    returned = [] if outcome.binding.arguments.outputs else outputs.split(outcome.output)
-    return sum(int(output.nbytes) for output in returned if frameworks.of(output))
-
-
-def _footprint(outcome: Outcome, call: Call) -> int:
-    arguments = sum(slot.nbytes for slot in call.arguments.slots)
-    return arguments + _bytes_returned(outcome) + _parameter_bytes(outcome, call)
-
-
-def _precision(outcome: Outcome, call: Call) -> str | None:
-    """That of the largest float input: beside fp8 matrices, float32 scales do no work."""
-    largest = max(call.arguments.floats, key=lambda slot: slot.size, default=None)
-    declared = outcome.checker.lowered_precision or call.options.precision
-    return precisions.of(largest.dtype, declared).name if largest else None
-
-
-def _is_host_bound(measurement: Measurement) -> bool:
-    return bool(measurement.device) and median(measurement.device) < median(measurement.wall) / 2
-
-
-def _add_launches(made: Record, measurement: Measurement) -> None:
-    made.host_bound = _is_host_bound(measurement)
-    if traced := measurement.traced:
-        made.launches = median(call.launches for call in traced)
-        made.span = median(call.span for call in traced)
-        made.overlap = median(call.overlap for call in traced)
-        parts = activity.breakdown(traced)
-        longest = sorted(parts, key=lambda part: -part[2])[:_LISTED_LAUNCHES]
-        made.breakdown = [
-            {"name": _demangled(name), "count": count, "time": seconds}
-            for name, count, seconds in parts
-            if (name, count, seconds) in longest
-        ]
-
-
-@cache
-def _demangled(name: str) -> str:
-    if not name.startswith("_Z"):
-        return name
-    try:
-        demangle, free = ctypes.CDLL("libstdc++.so.6").__cxa_demangle, ctypes.CDLL(None).free
-    except (OSError, AttributeError, TypeError):
-        return name
-    demangle.restype = ctypes.c_void_p
-    text = ctypes.c_void_p(demangle(name.encode(), None, None, None))
-    if not text:
-        return name
-    readable = ctypes.string_at(text).decode()
-    free(text)
-    return readable.removeprefix("void ")[:200]

@@ -1,0 +1,49 @@
+"""What a row says of a GPU's launches."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from statistics import median
+
+from kernbench.results.record import Record
+from kernbench.timing.cuda import activity
+from kernbench.timing.measurement import Measurement
+
+_LISTED = 32
+
+
+def is_host_bound(measurement: Measurement) -> bool:
+    return bool(measurement.device) and median(measurement.device) < median(measurement.wall) / 2
+
+
+def add(made: Record, measurement: Measurement) -> None:
+    made.host_bound = is_host_bound(measurement)
+    if traced := measurement.traced:
+        made.launches = median(call.launches for call in traced)
+        made.span = median(call.span for call in traced)
+        made.overlap = median(call.overlap for call in traced)
+        parts = activity.breakdown(traced)
+        longest = sorted(parts, key=lambda part: -part[2])[:_LISTED]
+        made.breakdown = [
+            {"name": _demangled(name), "count": count, "time": seconds}
+            for name, count, seconds in parts
+            if (name, count, seconds) in longest
+        ]
+
+
+@cache
+def _demangled(name: str) -> str:
+    if not name.startswith("_Z"):
+        return name
+    try:
+        demangle, free = ctypes.CDLL("libstdc++.so.6").__cxa_demangle, ctypes.CDLL(None).free
+    except (OSError, AttributeError, TypeError):
+        return name
+    demangle.restype = ctypes.c_void_p
+    text = ctypes.c_void_p(demangle(name.encode(), None, None, None))
+    if not text:
+        return name
+    readable = ctypes.string_at(text).decode()
+    free(text)
+    return readable.removeprefix("void ")[:200]
