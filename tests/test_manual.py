@@ -49,7 +49,8 @@ def test_the_sample_of_streams_runs(bench, device):
 
 
 @pytest.mark.slow
-def test_the_tutorial_works_as_written(tmp_path, device):
+def test_the_tutorial_works_as_written(tmp_path, device, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     pytest.importorskip("torch")
     on_gpu = device.kind == "cuda"
     if on_gpu:
