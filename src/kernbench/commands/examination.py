@@ -106,7 +106,7 @@ def _noise(device: Device) -> Iterator[str]:
         f"  noise now: {within:.1%} within a run, "
         f"{max(times) / min(times) - 1:.1%} between the slowest and fastest of {_NOISE_RUNS} runs"
     )
-    seen = runs[-1].conditions
+    seen = runs[-1].conditions | {"probe": None}  # It means something only beside another run's.
     yield "  " + ", ".join(f"{k} {v or 0}" for k, v in seen.items() if v is not None)
     yield from (f"  warning: {warning}" for warning in runs[-1].warnings)
 
