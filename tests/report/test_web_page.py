@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from records import record, run, sweep
 
+# Each test draws the whole page in a browser.
+pytestmark = pytest.mark.slow
+
 H200 = Path(__file__).parents[1] / "released" / "files" / "h200.json"
 RACE = {"numpy": 4, "mine": 1}
 ROOFLINE = {
