@@ -22,14 +22,12 @@ _SCRATCH_FRAMES = 4
 
 
 @inline
-def _input(row: Pointer, bias: View, j: int, count: int) -> Lanes:
+def _gate(row: Pointer, bias: View, j: int, fed_back: Pointer, k: int, count: int) -> Lanes:
+    """The input and the bias at `j`, plus what the state contributes at `k`."""
     value = load(row, j, count, 0.0)
-    return value + load(bias.data, j, count, 0.0) if bias.size > 0 else value
-
-
-@inline
-def _gate(row: Pointer, bias: View, fed_back: Pointer, j: int, count: int) -> Lanes:
-    return _input(row, bias, j, count) + load(fed_back, j, count, 0.0)
+    if bias.size > 0:
+        value += load(bias.data, j, count, 0.0)
+    return value + load(fed_back, k, count, 0.0)
 
 
 @compiled(VIEW, VIEW, VIEW, INDICES, INDICES, BOOLEAN, BOOLEAN, VIEW, VIEW, VIEW)
@@ -62,9 +60,7 @@ def _gru(
                 row = advance(x.data, (firsts[group + s] + direction * step) * 3 * frame)
                 for j in range(0, frame, LANES):
                     left, own = frame - j, s * frame + j
-                    r = _input(row, bias, frame + j, left) + load(
-                        gates, own + (s + 1) * frame, left, 0.0
-                    )
+                    r = _gate(row, bias, frame + j, gates, own + (s + 1) * frame, left)
                     store(reset, own, left, sigmoid(r) * load(h, own, left, 0.0))
             multiply(reset, frame, 1, candidate_weight, candidate, running, frame, frame, 0, frame)
             for s in range(running):
@@ -72,8 +68,8 @@ def _gru(
                 row = advance(x.data, t * 3 * frame)
                 for j in range(0, frame, LANES):
                     left, own = frame - j, s * frame + j
-                    u = _input(row, bias, j, left) + load(gates, own + s * frame, left, 0.0)
-                    c = _input(row, bias, 2 * frame + j, left) + load(candidate, own, left, 0.0)
+                    u = _gate(row, bias, j, gates, own + s * frame, left)
+                    c = _gate(row, bias, 2 * frame + j, candidate, own, left)
                     taken, kept = sigmoid_and_rest(0.0 - u if origin_mode else u)
                     state = kept * load(h, own, left, 0.0) + taken * tanh(c)
                     store(h, own, left, state)
@@ -108,19 +104,19 @@ def _lstm(
             multiply(h, frame, 1, weight.data, gates, running, frame, 4 * frame, 0, 4 * frame)
             for s in range(running):
                 t = firsts[group + s] + direction * step
-                row, fed_back = advance(x.data, t * 4 * frame), advance(gates, s * 4 * frame)
+                row, fed = advance(x.data, t * 4 * frame), advance(gates, s * 4 * frame)
                 # Two passes, since one would be too long a chain to overlap with the next.
                 for j in range(0, frame, LANES):
                     left, own = frame - j, s * frame + j
-                    candidate = tanh(_gate(row, bias, fed_back, j, left))
-                    admit = sigmoid(_gate(row, bias, fed_back, frame + j, left))
-                    keep = sigmoid(_gate(row, bias, fed_back, 2 * frame + j, left))
+                    candidate = tanh(_gate(row, bias, j, fed, j, left))
+                    admit = sigmoid(_gate(row, bias, frame + j, fed, frame + j, left))
+                    keep = sigmoid(_gate(row, bias, 2 * frame + j, fed, 2 * frame + j, left))
                     memory = admit * candidate + keep * load(c, own, left, 0.0)
                     store(c, own, left, memory)
                     store(cell.data, t * frame + j, left, memory)
                 for j in range(0, frame, LANES):
                     left, own = frame - j, s * frame + j
-                    emit = sigmoid(_gate(row, bias, fed_back, 3 * frame + j, left))
+                    emit = sigmoid(_gate(row, bias, 3 * frame + j, fed, 3 * frame + j, left))
                     state = emit * tanh(load(c, own, left, 0.0))
                     store(h, own, left, state)
                     store(hidden.data, t * frame + j, left, state)
@@ -139,7 +135,7 @@ def gru(
     origin_mode: bool = False,
     into: Array,
 ) -> None:
-    _run(_gru, x, weight, bias, [h0], offsets, (is_reverse, origin_mode), [into])
+    _run(_gru, x, weight, bias, [h0], offsets, [into], is_reverse, origin_mode)
 
 
 @on_cpu(shapes.lstm, peers.lstm, dtypes=shapes.DTYPES)
@@ -154,7 +150,7 @@ def lstm(
     is_reverse: bool = False,
     into: Any,
 ) -> None:
-    _run(_lstm, x, weight, bias, [h0, c0], offsets, (is_reverse,), into)
+    _run(_lstm, x, weight, bias, [h0, c0], offsets, into, is_reverse)
 
 
 def _run(
@@ -164,10 +160,10 @@ def _run(
     bias: Array,
     first_states: list[Array],
     offsets: Offsets,
-    flags: tuple[bool, ...],
     into: list[Array],
+    is_reverse: bool,
+    *modes: bool,
 ) -> None:
-    """The first of `flags` says whether sequences are walked in reverse."""
     bounds, frame = on_host(offsets), len(weight)
     order = longest_first(bounds)
     starts, stops = bounds[:-1][order], bounds[1:][order]
@@ -178,7 +174,7 @@ def _run(
     scratch = np.empty(_SCRATCH_FRAMES * len(order) * frame, np.float32)
     outputs = [a if a.dtype == np.float32 else np.empty(a.shape, np.float32) for a in into]
     inputs = (_single(x), _single(weight), None if bias is None else _single(bias))
-    walk = (stops - 1 if flags[0] else starts, stops - starts, *flags)
+    walk = (stops - 1 if is_reverse else starts, stops - starts, is_reverse, *modes)
     kernel.sized(len(x) * weight.size // LANES)(*inputs, *walk, *states, scratch, *outputs, 0, 1)
     for given, output in zip(into, outputs, strict=True):
         if output is not given:
