@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -102,16 +102,14 @@ class Kernel:
         self, device: object, /, *args: Any, **kwargs: Any
     ) -> dict[str, Implementation]:
         """Every implementation that accepts these arguments, the preferred one first."""
-        kind = _device_kind(device)
-        accepted = (o.implementation for o in self._offers if o.accepts(kind, args, kwargs))
+        accepted = self._accepting(_device_kind(device), args, kwargs)
         return {implementation.name: implementation for implementation in accepted}
 
     def target(self, device: object, /, *args: Any, **kwargs: Any) -> Implementation:
         """The implementation that dispatch picks. Nothing is measured to choose it."""
         kind = _device_kind(device)
-        for offer in self._offers:
-            if offer.accepts(kind, args, kwargs):
-                return offer.implementation
+        for implementation in self._accepting(kind, args, kwargs):
+            return implementation
         raise UsageError(
             f"no implementation of {self.name!r} accepts these arguments on {kind}; add one with "
             f"@kernel.implementation('name', device={kind!r}), or run on another device"
@@ -129,6 +127,12 @@ class Kernel:
             return target(*args, **kwargs)
         args, kwargs = frameworks.convert_all((args, kwargs), wanted, location)
         return frameworks.convert_all(target(*args, **kwargs), given, location)
+
+    def _accepting(
+        self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Iterator[Implementation]:
+        """In order of preference. Lazy, since asking about a framework imports it."""
+        return (offer.implementation for offer in self._offers if offer.accepts(kind, args, kwargs))
 
     def _refuse_duplicate(self, name: str, devices: frozenset[str] | None) -> None:
         for offer in self._offers:

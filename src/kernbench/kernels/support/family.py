@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -33,28 +33,17 @@ class BuiltinKernel(Kernel):
         results, into = super().__call__(*args, **kwargs), kwargs.get("into")
         return results if into is None else into  # Not another framework's view of it.
 
-    def implementations(
-        self, device: object, /, *args: Any, **kwargs: Any
-    ) -> dict[str, Implementation]:
+    def _accepting(
+        self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Iterator[Implementation]:
         self._check(*args, **kwargs)
-        offered = super().implementations(device, *args, **kwargs)
-        is_behind = self._is_behind_torch(next(iter(offered), None), args, kwargs)
-        return (
-            {"torch": offered["torch"]} | offered if is_behind and "torch" in offered else offered
-        )
-
-    def target(self, device: object, /, *args: Any, **kwargs: Any) -> Implementation:
-        self._check(*args, **kwargs)
-        first = super().target(device, *args, **kwargs)
-        if self._is_behind_torch(first.name, args, kwargs):
-            return super().implementations(device, *args, **kwargs).get("torch", first)
-        return first
-
-    def _is_behind_torch(
-        self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> bool:
-        prefers = self._prefers_torch
-        return name == "numpy" and prefers is not None and prefers(*args, **kwargs)
+        accepting, prefers = super()._accepting(kind, args, kwargs), self._prefers_torch
+        for implementation in accepting:
+            if implementation.name == "numpy" and prefers is not None and prefers(*args, **kwargs):
+                rest = [implementation, *accepting]
+                yield from sorted(rest, key=lambda each: each.name != "torch")
+            else:
+                yield implementation
 
     def _check(self, /, *args: Any, into: Any = None, **kwargs: Any) -> None:
         if not (args or kwargs):
