@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -21,20 +20,20 @@ class Monitor:
     def __init__(self, nvml: Any, bus_id: str, uuid: Callable[[], UUID]) -> None:
         nvml.nvmlInit()
         self._nvml = nvml
-        self._handle = nvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        self._card = nvml.nvmlDeviceGetHandleByPciBusId(bus_id)
         self.driver: str = nvml.nvmlSystemGetDriverVersion()
-        self._max_sm_mhz = self._ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM)
+        self._max_sm_mhz = self._ask(nvml.nvmlDeviceGetMaxClockInfo, self._card, nvml.NVML_CLOCK_SM)
         self._instance = self._own_instance(uuid)
 
     def read(self) -> dict[str, Any]:
         """The present state. What this card cannot report is None."""
         nvml = self._nvml
-        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons)
-        processes = self._processes()
+        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
+        processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses, self._instance)
         return {
-            "sm_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
+            "sm_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, self._card, nvml.NVML_CLOCK_SM),
             "max_sm_mhz": self._max_sm_mhz,
-            "memory_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
+            "memory_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, self._card, nvml.NVML_CLOCK_MEM),
             "throttled": None if reasons is None else throttles(reasons),
             # Counted, not matched by id: in a container NVML reports the host's process ids.
             "other_processes": None if processes is None else max(0, len(processes) - 1),
@@ -42,22 +41,15 @@ class Monitor:
 
     def _own_instance(self, uuid: Callable[[], UUID]) -> Any:
         """Under MIG the clocks are the card's, but other instances' processes are no concern."""
-        mode = self._ask(self._nvml.nvmlDeviceGetMigMode)
-        if not mode or mode[0] != self._nvml.NVML_DEVICE_MIG_ENABLE:
-            return self._handle
-        with suppress(self._nvml.NVMLError):
-            return self._nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid()}")
-        return None
+        nvml = self._nvml
+        mode = self._ask(nvml.nvmlDeviceGetMigMode, self._card)
+        if not mode or mode[0] != nvml.NVML_DEVICE_MIG_ENABLE:
+            return self._card
+        return self._ask(nvml.nvmlDeviceGetHandleByUUID, f"MIG-{uuid()}")
 
-    def _processes(self) -> Any:
-        with suppress(self._nvml.NVMLError):
-            if self._instance is not None:
-                return self._nvml.nvmlDeviceGetComputeRunningProcesses(self._instance)
-        return None
-
-    def _ask(self, query: Callable[..., Any], *args: Any) -> Any:
+    def _ask(self, query: Callable[..., Any], subject: Any, *args: Any) -> Any:
         try:
-            return query(self._handle, *args)
+            return None if subject is None else query(subject, *args)
         except self._nvml.NVMLError:
             return None
 

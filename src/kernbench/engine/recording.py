@@ -31,10 +31,11 @@ _SPARSE_UNSEEN = "a sparse argument was neither widened nor watched; use the CSR
 
 
 def row(outcome: Outcome, call: Call, settings: Settings, origin: Origin) -> Row:
-    described = environment.describe(call.device, _threads(call, settings))
+    has_free_threads = call.device.location == "cpu" and not threads.can_fix(settings.threads)
+    described = environment.describe(call.device, None if has_free_threads else settings.threads)
     measurement = outcome.measurement
     assert measurement is not None
-    made = _record(outcome, call, settings, origin, environment.key(described))
+    made = _record(outcome, call, settings, origin, environment.key(described), has_free_threads)
     params = {"device": made.device, "implementation": made.implementation} | origin.params
     samples, calls = measurement.wall, measurement.calls_per_sample
     if made.clock == "device":
@@ -71,7 +72,12 @@ def doubts(call: Call) -> list[str]:
 
 
 def _record(
-    outcome: Outcome, call: Call, settings: Settings, origin: Origin, environment: str
+    outcome: Outcome,
+    call: Call,
+    settings: Settings,
+    origin: Origin,
+    environment: str,
+    has_free_threads: bool,
 ) -> Record:
     measurement, options, binding = outcome.measurement, call.options, outcome.binding
     assert measurement is not None
@@ -103,7 +109,7 @@ def _record(
         timer=measurement.timer,
         clock=clock,
         cache=call.cache(settings),
-        threads=_threads(call, settings),
+        threads=None if has_free_threads else settings.threads,
         seed=settings.seed if seed is None else seed,
         environment=environment,
         error=outcome.checker.error,
@@ -149,21 +155,16 @@ def _record(
         made.warnings.append("memory_budget= was not enforced: this memory cannot be measured")
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
-    made.warnings += _doubts_of_threads(call, settings)
+    made.warnings += _doubts_of_threads(call, settings.threads, has_free_threads)
     footprint, precision = work.footprint(outcome, call), work.precision(outcome, call)
     ceilings.place(made, call.device, settings.threads, footprint, precision)
     launches.add(made, measurement)
     return made
 
 
-def _threads(call: Call, settings: Settings) -> int | None:
-    is_free = call.device.location == "cpu" and not threads.can_fix(settings.threads)
-    return None if is_free else settings.threads
-
-
-def _doubts_of_threads(call: Call, settings: Settings) -> list[str]:
-    count, quota = settings.threads, limits.cpu_quota()
-    if _threads(call, settings) is None:
+def _doubts_of_threads(call: Call, count: int, are_free: bool) -> list[str]:
+    quota = limits.cpu_quota()
+    if are_free:
         return [
             "the threads of Apple's Accelerate are not limited; "
             f"set VECLIB_MAXIMUM_THREADS={count} before Python starts"
