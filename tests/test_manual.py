@@ -49,14 +49,13 @@ def test_the_sample_of_streams_runs(bench, device):
 
 
 @pytest.mark.slow
-def test_the_tutorial_works_as_written(tmp_path, device, monkeypatch):
-    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+def test_the_tutorial_works_as_written(pytester, device):
     pytest.importorskip("torch")
     on_gpu = device.kind == "cuda"
     if on_gpu:
         pytest.importorskip("triton")
     command = sys.executable, "-m", "pytest", f"--kernbench-device={device}"
-    printed = tutorial.follow(tmp_path, on_gpu, command)
+    printed = tutorial.follow(pytester.path, on_gpu, command)
     assert "on the stress draw large: x times 30" in printed[1]
     assert "vs torch" in printed[3]
     assert not on_gpu or "AccuracyError: fused" in printed[4]
