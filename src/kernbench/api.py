@@ -87,11 +87,9 @@ def _device_of(given: Any) -> Device:
 
 def _title(call: Call) -> str:
     """It stays the same when implementations come and go, so that saved runs can be compared."""
-    reference = call.options.reference
-    first = next(iter(call.implementations))
-    by_reference = call.is_race and reference is not None
-    return (
-        call.options.name
-        or call.kernel_name
-        or (function_name(reference) if by_reference else first)
-    )
+    name, first = next(iter(call.implementations.items()))
+    if first.configuration:
+        name = function_name(first.prepare if first.fn is None else first.fn)
+    elif call.is_race and call.options.reference is not None:
+        name = function_name(call.options.reference)
+    return call.options.name or call.kernel_name or name

@@ -38,7 +38,7 @@ def test_the_lead_is_over_the_best_rival_of_each_case_and_counts_losses(report):
     won, lost = sweep("k", [1, 2], {"a": 1, "b": 4}), sweep("k", [3], {"a": 2, "b": 9, "c": 1})
     target = sweep("k", [1], {"target": 0.5}, target="a")
     assert (
-        "| k | cpu | a | b | 2 of 3 | 2.00x |  |"
+        "| k | cpu | a | mostly b | 2 of 3 | 2.00x |  |"
         in report(run(*won, *lost, *target))[2].read_text()
     )
 

@@ -85,3 +85,9 @@ def test_a_call_of_several_requests_is_set_against_numpy_by_the_request():
     several = record(2e-3, device="cuda", transfers=4)
     assert over_numpy(several, [one, several]) == 8
     assert speedup.label(Record.from_json(several)) == "mine (4 requests)"
+
+
+def test_the_heading_names_a_baseline_only_where_all_rows_share_it():
+    raced = record(baseline="torch", speedup=2.0, interval=[1.9, 2.1])
+    assert "vs torch" in lines(raced)[1]
+    assert "speed-up" in lines(raced, record(case="other", implementation="numpy"))[1]

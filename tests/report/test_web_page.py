@@ -321,3 +321,18 @@ def test_on_a_phone(show, runs):
         points = [{"x": 220, "y": y}] if y else []
         touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
     page.wait_for_function(f"() => scrollY > {top + 50}")
+
+
+def test_a_failed_implementation_shows_beside_its_wins_its_case_and_its_settings(show, report):
+    rows = sweep("add", [1], RACE) + sweep("add", [2], {"numpy": 4})
+    saved, test = run(*rows), "test_it.py::test_add[n=2][cpu]"
+    failed = {"status": "wrong", "cause": "off", "test": test, "kernel": "add", "device": "cpu"}
+    saved["kernbench"]["failed_rows"] = [
+        failed | {"name": f"{test}[mine]", "case": "add[n=2]", "implementation": "mine"}
+    ]
+    assert "1 of 1, failed in 1" in report(saved)[2].read_text()
+    page = show(saved)
+    assert cells(page, "winners", 5) == ["1 of 1, failed in 1"]
+    assert page.inner_text("#case-failures") == "Failed, and so not timed: mine."
+    page.fill("#filter", "n=2")
+    assert len(cells(page, "failed", 1)) == 1

@@ -157,3 +157,24 @@ def test_a_small_file_that_stands_for_a_vast_one_is_refused(tmp_path, text):
     (tmp_path / "suite.yaml").write_text(text)
     with pytest.raises(UsageError, match=r"100,000,000 values|this is vast"):
         reader.read(tmp_path / "suite.yaml", str)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("true, false", [True, False]),
+        ("0.1, 0.5, 1", [0.1, 0.5, 1]),
+        ("[None, True]", [None, True]),
+        ("[None, 8]", [None, 8]),
+        ("[None, mean]", ["None", "mean"]),
+        ("ij, jk", ["ij, jk"]),
+        ("'true, false'", ["true, false"]),
+    ],
+)
+def test_lists_as_python_writes_them(read, typed, meant):
+    assert read(f"k:\n  axes:\n    a: {typed}\n")["k"].axes == {"a": meant}
+
+
+def test_shapes_in_parentheses_are_refused_with_their_line(read):
+    with pytest.raises(UsageError, match=r"suite.yaml:3: .*\[\[64, 8\]"):
+        read("k:\n  axes:\n    shape: [(64, 128), (32, 32)]\n")

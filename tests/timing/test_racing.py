@@ -8,7 +8,7 @@ import pytest
 from kernbench.config.settings import Settings
 from kernbench.regression import paired
 from kernbench.timing import racing
-from kernbench.timing.racing import HOST_PACE, Pairing
+from kernbench.timing.racing import HOST_RACE_PACE, Pairing
 from kernbench.timing.sampling import Series
 from kernbench.timing.timer import TimerUnfit
 
@@ -49,8 +49,8 @@ class Simulated:
 
 def race(machine, *timers, **settings):
     series = [Series(timer, timer.seconds or 1e-3) for timer in timers]
-    pairing = Pairing(lambda timed: timed[0], paired.is_sharp)
-    racing.sample(series, Settings(**settings), HOST_PACE, lambda: machine.now, pairing)
+    pairing = Pairing(series[0], paired.is_sharp)
+    racing.sample(series, Settings(**settings), HOST_RACE_PACE, lambda: machine.now, pairing)
     return series
 
 
@@ -113,3 +113,10 @@ def test_an_unfit_timer_stops_only_its_own_implementation():
     machine = Machine(0)
     found = race(machine, Simulated(machine, None), Simulated(machine, 1e-4))
     assert [(s.unfit, bool(s.samples)) for s in found] == [("no good", False), (None, True)]
+
+
+@pytest.mark.parametrize(("repeat", "rounds"), [(1, 1), (10, 10), (25, 13), (1200, 100)])
+def test_an_exact_number_of_short_calls_is_spread_over_many_rounds(repeat, rounds):
+    machine = Machine(0)
+    for series in race(machine, Simulated(machine, 1e-6), Simulated(machine, 1e-6), repeat=repeat):
+        assert (len(series.samples), len(series.rounds)) == (repeat, rounds)

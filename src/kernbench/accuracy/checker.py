@@ -47,6 +47,8 @@ class Checker:
         self.stressed: dict[Stress, bool] = {}
         """For each stress draw so far, whether it could be judged."""
         self._is_under_stress = False
+        self.changed_input: str | None = None
+        """What an unchecked kernel wrote to without declaring it."""
         self.first_call = 0.0
         self.output: Any = None
         self.refusal: AccuracyError | None = None
@@ -67,6 +69,10 @@ class Checker:
             if self._judges is None:
                 # Twice, because the first call may compile and must not calibrate anything.
                 self.finish()
+                with self.peak_memory.excluding():
+                    if changed := memory.changed_input(self.binding):
+                        self.changed_input = changed
+                        self.binding.arguments.restore()
                 self.finish()
                 return
             verdicts = [self._check(call % self._draws, "") for call in range(_DRAWS)]

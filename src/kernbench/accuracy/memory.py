@@ -46,15 +46,21 @@ class Surroundings:
         for buffer, before in self._around_views.items():
             views = [slot for slot in self._buffers[buffer] if slot.written]
             _require_only_views_written(buffer, before, views)
-        arguments = self._binding.arguments
-        for slot in arguments.read_only:
-            array = self._binding.arrays[slot]
-            if frameworks.layout_of(array) and not arguments.holds(slot, array):
-                raise Wrong(
-                    f"it changed its input {slot.label}; if it works in place, pass "
-                    f"outputs=[{slot.label}]; if it may destroy it, pass clobbers=[{slot.label}]; "
-                    "and if that is workspace, use tensors.scratch"
-                )
+        if label := changed_input(self._binding):
+            raise Wrong(
+                f"it changed its input {label}; if it works in place, pass outputs=[{label}]; "
+                f"if it may destroy it, pass clobbers=[{label}]; "
+                "and if that is workspace, use tensors.scratch"
+            )
+
+
+def changed_input(binding: Binding) -> str | None:
+    """The label of an input that was only to be read, and no longer holds its values."""
+    for slot in binding.arguments.read_only:
+        array = binding.arrays[slot]
+        if frameworks.layout_of(array) and not binding.arguments.holds(slot, array):
+            return slot.label
+    return None
 
 
 def spoil_free_memory(binding: Binding, shapes: list[tuple[int, ...] | None]) -> None:

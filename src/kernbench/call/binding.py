@@ -68,6 +68,11 @@ class Binding:
     def is_prepared(self) -> bool:
         return self._fn is not None
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether its calls have returned JAX arrays."""
+        return isinstance(self._fn, _Waiting)
+
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         """The same implementation on other arrays."""
         same = self.name, self.implementation, self.arguments, self.device
@@ -95,7 +100,7 @@ class Binding:
     def call(self) -> Any:
         with self.running(), self.surrounding():
             returned = self.fn(*self.args, **self.kwargs)
-            if not isinstance(self._fn, _Waiting) and _is_lazy(returned):
+            if not self.is_lazy and "jax" in sys.modules and _lazy_arrays(returned):
                 self._fn = _Waiting(self.fn)
                 _wait_for(returned)
             self.device.synchronize()
@@ -198,10 +203,6 @@ class Binding:
         if mine is None or theirs is None:
             return True
         return (mine.location, mine.address) != (theirs.location, theirs.address)
-
-
-def _is_lazy(returned: Any) -> bool:
-    return "jax" in sys.modules and bool(_lazy_arrays(returned))
 
 
 def _lazy_arrays(returned: Any, depth: int = _OBJECT_DEPTH) -> list[Any]:

@@ -40,6 +40,11 @@ class Call:
         assert given is not None
         return given.fn if isinstance(given, Implementation) and given.fn is not None else given
 
+    @property
+    def baseline(self) -> str:
+        names = self.implementations
+        return self.options.baseline or ("numpy" if "numpy" in names else next(iter(names)))
+
     def of_backward_kernel(self, dout: Any, wrt: Any) -> Call:
         """The call as `grad` means it. Without a reference it is only timed."""
         if self.options.passes:
@@ -122,6 +127,12 @@ class Call:
             implementations = _implementations(kernel)
         if options.baseline is not None and options.baseline not in implementations:
             raise UsageError(unknown("baseline", options.baseline, implementations))
+        configured = {key for each in implementations.values() for key in each.configuration}
+        if twice := sorted(configured & options.kwargs.keys()):
+            raise UsageError(
+                f"kwargs= would override {twice[0]} in every one of kb.configs; leave it out of "
+                "kwargs=, and if the reference needs it, bind it there with functools.partial"
+            )
         if options.canonical and options.reference is None:
             raise UsageError("canonical= needs a reference to compare with; pass reference=")
         if options.stress and not options.is_checked:

@@ -10,7 +10,7 @@ from typing import Any
 
 from kernbench.definitions.implementation import Implementation, as_implementation
 from kernbench.errors import UsageError
-from kernbench.support.strict_json import plain
+from kernbench.support.strict_json import in_name, plain
 
 
 def configs(fn: Any, /, **choices: Any) -> dict[str, Implementation]:
@@ -25,7 +25,7 @@ def configs(fn: Any, /, **choices: Any) -> dict[str, Implementation]:
     race: dict[str, Implementation] = {}
     for values in itertools.product(*itertools.starmap(_listed, choices.items())):
         keywords = dict(zip(choices, values, strict=True))
-        name = "-".join(f"{key}={_text(plain(value))}" for key, value in keywords.items())
+        name = "-".join(f"{key}={in_name(plain(value))}" for key, value in keywords.items())
         if name in race:
             raise UsageError(f"two configurations are both {name}; list each value once")
         race[name] = _configured(base, name, keywords)
@@ -38,10 +38,6 @@ def _listed(key: str, given: Any) -> list[Any]:
     if not values:
         raise UsageError(f"{key}= has no values; list at least one")
     return values
-
-
-def _text(value: Any) -> str:
-    return f"({','.join(map(_text, value))})" if isinstance(value, list) else str(value)
 
 
 def _configured(base: Implementation, name: str, keywords: dict[str, Any]) -> Implementation:

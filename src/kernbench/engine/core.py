@@ -69,10 +69,16 @@ def _by_pass(call: Call, settings: Settings, run: Callable[[Call], Result]) -> R
         return run(call)
     first = next(iter(results.values()))
     racers = {
-        name: replace(own, passes={which: result[name] for which, result in results.items()})
-        for name, own in first.racers.items()
+        name: _of_passes({which: result[name] for which, result in results.items()})
+        for name in first.racers
     }
-    return replace(first, racers=racers, passes=results)
+    return replace(_of_passes(results), racers=racers)
+
+
+def _of_passes(results: dict[str, Result]) -> Result:
+    """The first pass's result, but not "ok" if a later pass failed."""
+    status = next((each.status for each in results.values() if each.status != "ok"), "ok")
+    return replace(next(iter(results.values())), status=status, passes=results)
 
 
 def _bench(
@@ -98,7 +104,7 @@ def _bench(
         phases.stress(outcomes, call, settings, judges)
     _require_memory_budget(call, outcomes)
     timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
-    ranking.rank(timed, call.options.baseline)
+    ranking.rank(timed, call.baseline)
     return _result(call, origin, outcomes)
 
 
@@ -131,5 +137,6 @@ def _own_result(call: Call, origin: Origin, outcome: Outcome) -> Result:
         stress=outcome.stress,
         _failure=outcome.failure,
         _row=recording.failed_row(outcome, call, origin) if failed else row,
+        _identity=recording.identity(outcome, call, origin),
         _python_profile=outcome.python_profile,
     )

@@ -80,7 +80,7 @@ def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin
     workloads = [Workload(outcome.binding, flush) for outcome in outcomes]
     estimates = [outcome.checker.call_seconds for outcome in outcomes]
     plan = performance.Plan(
-        call.device, settings, call.options.baseline, paired.is_sharp, call.is_sustained(settings)
+        call.device, settings, call.baseline, paired.is_sharp, call.is_sustained(settings)
     )
     measurements = performance.measure(workloads, estimates, plan)
     for outcome, workload, measurement in zip(outcomes, workloads, measurements, strict=True):

@@ -15,6 +15,10 @@ _SAME_CODE = 0.005
 # The GPU's clocks tick every 32 ns.
 _DEVICE_TICK = 32e-9
 _LARGEST_CHANGE = 50
+# With fewer rounds even a lead of several times lies within the interval.
+_TELLING_ROUNDS = 3
+# No noise explains a lead this large, however wide the interval is.
+_PLAIN_LEAD = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +27,16 @@ class Timed:
     measurement: Measurement
 
 
-def rank(race: Sequence[Timed], baseline: str | None) -> None:
+def rank(race: Sequence[Timed], baseline: str) -> None:
     """Give each record its speed-up and its rank. A baseline that failed gives way to the first."""
     if len(race) < 2:
         return
     by_name = {each.record.implementation: each for each in race}
-    base = by_name.get(baseline or "numpy", race[0])
+    base = by_name.get(baseline, race[0])
     fastest = _fastest([each for each in race if each.record.target is None] or race)
     tied = [each for each in race if each is fastest or _is_tie(fastest, each)]
     # Noise must not choose: where the baseline is as fast as any, it stays the best.
-    best = base if base in tied else fastest
+    best = base if base in tied and _speedup(base, fastest)[0] < _PLAIN_LEAD else fastest
     for each in race:
         speedup, *interval = (1.0, 1.0, 1.0) if each is base else _speedup(base, each)
         record = each.record
@@ -42,6 +46,15 @@ def rank(race: Sequence[Timed], baseline: str | None) -> None:
             interval,
         )
         record.rank = BEST if each is best else TIED if each in tied else None
+        if record.baseline != baseline:
+            record.warnings.append(
+                f"the baseline {baseline} failed, so the speed-up is against {record.baseline}"
+            )
+        if len(each.measurement.rounds["wall"]) < _TELLING_ROUNDS:
+            record.warnings.append(
+                f"a race of fewer than {_TELLING_ROUNDS} rounds cannot tell a lead from a tie; "
+                "allow it more calls or more time"
+            )
 
 
 def _fastest(race: Sequence[Timed]) -> Timed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from statistics import median
+from typing import Any
 
 from kernbench.accuracy import shortcuts
 from kernbench.arrays import sparse, tree
@@ -46,18 +47,21 @@ def row(outcome: Outcome, call: Call, settings: Settings, origin: Origin) -> Row
 
 
 def failed_row(outcome: Outcome, call: Call, origin: Origin) -> FailedRow:
-    return FailedRow(
-        name=origin.row_name(call, outcome.name),
-        status=outcome.status,
-        cause=outcome.cause,
-        test=origin.test,
-        kernel=origin.kernel,
-        case=origin.case,
-        device=call.device.name,
-        implementation=outcome.name,
-        call=call.options.name,
-        configuration=plain(outcome.binding.implementation.configuration),
-    )
+    return FailedRow(status=outcome.status, cause=outcome.cause, **identity(outcome, call, origin))
+
+
+def identity(outcome: Outcome, call: Call, origin: Origin) -> dict[str, Any]:
+    """What names an implementation's row, also where it has no time."""
+    return {
+        "name": origin.row_name(call, outcome.name),
+        "test": origin.test,
+        "kernel": origin.kernel,
+        "case": origin.case,
+        "device": call.device.name,
+        "implementation": outcome.name,
+        "call": call.options.name,
+        "configuration": plain(outcome.binding.implementation.configuration),
+    }
 
 
 def doubts(call: Call) -> list[str]:
@@ -147,6 +151,13 @@ def _record(
     )
     if made.error is not None:
         made.warnings += doubts(call)
+    if changed := outcome.checker.changed_input:
+        made.warnings.append(
+            f"it changes its input {changed}, so the calls of this case were timed on changed "
+            f"values; pass outputs=[{changed}] or clobbers=[{changed}]"
+        )
+    if binding.is_lazy and call.device.location == "cpu":
+        made.warnings.append("JAX keeps its own threads, so it may have used every core")
     if lowered := outcome.checker.lowered_precision:
         made.warnings.append(shortcuts.warning(lowered))
     if leaves_device and measurement.device:

@@ -22,7 +22,8 @@ class Result:
 
     After a race, `result["name"]` is one implementation's. The result's own name, output, error,
     times and status are those of `target` for a `Kernel`, and otherwise the first one's.
-    With `passes=`, `result["backward"]` is that pass's, and the result's own are the first pass's.
+    With `passes=`, `result["backward"]` is that pass's, and the result's own are the first pass's;
+    but its status is that of any pass that failed.
     """
 
     name: str
@@ -36,6 +37,9 @@ class Result:
     _failure: Exception | None = field(default=None, repr=False, compare=False)
     _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
     _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
+    _identity: Mapping[str, Any] = field(
+        default_factory=dict, repr=False, compare=False, kw_only=True
+    )
     passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
     stress: Mapping[str, list[str]] | None = field(default=None, repr=False, compare=False)
     """The kinds that were `tried` and `skipped`, and the `skipped_draws`. None without stress."""
@@ -64,16 +68,14 @@ class Result:
     @property
     def best(self) -> str | None:
         """The fastest right implementation, or the baseline if that ties with it. See `ties`."""
-        rows, _ = rows_of(next(iter(self.passes.values()), self))
+        rows = self._right_rows()
         return winners.in_order(rows)[0].record.implementation if rows else None
 
     @property
     def ties(self) -> list[str]:
         """The other implementations that the race could not tell from the fastest."""
-        rows, _ = rows_of(next(iter(self.passes.values()), self))
-        return [
-            r.record.implementation for r in rows if r.record.rank == TIED and not r.record.target
-        ]
+        tied = [r.record for r in self._right_rows() if r.record.rank == TIED]
+        return [r.implementation for r in tied if not r.target and r.implementation != self.best]
 
     @property
     def failed(self) -> dict[str, Exception]:
@@ -87,9 +89,11 @@ class Result:
             return [
                 row | {"pass": which} for which, part in self.passes.items() for row in part.rows
             ]
-        peers = [row.record for row in rows_of(self)[0]]
+        siblings = [row.record for row in rows_of(self)[0]]
         return [
-            figures.flat(part._row, peers) if part._row else figures.untimed(part.name, part.error)
+            figures.flat(part._row, siblings)
+            if part._row
+            else figures.untimed(part._identity, part.error)
             for part in _parts(self)
         ]
 
@@ -99,6 +103,11 @@ class Result:
         if not rows:
             raise UsageError("this result has no times to save; get them with kb.bench")
         saving.save(files.typed(path), rows, failed_rows)
+
+    def _right_rows(self) -> list[Row]:
+        """The first pass's rows, of the implementations that failed in no pass."""
+        rows, _ = rows_of(next(iter(self.passes.values()), self))
+        return [row for row in rows if row.record.implementation not in self.failed]
 
     def __str__(self) -> str:
         rows, failed_rows = rows_of(self)

@@ -112,7 +112,8 @@ def of(
         notes.append(f"Tests that a later run lacks are listed without a verdict: {len(old):,}.")
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]
-    return Report(runs, shown, failed_rows, failed_tests, conclusion, winners.of(shown), notes)
+    fastest = winners.of(shown, (row for _, row in failed_rows))
+    return Report(runs, shown, failed_rows, failed_tests, conclusion, fastest, notes)
 
 
 def _caveats(runs: Sequence[SavedRun]) -> Iterator[str]:

@@ -22,12 +22,12 @@ LATER_COLUMNS = ("status", "cause", "baseline", "speedup_low", "speedup_high", "
 _BLANK = dict.fromkeys((*COLUMNS, *LATER_COLUMNS))
 
 
-def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
-    """Times are seconds, and `spread` is a fraction. `peers` are the records of the row's case."""
+def of(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
+    """Times are seconds, and `spread` is a fraction. `siblings` are the records of its case."""
     if isinstance(row, FailedRow):
-        return _BLANK | {key: value for key, value in vars(row).items() if key in _BLANK}
+        return _BLANK | _known(vars(row))
     record = row.record
-    ratio = None if row.is_plain else speedup.of(record, peers)
+    ratio = None if row.is_plain else speedup.of(record, siblings)
     numbers = vars(record) | {"speedup": ratio}
     low, high = record.interval or (None, None)
     return (
@@ -41,15 +41,24 @@ def of(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
     )
 
 
-def flat(row: Row | FailedRow, peers: Sequence[Record]) -> dict[str, Any]:
+def flat(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
     """With a column for each keyword that `kb.configs` has bound."""
     configuration = (row if isinstance(row, FailedRow) else row.record).configuration
-    keywords = {f"{key}_" if key in _BLANK else key: value for key, value in configuration.items()}
-    return of(row, peers) | keywords
+    return of(row, siblings) | _keywords(configuration)
 
 
-def untimed(implementation: str, error: float | None) -> dict[str, Any]:
-    return _BLANK | {"implementation": implementation, "status": "ok", "error": error}
+def untimed(identity: Mapping[str, Any], error: float | None) -> dict[str, Any]:
+    """Of an implementation that was only checked."""
+    known = _BLANK | _known(identity) | {"status": "ok", "error": error}
+    return known | _keywords(identity.get("configuration", {}))
+
+
+def _known(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key in _BLANK}
+
+
+def _keywords(configuration: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{key}_" if key in _BLANK else key: value for key, value in configuration.items()}
 
 
 def in_words(row: Mapping[str, Any]) -> str:

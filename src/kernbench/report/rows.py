@@ -45,19 +45,19 @@ def of_run(run: SavedRun, index: int) -> list[ReportRow]:
 
 def of_rows(rows: Sequence[Row], index: int = 0) -> Iterator[ReportRow]:
     cases = speedup.by_case(row for row in rows if not row.is_plain)
-    peers = {key: [row.record for row in members] for key, members in cases.items()}
+    siblings = {key: [row.record for row in members] for key, members in cases.items()}
     distinct = {id(row.environment): row.environment for row in rows}
     described = {key: _flattened(facts) for key, facts in distinct.items()}
     for row in rows:
-        of_case = peers.get(speedup.case_key(row.test, row.record.case), [])
+        of_case = siblings.get(speedup.case_key(row.test, row.record.case), [])
         yield _report_row(row, index, of_case, described[id(row.environment)])
 
 
 def _report_row(
-    row: Row, run: int, peers: Sequence[Record], environment: dict[str, str]
+    row: Row, run: int, siblings: Sequence[Record], environment: dict[str, str]
 ) -> ReportRow:
     record, params = row.record, row.params
-    shown = figures.of(row, peers) | {"implementation": speedup.label(record)}
+    shown = figures.of(row, siblings) | {"implementation": speedup.label(record)}
     implementation = record.implementation
     work: list[Any] = [row.group or row.name]
     if not row.is_plain:

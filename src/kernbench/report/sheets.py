@@ -61,7 +61,7 @@ def _markdown_lines(report: Report) -> Iterator[str]:
                 [
                     *map(for_markdown, (s.kernel, s.device, s.winner, s.runner_up)),
                     *(
-                        f"{s.wins} of {s.cases}",
+                        f"{s.wins} of {s.cases}" + f", failed in {s.failures}" * bool(s.failures),
                         "tie" if s.is_tie else _ratio(s.lead),
                         _ratio(s.speedup),
                     ),

@@ -33,9 +33,14 @@ def label(record: Record) -> str:
     return label + " (cold)" * (record.cache == "cold") + " (sustained)" * record.sustained
 
 
-def of(record: Record, peers: Sequence[Record]) -> float | None:
+def of(record: Record, siblings: Sequence[Record]) -> float | None:
     """A race has its own. Separate calls, and runs saved without one, have it over `numpy`."""
-    return over_numpy(record, peers) if record.speedup is None else record.speedup
+    return over_numpy(record, siblings) if record.speedup is None else record.speedup
+
+
+def baseline(record: Record, siblings: Sequence[Record]) -> str | None:
+    """What the speed-up of `of` is against."""
+    return record.baseline or (None if of(record, siblings) is None else "numpy")
 
 
 def ratio(slower: Record, faster: Record) -> float:
@@ -48,33 +53,38 @@ def ratio(slower: Record, faster: Record) -> float:
     return slower.time / faster.time
 
 
-def over_numpy(record: Record, peers: Sequence[Record]) -> float | None:
+def over_numpy(record: Record, siblings: Sequence[Record]) -> float | None:
     """Against the `numpy` row with the same arguments, on this device or else on the CPU.
 
     Across devices wall times are compared: device time leaves out costs that NumPy's includes.
     """
     bases = [
-        peer
-        for peer in peers
-        if all(getattr(peer, key) == getattr(record, key) for key in ("shapes", "dtypes", "cache"))
-        and peer.device in (record.device, "cpu")
-        and (peer.name == "numpy" or (peer.implementation == "numpy" and peer.name == record.name))
+        sibling
+        for sibling in siblings
+        if all(
+            getattr(sibling, key) == getattr(record, key) for key in ("shapes", "dtypes", "cache")
+        )
+        and sibling.device in (record.device, "cpu")
+        and (
+            sibling.name == "numpy"
+            or (sibling.implementation == "numpy" and sibling.name == record.name)
+        )
     ]
     if not bases:
         return None
-    base = min(bases, key=lambda peer: peer.device != record.device)
+    base = min(bases, key=lambda sibling: sibling.device != record.device)
     alike = all(getattr(base, key) == getattr(record, key) for key in ("device", "clock"))
     key = "time" if alike else "wall"
     return float(getattr(base, key) / _requests(base) / getattr(record, key) * _requests(record))
 
 
-def faster_than_target(record: Record, peers: Sequence[Record]) -> tuple[str, float] | None:
+def faster_than_target(record: Record, siblings: Sequence[Record]) -> tuple[str, float] | None:
     """The implementation that dispatch should have picked, and by how much it wins."""
     others: dict[str, float] = {
-        peer.implementation: peer.time
-        for peer in peers
+        sibling.implementation: sibling.time
+        for sibling in siblings
         if all(
-            getattr(peer, key) == getattr(record, key)
+            getattr(sibling, key) == getattr(record, key)
             for key in ("device", "name", "clock", "timer")
         )
     }

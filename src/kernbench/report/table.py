@@ -66,13 +66,13 @@ def of(
     sections: dict[tuple[str, str], Section] = {}
     notes, against = _Notes(), _speedup_heading(rows)
     for key, members in speedup.by_case(rows).items():
-        peers = [row.record for row in members]
+        siblings = [row.record for row in members]
         section = sections[key] = Section(key[1])
         for row in members:
-            cells = _cells(row.record, peers, unit, against)
+            cells = _cells(row.record, siblings, unit, against)
             cells[LABEL] += notes.marks(row.record)
             cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
-            section.rows.append(TableRow(cells, list(_remarks(row.record, peers, verbose))))
+            section.rows.append(TableRow(cells, list(_remarks(row.record, siblings, verbose))))
     for failed in failed_rows:
         key = speedup.case_key(failed.test, failed.case)
         label = ": ".join(filter(None, (failed.call, failed.implementation)))
@@ -88,9 +88,9 @@ def of(
         legend.append(f"instr.: instructions per call, by {counter}; Valgrind hides AVX-512.")
     if any(row.record.host_bound for row in rows):
         legend.append("*: host-bound, the GPU idles for most of a call.")
-    title, fastest = _title(rows, len(failed_rows)), winners.of(report_rows.of_rows(rows))
+    fastest = winners.of(report_rows.of_rows(rows), failed_rows)
     return Table(
-        title,
+        _title(rows, len(failed_rows)),
         columns,
         [*sections.values()],
         " ".join(legend),
@@ -100,8 +100,9 @@ def of(
 
 
 def _speedup_heading(rows: Sequence[Row]) -> str:
-    baselines = {str(row.record.baseline) for row in rows if row.record.baseline} or {"numpy"}
-    [name, *others] = baselines
+    cases = ([row.record for row in members] for members in speedup.by_case(rows).values())
+    baselines = {speedup.baseline(record, siblings) for siblings in cases for record in siblings}
+    [name, *others] = set(filter(None, baselines)) or {"numpy"}
     return "speed-up" if others or len(name) > 8 or name == "saved" else f"vs {printable(name)}"
 
 
@@ -113,9 +114,9 @@ def _title(rows: Sequence[Row], failed: int) -> str:
 
 
 def _cells(
-    record: Record, peers: Sequence[Record], unit: str | None, against: str
+    record: Record, siblings: Sequence[Record], unit: str | None, against: str
 ) -> dict[str, str]:
-    seconds, ratio = record.time, speedup.of(record, peers)
+    seconds, ratio = record.time, speedup.of(record, siblings)
     by_wall = record.device != "cpu" and record.clock == "wall"
     on_device = record.device_time is not None
     return {
@@ -164,8 +165,8 @@ def _change(row: Row, saved: Row | None) -> str:
     return f"{row.record.time / saved.readings[row.clock].seconds - 1:+.1%}"
 
 
-def _remarks(record: Record, peers: Sequence[Record], verbose: bool) -> Iterator[str]:
-    if better := speedup.faster_than_target(record, peers):
+def _remarks(record: Record, siblings: Sequence[Record], verbose: bool) -> Iterator[str]:
+    if better := speedup.faster_than_target(record, siblings):
         yield f"target is not the fastest: {better[0]} is {better[1]:.2f}x as fast"
     if record.items:
         yield _service(record)
@@ -205,10 +206,13 @@ def _service(record: Record) -> str:
 
 def _winner(winner: winners.Winner) -> str:
     start = f"{winner.kernel} on {winner.device}: {winner.winner}"
+    failed = f"; but it failed in {winner.failures} of its rows" * bool(winner.failures)
     if winner.is_tie:
-        return f"{start} ties with {winner.runner_up}"
+        return f"{start} ties with {winner.runner_up}{failed}"
     cases = f", fastest in {winner.wins} of {winner.cases} cases" * (winner.cases > 1)
-    return f"{start}, {_figure(winner.lead)}x as fast as the next ({winner.runner_up}){cases}"
+    return (
+        f"{start}, {_figure(winner.lead)}x as fast as the next ({winner.runner_up}){cases}{failed}"
+    )
 
 
 class _Notes:

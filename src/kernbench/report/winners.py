@@ -11,7 +11,10 @@ from typing import Any
 from kernbench.report import speedup
 from kernbench.report.rows import ReportRow
 from kernbench.results.record import BEST, TIED
-from kernbench.results.row import Row
+from kernbench.results.row import FailedRow, Row
+
+Failures = Counter[tuple[str, str, str]]
+"""By kernel, device and implementation."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,15 @@ class Winner:
     wins: int
     cases: int
     runner_up: str
-    """The one that was most often the fastest of the others."""
+    """The fastest of the others, after "mostly" where that is not always the same one."""
     lead: float
     """Over the fastest of the others in each case."""
     speedup: float | None
-    is_tie: bool = False
+    """None where the cases have different baselines."""
+    is_tie: bool
     """Whether no case could tell it from the fastest of the others."""
+    failures: int
+    """How often it was wrong or raised."""
 
 
 def in_order(race: Sequence[Row]) -> list[Row]:
@@ -54,12 +60,13 @@ def races(rows: Iterable[ReportRow]) -> list[list[ReportRow]]:
     return [_in_order(race) for race in cases.values() if len({e.implementation for e in race}) > 1]
 
 
-def of(rows: Iterable[ReportRow]) -> list[Winner]:
+def of(rows: Iterable[ReportRow], failed_rows: Iterable[FailedRow]) -> list[Winner]:
     """The page sums up the races that its filter keeps in the same way, in page/winners.js."""
     by_kernel: dict[tuple[str, str], list[list[ReportRow]]] = {}
     for race in races(rows):
         by_kernel.setdefault((race[0].record.kernel, race[0].record.device), []).append(race)
-    return [_winner(by_kernel[key]) for key in sorted(by_kernel)]
+    failures = Counter((row.kernel, row.device, row.implementation) for row in failed_rows)
+    return [_winner(by_kernel[key], failures) for key in sorted(by_kernel)]
 
 
 def against_the_rest(own: ReportRow, race: list[ReportRow]) -> dict[str, Any]:
@@ -78,29 +85,34 @@ def _in_order(race: list[ReportRow]) -> list[ReportRow]:
     return [by_row[id(row)] for row in in_order([each.row for each in race])]
 
 
-def _winner(races: list[list[ReportRow]]) -> Winner:
+def _winner(races: list[list[ReportRow]], failures: Failures) -> Winner:
     wins = Counter(race[0].implementation for race in races)
     most = max(wins.values())
-    leaders = (_if_winner(name, most, races) for name, count in wins.items() if count == most)
+    leaders = (
+        _if_winner(name, most, races, failures) for name, count in wins.items() if count == most
+    )
     return max(leaders, key=lambda winner: winner.lead)
 
 
-def _if_winner(name: str, wins: int, races: list[list[ReportRow]]) -> Winner:
+def _if_winner(name: str, wins: int, races: list[list[ReportRow]], failures: Failures) -> Winner:
     entered = [
         (own, against_the_rest(own, race))
         for race in races
         if (own := next((row for row in race if row.implementation == name), None))
     ]
     rows, results = zip(*entered, strict=True)
-    speedups = [own.figures["speedup"] for own in rows if own.figures["speedup"]]
+    compared = [own.figures for own in rows if own.figures["speedup"]]
+    has_one_baseline = len({each["baseline"] for each in compared}) == 1
+    others = Counter(result["other"] for result in results)
     return Winner(
         kernel=rows[0].figures["kernel"],
         device=rows[0].record.device,
         winner=name,
         wins=wins,
         cases=len(races),
-        runner_up=Counter(result["other"] for result in results).most_common(1)[0][0],
+        runner_up="mostly " * (len(others) > 1) + others.most_common(1)[0][0],
         lead=geometric_mean(result["lead"] for result in results),
-        speedup=geometric_mean(speedups) if speedups else None,
+        speedup=geometric_mean(c["speedup"] for c in compared) if has_one_baseline else None,
         is_tie=all(result["is_tie"] for result in results),
+        failures=failures[rows[0].record.kernel, rows[0].record.device, name],
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kernbench.support.strict_json import in_name
+
 
 class Case(Mapping[str, Any]):
     """The axes' values, as attributes (`case.n`) and as a mapping (`case["n"]`)."""
@@ -44,7 +46,7 @@ class Case(Mapping[str, Any]):
 # These are functions because a method would hide an axis of the same name.
 def label(case: Case) -> str:
     return "-".join(
-        value if name == "dtype" else f"{name}={_text(value)}" for name, value in case.items()
+        value if name == "dtype" else f"{name}={in_name(value)}" for name, value in case.items()
     )
 
 
@@ -54,7 +56,3 @@ def runs_on(case: Case, device: str) -> bool:
 
 def gate_options(case: Case) -> dict[str, float]:
     return {name: value for name, value in case._gate.items() if value is not None}
-
-
-def _text(value: Any) -> str:
-    return f"({','.join(map(_text, value))})" if isinstance(value, tuple) else str(value)

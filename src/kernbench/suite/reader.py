@@ -20,6 +20,9 @@ from kernbench.support import units
 _KEYS = ("axes", "extra", "quick", "full", "sweep", "threshold", "budget")
 _RANGE_KEYS = ("from", "to", "step", "times")
 _NUMBERS_AS_TEXT = re.compile(r"\d+(\s*(,|\s|\.\.|-|:)\s*\d+)+,?")
+_PLAIN_VALUE = r"([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|yes|no|on|off|null|none)"
+_LIST_AS_TEXT = re.compile(rf"{_PLAIN_VALUE}(, +{_PLAIN_VALUE})+", re.IGNORECASE)
+_PART_OF_TUPLE = re.compile(r"\(\s*\d+")
 _AXES = "axes, such as '{n: [8, 1000]}'"
 _RESERVED = ("extra", "get", "items", "keys", "values")
 _MOST_VALUES = 10**6
@@ -81,14 +84,15 @@ def _axes(given: dict[str, yaml.Node], device_name: Callable[[object], str]) -> 
 
 def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -> Sequence[Any]:
     parts: list[Sequence[Any]] = []
-    for item in yaml_nodes.items(node):
+    for item in _items(node):
         with at(item):
             if isinstance(item, yaml.MappingNode) and spell is None:
                 parts.append(_range(item))
                 continue
             value = yaml_nodes.value(item)
-            _refuse_misread_numbers(item, value)
+            _refuse_misread_values(item, value)
             parts.append([spell(value) if spell else value])
+    parts = _with_pythons_none(parts)
     listed = [part[0] for part in parts]
     with at(node):
         if (count := sum(map(len, parts))) > _MOST_VALUES:
@@ -101,11 +105,31 @@ def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -
     return listed if count == len(parts) else Joined(parts)
 
 
-def _refuse_misread_numbers(node: yaml.Node, value: Any) -> None:
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    """`true, false` and `0.1, 0.5` are lists. `1, 000` could be one number, and is refused."""
+    text = node.value if isinstance(node, yaml.ScalarNode) and not node.style else ""
+    if not _LIST_AS_TEXT.fullmatch(text) or _NUMBERS_AS_TEXT.fullmatch(text):
+        return yaml_nodes.items(node)
+    return [yaml.ScalarNode(node.tag, part.strip(), node.start_mark) for part in text.split(",")]
+
+
+def _with_pythons_none(parts: list[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Among numbers and booleans, None is no word."""
+    others = [part[0] for part in parts if part[0] != "None"]
+    if others and all(isinstance(value, int | float) for value in others):
+        return [[None] if part[0] == "None" else part for part in parts]
+    return parts
+
+
+def _refuse_misread_values(node: yaml.Node, value: Any) -> None:
     if node.value and isinstance(node, yaml.ScalarNode) and not node.style:
         if isinstance(value, str) and _NUMBERS_AS_TEXT.fullmatch(value):
             raise UsageError(
                 f"{value!r} is not one number; write a list, [1, 8], or a range, {{from: 1, to: 8}}"
+            )
+        if _PART_OF_TUPLE.fullmatch(node.value):
+            raise UsageError(
+                "YAML does not group by parentheses; write shapes as in [[64, 8], [32, 32]]"
             )
         if re.fullmatch(r"0\d\d", node.value):
             raise UsageError(

@@ -26,6 +26,11 @@ def shortened(value: Any) -> Any:
     return found if len(text) <= LONGEST_PARAMETER else abridged(text)
 
 
+def in_name(value: Any) -> str:
+    """A value as the name of a case or a configuration has it."""
+    return f"({','.join(map(in_name, value))})" if isinstance(value, list | tuple) else str(value)
+
+
 def abridged(text: str) -> str:
     return f"{text[:60]}...sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 

@@ -27,7 +27,7 @@ class Plan:
 
     device: Device
     settings: Settings
-    baseline: str | None
+    baseline: str
     is_sharp: Callable[[Sequence[float], Sequence[float]], bool]
     sustained: bool = False
 
@@ -38,18 +38,17 @@ class Plan:
             [series] = race.values()
             sampling.sample(series, self.settings, self.pace(1), perf_counter, probe)
         else:
-            named = [s for w, s in race.items() if w.binding.name == (self.baseline or "numpy")]
-            pairing = Pairing(
-                lambda timed: next((s for s in named if s in timed), timed[0]), self.is_sharp
-            )
-            pace = self.pace(len(race))
+            named = {workload.binding.name: series for workload, series in race.items()}
+            pairing, pace = Pairing(named.get(self.baseline), self.is_sharp), self.pace(len(race))
             racing.sample([*race.values()], self.settings, pace, perf_counter, pairing, probe)
 
     def pace(self, implementations: int) -> Pace:
         if self.device.kind != "cpu":
-            return racing.ACCELERATOR_PACE if implementations > 1 else sampling.ACCELERATOR_PACE
+            return (
+                racing.ACCELERATOR_RACE_PACE if implementations > 1 else sampling.ACCELERATOR_PACE
+            )
         if implementations > 1:
-            return racing.HOST_PACE
+            return racing.HOST_RACE_PACE
         return sampling.COMPARED_HOST_PACE if self.settings.is_compared else sampling.HOST_PACE
 
 

@@ -15,8 +15,8 @@ from kernbench.timing import sampling
 from kernbench.timing.sampling import Clock, Pace, Series
 
 # The most is spent only while a ratio is still in doubt.
-HOST_PACE = Pace(warm_up=0.005, least=0.03, most=0.2)
-ACCELERATOR_PACE = Pace(warm_up=0.001, least=0.005, most=0.04)
+HOST_RACE_PACE = Pace(warm_up=0.005, least=0.03, most=0.2)
+ACCELERATOR_RACE_PACE = Pace(warm_up=0.001, least=0.005, most=0.04)
 # An interval from fewer rounds is too often narrow by luck.
 _FEWEST_ROUNDS = 12
 _MOST_SINGLE_CALLS = 12
@@ -31,7 +31,8 @@ _ROUNDS_BETWEEN_PROBES = 4
 class Pairing:
     """What the statistics want to know."""
 
-    baseline: Callable[[Sequence[Series]], Series]
+    baseline: Series | None
+    """None if it has failed. The first then takes its place."""
     is_sharp: Callable[[Sequence[float], Sequence[float]], bool]
 
 
@@ -77,7 +78,8 @@ def _take_block(
     count = round(sampling.SAMPLE_SECONDS / (series.call_seconds * timer.calls or 1e-9))
     count = max(1, min(count, _MOST_SINGLE_CALLS))
     if settings.repeat is not None:
-        count = min(count, settings.repeat // timer.calls - len(series.samples))
+        wanted = settings.repeat // timer.calls
+        count = min(count, max(1, wanted // _FEWEST_ROUNDS), wanted - len(series.samples))
     # Whoever asks for an exact number of warm-up calls gets no more.
     if not is_warm and settings.warmup is None and series.call_seconds < _NEEDS_NO_WARMING:
         # A number that varies, so that no slow call can always be among the untimed ones.
@@ -104,7 +106,8 @@ def _in_doubt(
     timed = [series for series in race if series.rounds]
     if not running:
         return []
-    anchors = [pairing.baseline(timed), min(timed, key=lambda series: _block_time(series.rounds))]
+    baseline = next((series for series in timed if series is pairing.baseline), timed[0])
+    anchors = [baseline, min(timed, key=lambda series: _block_time(series.rounds))]
     fewest = max(settings.min_rounds, _FEWEST_ROUNDS)
     wanted = [
         series for series in running if series.spent < pace.least or len(series.rounds) < fewest

@@ -1,12 +1,12 @@
-// The charts of one case. `peers` are its rows, on every device.
+// The charts of one case. `siblings` are its rows, on every device.
 
 const MOST_POINTS = 1500;
-const MOST_PEERS = 24;
+const MOST_SIBLINGS = 24;
 
 const clockedLabel = (row) => seriesOf(row) + (row.clock === "device" ? " (device)" : "");
 
-function drawSamples(peers, chosen, colourOf) {
-  const rows = peers.filter((row) => row.samples[row.clock]?.length);
+function drawSamples(siblings, chosen, colourOf) {
+  const rows = siblings.filter((row) => row.samples[row.clock]?.length);
   if (!rows.length) {
     clear("samples-chart", "The run was saved without samples; add --benchmark-save-data.");
     return;
@@ -58,8 +58,8 @@ function drawErrors(alike, chosen, colourOf, choose) {
   }, choose);
 }
 
-function drawClocks(peers, chosen, choose) {
-  const rows = peers.filter((row) => row.device_time);
+function drawClocks(siblings, chosen, choose) {
+  const rows = siblings.filter((row) => row.device_time);
   const traces = [["device_time", "the device is busy"], ["wall", "a call and the wait for it"]].map(
     ([key, name], index) => ({
       rows, name, type: "bar", orientation: "h", x: rows.map((row) => row[key]), y: rows.map((_, i) => i),
@@ -84,8 +84,8 @@ function showLaunches(row) {
   new Table("launches", columns, { page: 8, empty: "This row was not traced." }).show(row.breakdown);
 }
 
-function drawHistory(peers, chosen, runs, colourOf) {
-  const rows = peers.filter((row) => row.history.length > 1);
+function drawHistory(siblings, chosen, runs, colourOf) {
+  const rows = siblings.filter((row) => row.history.length > 1);
   if (!rows.length) {
     clear("history-chart", "No earlier run timed these rows in the same way. Give several runs, oldest first.");
     return;

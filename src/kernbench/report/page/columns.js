@@ -21,12 +21,13 @@ const FAILED_COLUMNS = [
   { title: "status", value: (row) => row.status || "failed", tone: () => "bad" },
   column("cause", "cause"),
 ];
+const winsText = (wins, { cases, failures }) => `${wins} of ${cases}${failures ? `, failed in ${failures}` : ""}`;
 const WINNER_COLUMNS = [
   column("kernel", "kernel", { isName: true }),
   column("device", "device"),
   column("fastest", "winner"),
   column("next", "runner_up"),
-  column("wins", "wins", { text: (wins, winner) => `${wins} of ${winner.cases}` }),
+  column("wins", "wins", { text: winsText, tone: (winner) => winner.failures && "bad" }),
   column("lead", "lead", { text: (lead, winner) => (winner.is_tie ? "tie" : ratio(lead)) }),
   column("speed-up", "speedup", { text: ratio }),
 ];

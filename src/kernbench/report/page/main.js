@@ -26,13 +26,18 @@ class Page {
     }
     for (const each of races.flat()) each.row = this.named.get(each.row);
     const isMixed = distinct(rows.map((row) => row.run)).length > 1;
+    const settingsOf = (params) => Object.entries(params).map(([name, value]) => `${name}=${asText(value)}`);
     for (const row of rows) {
       row.notes = [...row.warnings, ...(isMixed ? [`from ${runs[row.run].label}`] : [])].join("; ");
-      const settings = Object.entries(row.params).map(([name, value]) => `${name}=${asText(value)}`);
       const outcome = [row.verdict?.verdict, row.failed_gate && "failed"];
-      row.searched = searchable(row.name, row.kernel, row.case, seriesOf(row), row.dtypes[0], ...settings, ...outcome);
+      row.searched = searchable(row.name, row.kernel, row.case, seriesOf(row), row.dtypes[0], ...settingsOf(row.params), ...outcome);
     }
-    for (const row of failed) row.searched = searchable(row.name, row.kernel, row.device, row.status, "failed");
+    // A failed row keeps no parameters, but a timed row of its case has the same.
+    const timed = new Map(rows.map((row) => [caseOf(row), row]));
+    for (const row of failed) {
+      const { implementation, device, ...params } = timed.get(caseOf(row))?.params ?? {};
+      row.searched = searchable(row.name, row.kernel, row.device, row.status, "failed", ...settingsOf(params));
+    }
     this.everything = [...rows, ...failed, ...verdicts];
   }
 
@@ -48,7 +53,7 @@ class Page {
       verdicts: new Table("verdicts", VERDICT_COLUMNS, { page: 10, choose, rowOf: ownRow }),
       winners: new Table("winners", WINNER_COLUMNS, { page: 12, empty: noRace, choose: landOn("sweep"), rowOf: ownRow }),
       failed: new Table("failed", FAILED_COLUMNS, { page: 10 }),
-      case: new Table("case-rows", CASE_COLUMNS, { page: MOST_PEERS, choose: landOn(null), rowOf: itself }),
+      case: new Table("case-rows", CASE_COLUMNS, { page: MOST_SIBLINGS, choose: landOn(null), rowOf: itself }),
       rows: new Table("rows", ROW_COLUMNS, { page: 50, empty: "No row matches the filter.", choose, rowOf: itself }),
     };
     byId("headline").className = this.data.failed_rows.length ? "bad" : TONES[this.data.verdicts[0]?.verdict] ?? "";
@@ -106,7 +111,7 @@ class Page {
     this.verdicts = this.data.verdicts.filter((v) => isTelling(v) && (v.row ? this.kept.has(v.row) : isKept(v)));
     const failed = this.data.failed_rows.filter(isKept);
     this.tables.verdicts.show(this.verdicts);
-    this.tables.winners.show(winnersOf(this.data.races.filter((race) => race.some(({ row }) => this.kept.has(row)))));
+    this.tables.winners.show(winnersOf(this.data.races.filter((race) => race.some(({ row }) => this.kept.has(row))), failed));
     this.tables.rows.show(this.rows);
     this.tables.failed.show(failed);
     byId("failed").closest("section").hidden = !failed.length;
@@ -121,12 +126,14 @@ class Page {
 
   choose(row) {
     // A case is shown whole whatever the filter, so that nothing is said to be missing from it.
-    if (!this.peers?.includes(row)) {
-      const peers = this.data.rows.filter((each) => row && each.case === row.case && fileOf(each) === fileOf(row));
-      const own = peers.filter((each) => !each.is_target || each === row);
-      this.peers = own.slice(0, MOST_PEERS);
-      if (row && !this.peers.includes(row)) this.peers[MOST_PEERS - 1] = row;
-      this.tables.case.show(this.peers);
+    if (!this.siblings?.includes(row)) {
+      const siblings = this.data.rows.filter((each) => row && caseOf(each) === caseOf(row));
+      const own = siblings.filter((each) => !each.is_target || each === row);
+      this.siblings = own.slice(0, MOST_SIBLINGS);
+      if (row && !this.siblings.includes(row)) this.siblings[MOST_SIBLINGS - 1] = row;
+      this.tables.case.show(this.siblings);
+      const failed = this.data.failed_rows.filter((each) => row && caseOf(each) === caseOf(row));
+      byId("case-failures").textContent = failed.length ? `Failed, and so not timed: ${failed.map((each) => each.implementation).join(", ")}.` : "";
     }
     this.chosen = row;
     this.view.row = row?.name ?? "";
@@ -150,7 +157,7 @@ class Page {
   }
 
   drawCharts() {
-    const { chosen, peers } = this;
+    const { chosen, siblings } = this;
     for (const id of ["sweep", "case"]) byId(id).hidden = !chosen;
     if (!chosen) return;
     // A target row repeats another, so it is drawn only when it is the subject.
@@ -163,16 +170,16 @@ class Page {
     this.showControls(sweep);
     sweep.draw(colourOf, choose);
     const shapes = asText(chosen.shapes);
-    const alike = distinct([...peers, ...ofKernel.filter((row) => asText(row.shapes) === shapes)]);
-    const traced = [chosen, ...peers].find((row) => row.device_time);
+    const alike = distinct([...siblings, ...ofKernel.filter((row) => asText(row.shapes) === shapes)]);
+    const traced = [chosen, ...siblings].find((row) => row.device_time);
     document.querySelectorAll(".on-device").forEach((figure) => { figure.hidden = !traced; });
-    drawSamples(peers, chosen, colourOf);
+    drawSamples(siblings, chosen, colourOf);
     drawErrors(alike.slice(0, MOST_POINTS), chosen, colourOf, choose);
     if (traced) {
-      drawClocks(peers, chosen, choose);
+      drawClocks(siblings, chosen, choose);
       showLaunches(traced);
     }
-    drawHistory(peers, chosen, this.data.runs, colourOf);
+    drawHistory(siblings, chosen, this.data.runs, colourOf);
     drawRoofline(drawn.filter((row) => row.device === chosen.device), chosen, colourOf, choose);
   }
 
@@ -199,7 +206,7 @@ class Page {
   }
 }
 
-const fileOf = (row) => (row.name.includes("::") ? row.name.split("::")[0] : "");
+const caseOf = (row) => `${row.name.includes("::") ? row.name.split("::")[0] : ""} ${row.case}`;
 
 function longestOf(rows) {
   const own = rows.filter((row) => !row.is_target);

@@ -3,9 +3,13 @@
 const geometricMean = (values) => Math.exp(values.reduce((sum, v) => sum + Math.log(v), 0) / values.length);
 const mostBy = (items, scoreOf) => items.reduce((a, b) => (scoreOf(b) > scoreOf(a) ? b : a));
 
-function winnersOf(races) {
+function winnersOf(races, failed) {
   const groups = groupBy(races, ([{ row }]) => JSON.stringify([row.kernel, row.device]));
-  return [...groups.keys()].sort().map((key) => winnerOf(groups.get(key)));
+  const failures = groupBy(failed, (row) => JSON.stringify([row.kernel, row.device]));
+  return [...groups.keys()].sort().map((key) => {
+    const summary = winnerOf(groups.get(key));
+    return { ...summary, failures: (failures.get(key) ?? []).filter((row) => row.implementation === summary.winner).length };
+  });
 }
 
 function winnerOf(races) {
@@ -17,13 +21,14 @@ function winnerOf(races) {
 
 function summaryOf(winner, wins, races) {
   const own = races.map((race) => race.find((each) => each.implementation === winner)).filter(Boolean);
-  const speedups = own.map(({ row }) => row.speedup).filter(Boolean);
+  const compared = own.map(({ row }) => row).filter((row) => row.speedup);
+  const others = [...groupBy(own, (each) => each.other).values()];
   const { row } = mostBy(own, (each) => each.row.time);
   return {
     winner, wins, row, kernel: row.kernel, device: row.device, cases: races.length,
-    runner_up: mostBy([...groupBy(own, (each) => each.other).values()], (same) => same.length)[0].other,
+    runner_up: (others.length > 1 ? "mostly " : "") + mostBy(others, (same) => same.length)[0].other,
     lead: geometricMean(own.map((each) => each.lead)),
-    speedup: speedups.length ? geometricMean(speedups) : null,
+    speedup: distinct(compared.map((each) => each.baseline)).length === 1 ? geometricMean(compared.map((each) => each.speedup)) : null,
     is_tie: own.every((each) => each.is_tie),
   };
 }
