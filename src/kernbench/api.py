@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernbench.arrays import frameworks, tree
+from kernbench.arrays import frameworks
 from kernbench.call.call import Call
 from kernbench.config import options, project
 from kernbench.config.settings import Settings
@@ -79,7 +79,7 @@ def _take_settings(keywords: dict[str, Any]) -> Settings:
 
 def _device_of(given: Any) -> Device:
     """The one that made the arrays, or else the one where they live."""
-    arrays = [leaf for leaf in tree.leaves(given) if frameworks.of(leaf)]
+    arrays = frameworks.arrays_in(given)
     makers = [tracked.device for array in arrays if (tracked := tracking.holding(array))]
     elsewhere = [device for device in makers if device.name != "cpu"]
     return elsewhere[0] if elsewhere else registry.shared().at(frameworks.home(arrays)[0])

@@ -115,3 +115,22 @@ def test_the_tf32_default_is_recorded_and_explained(kerncheck, refused, j):
         )[0]
     assert row.environment["tf32"]["jax"]
     kerncheck(jnp.matmul, a, b, reference=jnp.matmul)
+
+
+def decayed(x, reverse=False):
+    return jax.lax.scan(lambda h, a: (0.9 * h + a,) * 2, 0 * x[0], x, reverse=reverse)[1]
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        jax.checkpoint(jax.nn.softmax),
+        lambda x: jax.lax.map(jax.nn.softmax, x),
+        lambda x: jax.lax.cond(x.sum() > 0, jax.nn.softmax, lambda x: jax.nn.softmax(-x), x),
+        lambda x: decayed(x, reverse=True),
+    ],
+)
+def test_the_steps_inside_loops_and_branches_are_followed(kerncheck, refused, j, fn):
+    x, reference = j.normal((8, 64), dtype="bfloat16"), kb.Implementation(fn, "jax")
+    kerncheck(jax.jit(fn), x, reference=reference)
+    refused(jax.jit(lambda x: fn(1.1 * x)), x, reference=reference)

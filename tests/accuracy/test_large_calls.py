@@ -142,3 +142,18 @@ def test_a_reference_runs_in_threads_only_on_independent_slices(reference, is_sl
         found = threaded._in_slices(whole, split, count)
         assert (found is not None) == is_sliced
         assert not found or all(map(np.array_equal, found.arrays, whole.exact().arrays))
+
+
+def test_a_quiet_row_does_not_get_the_tolerance_of_the_others(kerncheck, refused, t):
+    def scaled(a, b, scales):
+        return a.matmul(b) * scales
+
+    def cut_short(*args):
+        y = scaled(*args)
+        y[77, -8:] = 0
+        return y
+
+    scales = t.constant(np.where(np.arange(4096) == 77, 1e-3, 1)[:, None], "bfloat16")
+    args = t.normal((4096, 64), dtype="bfloat16"), t.normal((64, 256), dtype="bfloat16"), scales
+    kerncheck(scaled, *args, reference=scaled)
+    assert refused(cut_short, *args, reference=scaled).worst_index[0] == 77

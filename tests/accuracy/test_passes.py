@@ -218,3 +218,33 @@ def test_products_that_cancel_exactly_may_be_fused(kerncheck, torch, t):
     cos, sin = (t.constant(t.full(64, 0.7, "bfloat16")) for _ in range(2))
     x = t.normal((256, 64), dtype="bfloat16")
     kerncheck(Fused.apply, x, cos, sin, reference=rotate, passes=("forward", "backward"))
+
+
+def test_a_gradient_that_only_the_reference_passes_on_is_missed(kerncheck, refused, t):
+    def whole(x, r):
+        return x.add(r), x * r
+
+    def cut(x, r):
+        return x.add(r), (x * r).detach()
+
+    args = t.normal((4, 16)), t.normal((4, 16))
+    refused(cut, *args, reference=whole, passes=ALL, saying="its output 2 has no gradient")
+    refused({"whole": whole, "cut": cut}, *args, reference=whole, passes=ALL, saying="^cut")
+    assert kerncheck(cut, *args, reference=cut, passes=ALL).status == "ok"
+
+
+def test_parameters_that_a_function_as_the_reference_leaves_out_are_mentioned(
+    kerncheck, torch, t, device
+):
+    layer = torch.nn.Linear(8, 8, device=device.location)
+    with pytest.warns(kb.CheckWarning, match="neither computed nor checked"):
+        kerncheck(layer, t.normal((4, 8)), reference=lambda x: layer(x), passes="backward")
+
+
+def test_a_kernel_in_place_has_all_passes(kernbench, torch, t):
+    x, relu = t.normal((16, 64)), torch.nn.ReLU(inplace=True)
+    with pytest.raises(RuntimeError, match="clobbers="):
+        kernbench(relu, x, reference=torch.nn.ReLU(), passes="backward")
+    result = kb.bench(relu, x, reference=torch.nn.ReLU(), clobbers=[x], passes=ALL, **QUICK)
+    assert [part.error for part in result.passes.values()] == [0, 0, 0]
+    assert bool((x < 0).any())

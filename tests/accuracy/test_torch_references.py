@@ -240,3 +240,54 @@ def test_the_mean_of_a_narrow_batch_norm_may_be_rounded(kerncheck, torch, t, dev
     norm, pool = torch.nn.BatchNorm2d(16), torch.nn.AdaptiveAvgPool2d(1)
     model = torch.nn.Sequential(norm, pool).to(device.location, torch.bfloat16)
     kerncheck(model, t.normal((2, 16, 64, 64), mean=1, dtype="bfloat16"), reference=model)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_finfo_speaks_of_the_dtype_that_the_kernel_has(kerncheck, refused, torch, t, dtype):
+    def masked(x, mask):
+        return x.masked_fill(mask, torch.finfo(x.dtype).min)
+
+    def normed(x, eps=None):
+        h = x.float()
+        eps = torch.finfo(h.dtype).eps if eps is None else eps
+        return (h * (h.square().mean(-1, keepdim=True) + eps).rsqrt()).to(x.dtype)
+
+    x, mask, finfo = t.normal((16, 64), std=5e-4, dtype=dtype), t.mask((16, 64)), torch.finfo
+    kerncheck(masked, x, mask, reference=masked)
+    refused(lambda x, mask: x.clone(), x, mask, reference=masked)
+    kerncheck(normed, x, reference=normed)
+    refused(lambda x: normed(x, 0), x, reference=normed)
+    assert torch.finfo is finfo
+
+
+def test_the_default_epsilon_of_a_float64_norm_is_float64s(kerncheck, refused, torch, t):
+    def normed(x, eps=None):
+        return torch.nn.functional.rms_norm(x, (64,), eps=eps)
+
+    x = t.normal((16, 64), dtype="float64")
+    kerncheck(normed, x, reference=normed)
+    refused(lambda x: normed(x, 2.0**-23), x, reference=normed)
+
+
+def test_a_float32_output_is_no_finer_than_the_references_own_steps(kerncheck, refused, t):
+    def rounds(x, w):
+        return x.matmul(w).float().softmax(-1)
+
+    def exact(x, w):
+        return x.float().matmul(w.float()).softmax(-1)
+
+    args = t.normal((32, 256), dtype="bfloat16"), t.normal((256, 16), std=0.06, dtype="bfloat16")
+    kerncheck(rounds, *args, reference=rounds)
+    refused(lambda x, w: rounds(x, 1.1 * w), *args, reference=rounds)
+    refused(rounds, *args, reference=exact)
+
+
+def test_a_kernel_on_integers_cannot_choose_a_coarser_dtype(kerncheck, refused, torch, t, placed):
+    table, ids = placed(torch.nn.Embedding(100, 64)), t.integers((4, 16), 0, 100)
+    refused(lambda ids: table(ids).bfloat16(), ids, reference=table, saying="out_dtype='bfloat16'")
+    kerncheck(lambda ids: table(ids).bfloat16(), ids, reference=table, out_dtype="bfloat16")
+
+
+def test_a_method_that_returns_nothing_in_numpy_is_tried_in_pytorch(kerncheck, t):
+    result = kerncheck(lambda x: x.sort(-1), t.normal((4, 16)), reference=lambda x: x.sort(-1))
+    assert result.error == 0

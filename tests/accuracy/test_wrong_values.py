@@ -260,3 +260,19 @@ def test_a_matmul_accumulated_in_float16(refused, tensors):
 
     a, b = tensors.normal((32, 512), dtype="float16"), tensors.normal((512, 32), dtype="float16")
     refused(kernel, a, b, reference=np.matmul)
+
+
+def test_dicts_are_matched_by_key_at_any_depth(kerncheck, refused, tensors):
+    def reference(x):
+        return 2 * x, {"low": x.min(-1), "high": x.max(-1)}
+
+    x = tensors.normal((8, 16))
+    kerncheck(lambda x: (2 * x, {"high": x.max(-1), "low": x.min(-1)}), x, reference=reference)
+    refused(lambda x: (2 * x, {"high": x.min(-1), "low": x.max(-1)}), x, reference=reference)
+
+
+def test_a_vast_expected_value_does_not_excuse_an_ordinary_one(refused, tensors):
+    def reference(x):
+        return np.where(x > 0, x, -1e200 * (1 + x * x))
+
+    refused(lambda x: 1 * x, tensors.normal(200), reference=reference, allow_nonfinite=True)

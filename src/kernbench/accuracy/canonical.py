@@ -55,8 +55,7 @@ class CanonicalJudge:
         floats = [kind for kind in kinds if dtypes.is_inexact(kind)]
         own = kinds if len(kinds) == len(found) else floats[:1] * len(found)
         narrowed = tuple(map(_narrowed, found, own)) if own else tuple(found)
-        names = outputs.names(standard)
-        return self.inner.judge(dict(zip(names, narrowed, strict=True)) if names else narrowed)
+        return self.inner.judge(outputs.filled(outputs.outline(standard), narrowed))
 
 
 def _narrowed(output: Any, dtype: dtypes.DType) -> Any:

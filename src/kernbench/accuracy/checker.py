@@ -256,6 +256,8 @@ class Checker:
             history = "" if self._is_under_stress else self._history(draw, when, fingerprint)
             if self.calls == 1 and fingerprint is not None:
                 history = self._judges.other_reading(output)
+            if plan := self._judges.call.differentiation:
+                history += plan.hints.get(self.binding.name, "")
             if "TF32" in str(wrong):
                 history += explain.tf32_default(outputs.split(output))
             raise self._refusal(wrong, draw, history) from None
@@ -291,7 +293,7 @@ def _fingerprint(returned: Any) -> object:
         o is None or frameworks.of(o) or isinstance(o, Number | np.generic | list) for o in found
     ):
         return None
-    return outputs.names(returned), [None if o is None else compute.fingerprint(o) for o in found]
+    return outputs.outline(returned), [None if o is None else compute.fingerprint(o) for o in found]
 
 
 def _undecided(verdicts: list[Accepted]) -> bool:

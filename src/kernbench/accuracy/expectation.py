@@ -12,7 +12,7 @@ import numpy as np
 
 from kernbench.accuracy import explain, ties
 from kernbench.accuracy.references import threaded
-from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.references.base import Reference, ReturnedNothing
 from kernbench.accuracy.screening import Finding, Screen
 from kernbench.accuracy.structure import Shape, Structure
 from kernbench.accuracy.tolerance import assessment, limits, mismatch
@@ -27,7 +27,6 @@ from kernbench.arrays import precision as precisions
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import DType
 from kernbench.call.options import CallOptions
-from kernbench.errors import UsageError
 
 # A result may be memory that the kernel reaches too, through an object or a closure.
 _LARGEST_COPIED = 16 << 20
@@ -51,7 +50,7 @@ class Expectation:
         self._screened = {} if screened is None else screened
         answer = threaded.answer(reference)
         if all(array is None for array in answer.arrays) and answer.arrays:
-            raise UsageError(
+            raise ReturnedNothing(
                 "the reference returned [None], not numbers; "
                 "return the expected array, or a tuple of them"
             )
@@ -59,7 +58,7 @@ class Expectation:
         shapes = [None if array is None else tuple(array.shape) for array in answer.arrays]
         self.structure = Structure(
             shapes,
-            answer.names,
+            answer.outline,
             reference.arguments,
             options,
             reference.plan,
@@ -106,6 +105,9 @@ class Expectation:
         self._require_finite(index, dtype, label)
         got, plain = compute.beside(output, expected), self._plain_tolerance(dtype, peak)
         finding, noise = self._find(index, got, dtype, plain)
+        if finding.assessment.fault and (narrow := self._narrow_steps(index, dtype, finding)):
+            dtype, plain = narrow, self._plain_tolerance(narrow, peak)
+            finding, noise = self._find(index, got, dtype, plain)
         found = finding.assessment
         if found.fault is not None:
             raise self._refusal(index, got, dtype, finding, noise, place)
@@ -150,6 +152,21 @@ class Expectation:
             if found.fault is None:
                 break
         return finding, noise
+
+    def _narrow_steps(self, index: int, dtype: DType, finding: Finding) -> DType | None:
+        """The narrow type that the reference itself rounds to, on its way to a wider output."""
+        reference, options = self._reference, self._options
+        inputs = [slot.dtype for slot in reference.arguments.floats]
+        halves = [kind for kind in inputs if kind.itemsize == 2]
+        is_settled = options.has_tolerance or options.precision or options.out_dtype
+        if is_settled or not halves or dtype != "float32" or reference.plan or reference.canonical:
+            return None
+        own, expected = next(iter(reference.own_outputs()[index:]), None), self._expected[index]
+        if not frameworks.of(own) or frameworks.dtype_of(own) != dtype:
+            return None
+        if assess(compute.beside(own, expected), expected, finding.tolerance).fault is None:
+            return None
+        return max(halves, key=lambda kind: precisions.of(kind).eps)
 
     def _among_alternatives(
         self, index: int, got: Array, shaking: Shaking, exact: Finding

@@ -50,7 +50,8 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
     if kind.kind == "b":
         return None
     fillings = [markers.poison(kind, turn) for turn in range(3)]
-    if dtypes.is_inexact(kind):
+    # In bfloat16 and fp8, all ones is also the NaN that arithmetic gives.
+    if dtypes.is_inexact(kind) and kind.kind in "fc":
         fillings.append(markers.repeated_byte(kind, 0xFF))
     if any(seen.tobytes() == filling.tobytes() * seen.size for filling in fillings):
         return "never written"
@@ -58,7 +59,9 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
         return _in_integers(seen, meant)
     seen = compute.widened(seen)
     if np.isnan(seen).all():
-        return "NaN, as when an output is read before it is written, or an input past its end"
+        return (
+            "NaN, as from 0 / 0 or inf - inf, or from memory never written or past an input's end"
+        )
     if (seen == 0).all():
         return "zero where the reference is not"
     if seen.size > 2 and (seen == seen[0]).all() and not (meant == meant[0]).all():

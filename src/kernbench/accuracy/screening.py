@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.references.splitting import Split
 from kernbench.accuracy.tolerance import mismatch, rows
 from kernbench.accuracy.tolerance.assessment import Assessment, Fault, assess, in_stages
-from kernbench.accuracy.tolerance.limits import Tolerance
+from kernbench.accuracy.tolerance.limits import Tolerance, sizes_of
 from kernbench.accuracy.tolerance.noise import Noise
 from kernbench.accuracy.tolerance.shaker import Shaking
 from kernbench.arrays import compute, frameworks
@@ -29,6 +30,8 @@ _SAMPLED_WORK, _SAMPLED_OUTPUTS = 1 << 17, 1 << 12
 _LARGEST_SHARE = 1 / 4
 # Slices in doubt are taken this many samples' worth at a time.
 _SAMPLES_IN_BATCH = 4
+# A row this many times smaller than the usual one may have less noise than the sample shows.
+_QUIET = 8
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,7 @@ class Screen:
     def _for_every_slice(self, sampled: Tolerance) -> Tolerance:
         level = sampled.level
         assert level is not None
-        shape, factors = tuple(self._expected.shape), None
+        shape, factors = tuple(self._expected.shape), self._quietness
         slopes = float(np.median(frameworks.to_host(level.row_slopes)))
         if self._keeps_rows and level.row_factors is not None:
             # Rows differ alike in each slice, as under a causal mask.
@@ -173,11 +176,25 @@ class Screen:
                 outer, len(self._sample), -1
             )
             usual = np.exp(logs.mean(axis=1, keepdims=True)).repeat(self._split.length, axis=1)
-            factors = compute.beside(usual.reshape(-1, 1), self._expected)
+            factors = usual.reshape(-1, 1) * (1 if factors is None else factors)
+        by_row = None if factors is None else compute.beside(factors, self._expected)
         return replace(
             sampled,
-            level=replace(level, row_factors=factors, own=None, steps=None, row_slopes=slopes),
+            level=replace(level, row_factors=by_row, own=None, steps=None, row_slopes=slopes),
         )
+
+    @cached_property
+    def _quietness(self) -> Host | None:
+        """The share of the sample's noise that each row gets. One that needs more is shaken."""
+        grid = rows.grid(self._expected)
+        if grid.shape[1] == 1:
+            return None
+        sums = compute.in_pieces(lambda span: frameworks.to_host(sizes_of(grid[span]).sum(1)), grid)
+        sizes = np.concatenate(sums)
+        if not (usual := rows.typical(sizes)) or _QUIET * sizes.min() >= usual:
+            return None
+        shares: Host = np.minimum(1, _QUIET * sizes / usual)
+        return shares[:, None]
 
 
 def _union(first: Host, second: Host) -> Host:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.verdict import Wrong
-from kernbench.arrays import dtypes, frameworks, outputs, precision
+from kernbench.arrays import dtypes, frameworks, outputs, precision, sparse, tree
 from kernbench.arrays.dtypes import DType
 from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
@@ -24,7 +24,7 @@ class Structure:
     """What a kernel must return."""
 
     shapes: list[Shape | None]
-    names: list[Any] | None
+    outline: outputs.Outline
     arguments: Arguments
     options: CallOptions
     plan: Differentiation | None = None
@@ -40,7 +40,7 @@ class Structure:
 
     def outputs(self, returned: Any) -> list[Any]:
         """In the reference's order. A gradient that is None counts as zeros."""
-        found = outputs.split(self._in_order(returned))
+        found = outputs.split(_in_order(returned, self.outline))
         if self.plan and len(found) > len(self.shapes):
             found = [output for output in found if output is not None]
         _require_arrays(found, allow_none=self.plan is not None or None in self.shapes)
@@ -78,7 +78,7 @@ class Structure:
                 raise Wrong(f"{label} is {got}, but out_dtype= says {declared}")
             return got
         if (wanted := widest if declared is None else declared) is None:
-            return got
+            return self._without_float_inputs(index, got)
         # Numba and C hand back Python floats whatever they computed in.
         if frameworks.of(output) is None:
             return wanted
@@ -93,11 +93,25 @@ class Structure:
         )
 
     def _is_usual(self, index: int, got: DType) -> bool:
-        if any(dtypes.is_float8(slot.dtype) for slot in self.arguments.floats):
+        given = [slot.dtype for slot in self.arguments.floats]
+        if any(map(dtypes.is_float8, given)) and (got in given or not dtypes.is_float8(got)):
             return True
         if self.plan:
             return got == self.plan.wrt[index].dtype
-        return any(own is not None and own == got for own in self.own_dtypes()[index : index + 1])
+        return (own := self._own_dtype(index)) is not None and own == got
+
+    def _without_float_inputs(self, index: int, got: DType) -> DType:
+        """A kernel may not choose its own tolerance by returning a narrower type."""
+        own = None if self.plan or not precision.of(got).is_narrow else self._own_dtype(index)
+        if own is None or not dtypes.is_inexact(own) or own == got:
+            return got
+        raise Wrong(
+            f"{self.label(index)} is {got}, but the reference's is {own}; "
+            f"if that is intended, pass out_dtype={got.name!r}"
+        )
+
+    def _own_dtype(self, index: int) -> DType | None:
+        return next(iter(self.own_dtypes()[index:]), None)
 
     def _declared(self, index: int, expected: DType) -> DType | None:
         """One float dtype speaks for the float outputs; a sequence speaks for each in turn."""
@@ -114,14 +128,6 @@ class Structure:
             else None
         )
 
-    def _in_order(self, returned: Any) -> Any:
-        """Two dicts are matched by key; anything else by position."""
-        if self.names is None or not isinstance(returned, dict):
-            return returned
-        if returned.keys() != set(self.names):
-            raise Wrong(f"its outputs are {list(returned)}, but the reference's are {self.names}")
-        return {name: returned[name] for name in self.names}
-
     def _miscounted(self, count: int) -> str:
         if self.plan:
             wanted = ", ".join(variable.label for variable in self.plan.wrt)
@@ -133,6 +139,20 @@ class Structure:
             f"it has {count} output(s), but the reference has {len(self.shapes)}; "
             "return one array for each, in the same order"
         )
+
+
+def _in_order(returned: Any, outline: outputs.Outline) -> Any:
+    """Two dicts are matched by key, at any depth; anything else by position."""
+    if outline is None or not (children := tree.children(returned)) or sparse.is_sparse(returned):
+        return returned
+    if isinstance(returned, dict) and isinstance(outline, dict):
+        if returned.keys() != outline.keys():
+            raise Wrong(f"its outputs are {[*returned]}, but the reference's are {[*outline]}")
+        return tuple(_in_order(returned[key], inner) for key, inner in outline.items())
+    inners = [*outline.values()] if isinstance(outline, dict) else outline
+    if len(children) != len(inners) or not any(inners):
+        return returned
+    return tuple(map(_in_order, children.values(), inners))
 
 
 def _require_arrays(found: list[Any], allow_none: bool) -> None:

@@ -31,7 +31,9 @@ class Wiring:
     variables: list[list[int]]
     """For each input that has a gradient, its places among the leaves of the arguments."""
     positions: list[int]
-    """Of the outputs that have gradients."""
+    """Of the outputs that are given gradients."""
+    written: list[bool]
+    """For each input that has a gradient, whether the kernel may overwrite it."""
 
     def own(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return args[: len(args) - len(self.positions)], kwargs
@@ -57,6 +59,11 @@ class Wiring:
         return tree.rebuild(own, lambda leaf: new.get(next(places), leaf))
 
 
+def writable(leaf: Any) -> Any:
+    """The same memory as no leaf, since autograd lets nothing overwrite one. Nothing is copied."""
+    return sys.modules["torch"].ops.aten._unsafe_view(leaf, leaf.shape)
+
+
 def torch_pass(
     fn: Function,
     wiring: Wiring,
@@ -68,15 +75,24 @@ def torch_pass(
     """Gradients are returned, so that nothing is ever added to a `.grad`."""
     torch, own, douts = sys.modules["torch"], wiring.own(args, kwargs), wiring.douts(args)
     inputs = [array.detach().requires_grad_() for array in wiring.inputs(own)]
-    (own_args, own_kwargs), variables = wiring.replaced(own, inputs), [*inputs, *parameters]
+    fixed, variables = wiring.replaced(own, inputs), [*inputs, *parameters]
+    works_in_place = any(wiring.written)
     waiting: list[Any] = []
 
     def forward() -> Any:
         with torch.enable_grad():
+            own_args, own_kwargs = aliased() if works_in_place else fixed
             return fn(*own_args, **own_kwargs)
 
+    def aliased() -> Any:
+        pairs = zip(inputs, wiring.written, strict=True)
+        return wiring.replaced(own, [writable(leaf) if wanted else leaf for leaf, wanted in pairs])
+
     def gradients(results: list[Any]) -> Any:
-        return torch.autograd.grad(results, variables, douts, allow_unused=True)
+        live = [at for at, result in enumerate(results) if result.requires_grad]
+        return torch.autograd.grad(
+            [results[at] for at in live], variables, [douts[at] for at in live], allow_unused=True
+        )
 
     def both(*_: Any, **__: Any) -> Any:
         returned = forward()
@@ -96,7 +112,7 @@ def jax_pass(
     waiting: list[Any] = []
 
     def arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        return [leaf for leaf in tree.leaves(wiring.own(args, kwargs)) if frameworks.of(leaf)]
+        return frameworks.arrays_in(wiring.own(args, kwargs))
 
     def forward(given: list[Any]) -> Any:
         remaining = iter(given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Differentiation:
     """Of the outputs that `dout` is for, where kernbench has drawn it."""
     with_outputs: bool = False
     """Whether the call gives the forward outputs too."""
+    hints: dict[str, str] = field(default_factory=dict)
+    """A line for the refusal of an implementation, by its name."""
 
     @property
     def is_derived(self) -> bool:

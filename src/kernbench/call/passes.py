@@ -39,7 +39,7 @@ def derive(call: Call, which: str, seed: int) -> Call:
             f"the {which} pass needs a kernel that returns its result, without transfers=; "
             "for a backward kernel that writes into buffers, use kernbench.grad"
         )
-    positions, douts = _draw_douts(call, seed if given.seed is None else given.seed)
+    positions, douts, hints = _draw_douts(call, seed if given.seed is None else given.seed)
     clobbers = [*(slot.array for slot in given.clobbered), *douts]
     first = next(iter(call.implementations.values()))
     arguments = Arguments((*given.args, *douts), given.kwargs, None, first.fn, clobbers)
@@ -54,11 +54,13 @@ def derive(call: Call, which: str, seed: int) -> Call:
         differentiation.variables(arguments, trained, dout_slots),
         positions,
         which == "full",
+        hints,
     )
     leaves = list(map(arguments.slot_of, tree.leaves((given.args, given.kwargs))))
     wiring = Wiring(
         [[at for at, leaf in enumerate(leaves) if leaf is slot] for slot in plan.input_variables],
         positions,
+        [slot.written for slot in plan.input_variables],
     )
     implementations = {
         name: _differentiated(each, plan, wiring, call.options.reference is not None)
@@ -123,25 +125,30 @@ def _prepare(
     return autograd.torch_pass(fn, wiring, parameters, plan.with_outputs, args, kwargs)
 
 
-def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any]]:
-    """One for each output that has a gradient, in the first implementation that runs."""
+def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any], dict[str, str]]:
+    """One for each float output, also where only the reference passes a gradient through it."""
     failures = []
     for binding in replace(call, which_pass="full").bindings():
         try:
-            found = _outputs_with_gradients(binding)
+            found = _float_outputs(binding)
         except Exception as error:  # noqa: BLE001 - it is reported when that implementation's turn comes
             failures.append(error)
             continue
         finally:
             binding.buffers.restore()
             call.arguments.restore()
-        if found:
+        detached = [at for at, output in found.items() if not _has_gradient(output)]
+        if len(detached) < len(found):
             scope = Scope(seed)
             scope.drawn = _DOUT_POSITION
-            tensors = Tensors(call.device, scope, frameworks.owner(found[min(found)]).name)
-            return list(found), [
-                tensors.normal(o.shape, dtype=frameworks.dtype_of(o)) for o in found.values()
-            ]
+            framework = frameworks.owner(next(filter(_has_gradient, found.values())))
+            tensors = Tensors(call.device, scope, framework.name)
+            douts = [tensors.normal(o.shape, dtype=frameworks.dtype_of(o)) for o in found.values()]
+            hint = "".join(
+                f"\n  its output {at + 1} has no gradient; if that is meant, detach the reference's"
+                for at in detached
+            )
+            return list(found), douts, {binding.name: hint}
     if failures:
         raise failures[0]
     raise UsageError(
@@ -150,26 +157,35 @@ def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any]]:
     )
 
 
-def _outputs_with_gradients(binding: Binding) -> dict[int, Any]:
+def _float_outputs(binding: Binding) -> dict[int, Any]:
     binding.load(0)
     binding.prepare()
     variables = [s for s in binding.arguments.floats if not s.is_fixed]
 
     def tracked(slot: Any) -> Any:
         array = binding.arrays[slot]
-        is_variable = slot in variables and frameworks.owner(array).name == "torch"
-        return array.detach().requires_grad_() if is_variable else array
+        if slot not in variables or frameworks.owner(array).name != "torch":
+            return array
+        leaf = array.detach().requires_grad_()
+        return autograd.writable(leaf) if slot.written else leaf
 
-    args, kwargs = binding.arguments.with_arrays(tracked)
     with (
         binding.running(),
         sys.modules["torch"].enable_grad() if "torch" in sys.modules else nullcontext(),
     ):
-        found = outputs.split(binding.fn(*args, **kwargs))
+        args, kwargs = binding.arguments.with_arrays(tracked)
+        try:
+            found = outputs.split(binding.fn(*args, **kwargs))
+        except RuntimeError as error:
+            if "leaf Variable" in str(error):
+                error.add_note("if it works in place, list that input in clobbers=[...]")
+            raise
     return {
         at: output
         for at, output in enumerate(found)
-        if (framework := frameworks.of(output))
-        and dtypes.is_inexact(framework.dtype(output))
-        and (framework.name == "jax" or getattr(output, "requires_grad", False))
+        if (framework := frameworks.of(output)) and dtypes.is_inexact(framework.dtype(output))
     }
+
+
+def _has_gradient(output: Any) -> bool:
+    return frameworks.owner(output).name == "jax" or getattr(output, "requires_grad", False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from kernbench.arrays import frameworks, tree
+from kernbench.arrays import frameworks
 from kernbench.definitions.implementation import Function, Implementation, function_name
 from kernbench.errors import UsageError
 
@@ -117,7 +117,7 @@ class Kernel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the target where the arrays live. Results are in the arguments' framework."""
-        arrays = [leaf for leaf in tree.leaves((args, kwargs)) if frameworks.of(leaf)]
+        arrays = frameworks.arrays_in((args, kwargs))
         location, given = frameworks.home(arrays)
         target = self.target(location, *args, **kwargs)
         if target.framework is None:

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from kernbench.accuracy import shortcuts
-from kernbench.arrays import sparse, tree
+from kernbench.arrays import modules, sparse, tree
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
@@ -27,6 +27,10 @@ _LEAVES_DEVICE = (
 )
 _NOT_REDRAWN = (
     "no input comes from a random draw or tensors.derive, so a cached result would have passed"
+)
+_PARAMETERS_LEFT_OUT = (
+    "the gradients of the module's parameters were neither computed nor checked, since the "
+    "reference is a function; pass a module as the reference"
 )
 _SPARSE_UNSEEN = "a sparse argument was neither widened nor watched; use the CSR, CSC or COO format"
 
@@ -72,7 +76,17 @@ def doubts(call: Call) -> list[str]:
         found.append(_NOT_REDRAWN)
     if any(map(sparse.is_sparse, tree.leaves((arguments.args, arguments.kwargs)))):
         found.append(_SPARSE_UNSEEN)
+    if _leaves_out_parameters(call):
+        found.append(_PARAMETERS_LEFT_OUT)
     return found
+
+
+def _leaves_out_parameters(call: Call) -> bool:
+    passes = [call.which_pass] if call.which_pass else call.options.passes
+    if not call.options.passes or set(passes) == {"forward"} or call.options.reference is None:
+        return False
+    trains = any(modules.trainable(each.fn) for each in call.implementations.values())
+    return trains and modules.behind(call.reference_function) is None
 
 
 def _record(

@@ -23,7 +23,7 @@ class Derivation:
 
     @property
     def parents(self) -> list[Any]:
-        return arrays_in(self.given)
+        return frameworks.arrays_in(self.given)
 
     def run(self, draw: int, current: Callable[[Any], Any] = lambda array: array) -> Any:
         """`current` gives a parent as it is on that draw."""
@@ -41,10 +41,6 @@ class Derived:
     index: int
     axes: tuple[int, ...]
     """The order in which its axes lie in memory."""
-
-
-def arrays_in(node: Any) -> list[Any]:
-    return [leaf for leaf in tree.leaves(node) if frameworks.of(leaf)]
 
 
 def memory_order(array: Any) -> tuple[int, ...]:

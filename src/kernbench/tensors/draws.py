@@ -108,7 +108,7 @@ class Draws:
         made = recipe.derivation
         if made not in results:
             source.home.device.synchronize()
-            results[made] = derivation.arrays_in(made.run(draw, self.current))
+            results[made] = frameworks.arrays_in(made.run(draw, self.current))
         found = results[made][recipe.index : recipe.index + 1]
         found = [derivation.permuted(a, recipe.axes) for a in found if a.ndim == len(recipe.axes)]
         if not found or tuple(found[0].shape) != tuple(source.array.shape):

@@ -30,12 +30,15 @@ from kernbench.workers import whereabouts
 _FEWEST_FOR_THREADS = 1 << 20
 
 
+class ReturnedNothing(UsageError):
+    """As NumPy's `x.sort()` does, where another framework's returns the result."""
+
+
 @dataclass(frozen=True)
 class Answer:
     arrays: list[Array]
     """One for each output: in float64 unless it holds integers, or None."""
-    names: list[Any] | None = None
-    """The keys of the outputs, if they came in a dict."""
+    outline: outputs.Outline = None
 
 
 class Reference(ABC):
@@ -92,8 +95,20 @@ class Reference(ABC):
                 raise
             return None
 
+    def own_outputs(self) -> list[Any]:
+        """For the arguments as they are, where the framework has rules for dtypes and it runs."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self._run_as_given()
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            return []
+
     def own_dtypes(self) -> list[dtypes.DType | None]:
-        """Those of its outputs for the arguments as they are, where the framework has rules."""
+        return [frameworks.dtype_of(o) if frameworks.of(o) else None for o in self.own_outputs()]
+
+    def _run_as_given(self) -> list[Any]:
         return []
 
     @abstractmethod
@@ -123,7 +138,7 @@ class Reference(ABC):
             whereabouts.note_running("")
             if self.canonical:
                 returned = self.canonical.of(map(_wide, outputs.split(returned)))
-        return Answer(list(map(_wide, outputs.split(returned))), outputs.names(returned))
+        return Answer(list(map(_wide, outputs.split(returned))), outputs.outline(returned))
 
     def _require_fitting_signature(self) -> None:
         accepted, arguments = parameters(self.fn), self.arguments

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.canonical import Canonical
-from kernbench.accuracy.references.base import Reference, is_out_of_memory
+from kernbench.accuracy.references.base import Reference, ReturnedNothing, is_out_of_memory
 from kernbench.accuracy.references.numpy_reference import (
     CupyReference,
     NumpyReference,
     ReturnedJaxArrays,
+    has_jax_arrays,
 )
-from kernbench.arrays import dtypes, frameworks, modules, tree
+from kernbench.arrays import dtypes, frameworks, modules
 from kernbench.call.call import Call
 from kernbench.definitions.implementation import Implementation
 from kernbench.errors import KernbenchError, UsageError, first_line
@@ -66,7 +67,8 @@ def first_that_runs(call: Call, attempt: Callable[[Reference], Any]) -> tuple[st
         except ReturnedJaxArrays:
             return "jax", attempt(reference(call, "jax"))
         except Exception as error:
-            if len(names) == 1 or isinstance(error, KernbenchError) or is_out_of_memory(error):
+            is_ours = isinstance(error, KernbenchError) and not isinstance(error, ReturnedNothing)
+            if len(names) == 1 or is_ours or is_out_of_memory(error):
                 raise
             failures[name] = error
     own = next(name for name in names if name != "numpy")
@@ -91,7 +93,7 @@ def _fails_in_numpy(call: Call) -> bool:
         return False
     except Exception:  # noqa: BLE001 - NumPy is still tried, after the others
         return True
-    return any(f.name == "jax" for leaf in tree.leaves(returned) if (f := frameworks.of(leaf)))
+    return has_jax_arrays(returned)
 
 
 class _NeedsValues(BaseException):

@@ -29,28 +29,30 @@ _CALLS = (
     "custom_vjp_call",
     "checkpoint",
     "remat",
+    "remat2",
 )
+# Each step of a loop that is followed costs about a millisecond in each run.
+_MOST_STEPS = 2048
 _DTYPE_PARAMETERS = ("dtype", "preferred_element_type")
 
 
 class JaxReference(Reference):
     framework = "jax"
 
-    def own_dtypes(self) -> list[dtypes.DType | None]:
-        inputs = self.arguments.inputs
-        shapes = [jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in inputs]
-        found = jax.eval_shape(
-            lambda *a: outputs.split(self._call(dict(zip(inputs, a, strict=True)))), *shapes
-        )
-        return [getattr(each, "dtype", None) for each in found]
+    def _run_as_given(self) -> list[Any]:
+        target, location = frameworks.named("jax"), self.device.location
+        given = {
+            s: frameworks.convert(self.values(s), target, location) for s in self.arguments.inputs
+        }
+        return outputs.split(self._call(given))
 
     def _run(self, shaker: Shaker | None) -> Any:
         inputs = self.arguments.inputs
-        names, programs = self._traced
+        outline, programs = self._traced
 
         def flat(*arrays: Any) -> list[Any]:
             returned = self._evaluate(dict(zip(inputs, arrays, strict=True)))
-            names[:] = outputs.names(returned) or []
+            outline[:] = [outputs.outline(returned)]
             return outputs.split(returned)
 
         if self._is_single:
@@ -73,11 +75,7 @@ class JaxReference(Reference):
             results = [
                 None if r is None else compute.computable(jax.block_until_ready(r)) for r in results
             ]
-        return (
-            dict(zip(names, results, strict=True))
-            if names and len(names) == len(results)
-            else tuple(results)
-        )
+        return outputs.filled(outline[0], results)
 
     def _run_in_float32(self, flat: Callable[..., list[Any]]) -> Any:
         given = (frameworks.to_host(self.values(slot)) for slot in self.arguments.inputs)
@@ -87,7 +85,7 @@ class JaxReference(Reference):
 
     @cached_property
     def _traced(self) -> tuple[list[Any], dict[object, Any]]:
-        """The keys of its outputs, and its program for each set of shapes."""
+        """The outline of its outputs, once known, and its program for each set of shapes."""
         return [], {}
 
     @property
@@ -160,6 +158,10 @@ class _Interpreter:
         name, parameters = equation.primitive.name, equation.params
         if name in _CALLS:
             return self.run(parameters.get("jaxpr") or parameters["call_jaxpr"], values)
+        if self._shaker and name == "cond":
+            return self.run(parameters["branches"][int(values[0][0])], values[1:])
+        if self._shaker and name == "scan" and 0 < _steps(equation) <= _MOST_STEPS:
+            return self._scan(parameters, values)
         operands = [value for value, _ in values]
         results = _bind(equation, operands)
         if self._shaker is None or not any(map(_is_float, results)):
@@ -170,7 +172,8 @@ class _Interpreter:
             return _floats(_bind(equation, changed))
 
         is_elementwise = all(jnp.shape(o) in ((), results[0].shape) for o in operands)
-        has_steps = any(hasattr(p, "jaxpr") for p in parameters.values())
+        has_steps = bool(_programs(equation))
+        self._shaker.saw_every_step &= name not in ("scan", "while")
         kind = KINDS.get(name, Kind.FUNCTION if is_elementwise and not has_steps else Kind.OPAQUE)
         operation = Operation(
             kind, _floats(operands), [each for v, each in values if _is_float(v)], again
@@ -184,6 +187,27 @@ class _Interpreter:
             (_to_jax(next(remaining)), lineage) if _is_float(r) else (r, Lineage.NONE)
             for r in results
         ]
+
+    def _scan(self, parameters: dict[str, Any], values: list[Value]) -> list[Value]:
+        fixed, carried = parameters["num_consts"], parameters["num_carry"]
+        order = range(parameters["length"])[:: -1 if parameters["reverse"] else 1]
+        state, scanned, steps = values[fixed : fixed + carried], values[fixed + carried :], {}
+        for step in order:
+            rows = [(array[step], lineage) for array, lineage in scanned]
+            results = self.run(parameters["jaxpr"], [*values[:fixed], *state, *rows])
+            state, steps[step] = results[:carried], results[carried:]
+        stacked = zip(*(steps[step] for step in sorted(steps)), strict=True)
+        return state + [(jnp.stack([v for v, _ in each]), each[order[-1]][1]) for each in stacked]
+
+
+def _programs(equation: Any) -> list[Any]:
+    inner = [*equation.params.values(), *equation.params.get("branches", ())]
+    return [getattr(each, "jaxpr", each) for each in inner if hasattr(each, "eqns")]
+
+
+def _steps(equation: Any) -> int:
+    inner = sum(_steps(each) for program in _programs(equation) for each in program.eqns)
+    return int(equation.params.get("length", 1) * max(1, inner))
 
 
 def _bind(equation: Any, operands: list[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from kernbench.accuracy.references import numpy_tracing
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
+from kernbench.arrays import compute, dtypes, frameworks, outputs
 from kernbench.arrays.compute import Array
 from kernbench.tensors.slots import Slot
 
@@ -58,8 +58,12 @@ class CupyReference(NumpyReference):
     framework = "cupy"
 
 
+def has_jax_arrays(returned: Any) -> bool:
+    return any(frameworks.owner(array).name == "jax" for array in frameworks.arrays_in(returned))
+
+
 def _unless_from_jax(returned: Any) -> Any:
-    if any(f.name == "jax" for leaf in tree.leaves(returned) if (f := frameworks.of(leaf))):
+    if has_jax_arrays(returned):
         raise ReturnedJaxArrays
     return returned
 

@@ -53,4 +53,4 @@ def _in_slices(reference: Reference, split: Split, count: int) -> Answer | None:
                 return None
     except Exception:  # noqa: BLE001 - the test never promised that it takes slices
         return None
-    return Answer(arrays, trial.names)
+    return Answer(arrays, trial.outline)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch.autograd.graph import get_gradient_edge
 
 from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.references.torch_finfo import Finfo
 from kernbench.accuracy.references.torch_guards import BoundsGuard
 from kernbench.accuracy.references.torch_tracing import Tracer
 from kernbench.accuracy.references.torch_twin import Twin
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, dtypes, frameworks, modules, outputs, tree
+from kernbench.arrays import compute, frameworks, modules, outputs, tree
 from kernbench.devices.cpu import HOST
 from kernbench.tensors.slots import Slot
 
@@ -21,21 +23,35 @@ from kernbench.tensors.slots import Slot
 class TorchReference(Reference):
     framework = "torch"
 
-    def own_dtypes(self) -> list[dtypes.DType | None]:
+    def _run_as_given(self) -> list[Any]:
         saved = modules.SavedBuffers(self.fn)
         try:
             with torch.no_grad():
-                returned = self._call({s: self._tensor(s).clone() for s in self.arguments.inputs})
+                given = {slot: self._tensor(slot).clone() for slot in self.arguments.inputs}
+                return outputs.split(self._call(given))
         finally:
             saved.restore()
-        return [
-            frameworks.dtype_of(o) if frameworks.of(o) else None for o in outputs.split(returned)
-        ]
+
+    @cached_property
+    def _finfo(self) -> Finfo:
+        return Finfo()
 
     def _run(self, shaker: Shaker | None) -> Any:
-        tracer = shaker and Tracer(shaker)
+        with self._finfo.answering():
+            returned = self._run_twin(shaker)
+        if self._finfo.has_guessed:
+            with self._finfo.learning():
+                self.own_outputs()
+            return self._run(shaker)
+        return returned
+
+    def _run_twin(self, shaker: Shaker | None) -> Any:
+        tracer, widest = shaker and Tracer(shaker), self.arguments.widest_float
         twin = Twin(
-            self.device.location, tracer.admit if tracer else lambda wide, _: wide, self._is_single
+            self.device.location,
+            tracer.admit if tracer else lambda wide, _: wide,
+            is_single=self._is_single,
+            has_doubles=widest is not None and widest == "float64",
         )
         with torch.inference_mode(False), torch.set_grad_enabled(self.plan is not None):
             arrays = {slot: twin.wide(self._tensor(slot)) for slot in self.arguments.inputs}

@@ -23,14 +23,18 @@ RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 class Twin(TorchFunctionMode):  # type: ignore[misc]
     """Gives every function float64 tensors. A cast to float32 is skipped; a narrower one rounds."""
 
-    def __init__(self, location: str, admit: Callable[[Any, Any], Any], is_single: bool) -> None:
+    def __init__(
+        self, location: str, admit: Callable[[Any, Any], Any], *, is_single: bool, has_doubles: bool
+    ) -> None:
         """`admit(wide, original)` may change each float tensor that comes from outside.
 
-        With `is_single`, narrow tensors are widened only to float32.
+        With `is_single`, narrow tensors are widened only to float32. `has_doubles` says that the
+        kernel's own inputs are float64.
         """
         super().__init__()
         self._location, self._admit = torch.device(location), admit
         self._is_single = is_single
+        self._default_eps = 2.0**-52 if has_doubles else 2.0**-23
         # The original is kept too, so that its id is not used again.
         self._wide: dict[int, tuple[Any, Any]] = {}
         self._adopted: dict[Any, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
@@ -68,7 +72,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         args, kwargs = tree.rebuild((args, kwargs), self._widened)
         if name == "rms_norm" and len(args) < 4 and kwargs.get("eps") is None:
             # Its default follows the dtype, and kernels for narrow types compute in float32.
-            kwargs = kwargs | {"eps": torch.finfo(torch.float32).eps}
+            kwargs = kwargs | {"eps": self._default_eps}
         if name not in RECURRENT or self._location.type != "cuda":
             return (func if self._is_single else _WIDENING_CASTS.get(name, func))(*args, **kwargs)
         # Without cuDNN its steps can be seen.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernbench.accuracy.tolerance import limits
-from kernbench.accuracy.tolerance.noise import Run
+from kernbench.accuracy.tolerance.noise import Attempt
 from kernbench.accuracy.tolerance.shaker import Shaker, Shaking
 from kernbench.arrays import frameworks
 from kernbench.arrays.compute import Array
@@ -25,7 +25,7 @@ class Alternatives:
     A result may take one of those, but not one in between: index 1 is no compromise of 0 and 3.
     """
 
-    def __init__(self, run: Run, expected: list[Array], index: int, shaking: Shaking) -> None:
+    def __init__(self, run: Attempt, expected: list[Array], index: int, shaking: Shaking) -> None:
         self._run, self._index, self._shaking = run, index, replace(shaking, breaks_ties=True)
         self._expected = frameworks.to_host(expected[index])
         self._found: list[tuple[Host, Host]] = []

@@ -14,7 +14,7 @@ from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
 
-Run = Callable[[Shaker | None], list[Array] | None]
+Attempt = Callable[[Shaker | None], list[Array] | None]
 """Runs the reference. None where it does not accept what the shaking has made."""
 
 # The runs made by the end of each stage. Most right kernels pass at the first.
@@ -26,6 +26,8 @@ _TRUSTED_RUNS = 16
 _STEP_BITS, _STEP_RUNS = 3, 16
 # In such a run smooth elements move 8 times as far as usual; this is 8 deviations of that.
 _STEP_DEVIATIONS = 8 * 2**_STEP_BITS
+# Its square must stay finite, since infinite noise would excuse anything.
+_LARGEST_NOISE = 1e150
 _SAMPLED = 1 << 14
 # Noise beyond this many eps, of the output as a whole, could be the reference's own randomness.
 _SUSPECT_EPS = 8
@@ -64,7 +66,7 @@ class Level:
 class Noise:
     """Shared by the implementations of a race: runs are made only when one of them needs more."""
 
-    def __init__(self, run: Run, expected: list[Array], shaking: Shaking) -> None:
+    def __init__(self, run: Attempt, expected: list[Array], shaking: Shaking) -> None:
         self._run, self._expected, self._shaking = run, expected, shaking
         self._outputs = {
             index: _Deviations(output)
@@ -140,7 +142,7 @@ class _Deviations:
         self._slopes.append(float(along.sum()) / (float(self._powers.sum()) or 1))
         if self._has_rows:
             self._row_slopes = self._row_slopes + rows.finite(along / self._powers) ** 2
-        squares = abs(moved) ** 2
+        squares = abs(moved).clip(0, _LARGEST_NOISE) ** 2
         self._samples.append(_sample(squares))
         self._squares, self._level = self._squares + squares, None
 

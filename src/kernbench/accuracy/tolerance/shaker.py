@@ -71,15 +71,15 @@ class Shaker:
             return compute.mapped(self._flushed, wide), lineage
         if shaking.breaks_ties:
             return self._shaken(self._flushed(wide), shaking.precision.accumulator, None), lineage
-        level = self._level(lineage)
-        return compute.mapped(lambda part: self._rounded(self._flushed(part), level), wide), lineage
+        held = self._held_to(lineage)
+        return compute.mapped(lambda part: self._rounded(self._flushed(part), held), wide), lineage
 
     def results(self, operation: Operation, results: list[Array]) -> tuple[list[Array], Lineage]:
         """`results` are in float64 or complex128. One that needs no change comes back itself."""
         kind, lineage = operation.kind, reduce(or_, operation.lineages, Lineage.NONE) & _INHERITED
         if self.shaking.precision.is_declared:
             lineage |= Lineage.NARROW
-        level = self._level(lineage)
+        held = self._held_to(lineage)
         if kind is Kind.EXACT or not any(map(compute.size, results)):
             return results, lineage
         if kind in SUMS:
@@ -97,22 +97,22 @@ class Shaker:
         shaken = []
         for result in results:
             if compute.size(result):
-                exact = _representable(result, level) if can_be_exact else None
+                exact = _representable(result, held) if can_be_exact else None
                 if exact is not None and (_subtracts_statistic(operation) or _may_fuse(operation)):
                     exact &= result != 0
-                noise = self._noise(operation, result, level)
+                noise = self._noise(operation, result, held)
                 result = self._flushed(result) if kind is Kind.EXP else result
-                result = self._shaken(self._with(result, noise), level, exact, result)
+                result = self._shaken(self._with(result, noise), held, exact, result)
             shaken.append(result)
         return shaken, lineage | _tag(operation)
 
     def only_moved(self, operation: Operation, results: list[Array]) -> bool:
         """Whether every value is still on the grid, as after indexing, sorting or a maximum."""
-        level = self._level(reduce(or_, operation.lineages, Lineage.NONE))
+        held = self._held_to(reduce(or_, operation.lineages, Lineage.NONE))
         for some in (compute.spaced(r, _LOOKED_AT) for r in results if compute.size(r)):
             if compute.is_complex(some):
                 return False
-            kept = (self._rounded(some, level) == some) | (rounding.stored(some, level) == some)
+            kept = (self._rounded(some, held) == some) | (rounding.stored(some, held) == some)
             if not bool((kept | (some != some)).all()):
                 return False
         return True
@@ -123,7 +123,7 @@ class Shaker:
         operation = Operation(Kind.OPAQUE, operands, [lineage], lambda _: [])
         return self.results(operation, [result])[0][0]
 
-    def _noise(self, operation: Operation, result: Array, level: Precision) -> Array | float | None:
+    def _noise(self, operation: Operation, result: Array, held: Precision) -> Array | float | None:
         """The standard deviation of what it errs by before its result is rounded."""
         kind, operands = operation.kind, operation.operands
         if kind in (Kind.STATISTIC, Kind.OPAQUE):
@@ -131,7 +131,7 @@ class Shaker:
         if kind is Kind.DIVIDE and Lineage.ONE_PLUS_EXP in reduce(
             or_, operation.lineages[-1:], Lineage.NONE
         ):
-            return abs(result * operands[-1]) * (self._rounding_of_one(1.0, level) / 2)
+            return abs(result * operands[-1]) * (self._rounding_of_one(1.0, held) / 2)
         if kind is Kind.ADD and len(operands) > 1 and operands[0].shape != operands[1].shape:
             self._shift = operands[1]
         if kind is Kind.DIVIDE and self._shift is not None and Lineage.EXP in operation.lineages[0]:
@@ -139,19 +139,19 @@ class Shaker:
         if _subtracts_statistic(operation) or _may_fuse(operation):
             noise = abs(operands[0]) * (self._eps / 2 * _subtracts_statistic(operation))
             return (
-                noise + self._residue(operands[0], result, level) if _may_fuse(operation) else noise
+                noise + self._residue(operands[0], result, held) if _may_fuse(operation) else noise
             )
         if kind is Kind.GATED:
-            return abs(operands[0]) * (self._rounding_of_one(1.0, level) / 2)
+            return abs(operands[0]) * (self._rounding_of_one(1.0, held) / 2)
         if kind in (Kind.ACTIVATION, Kind.SIGMOID):
             size = float(abs(compute.spaced(result, _LOOKED_AT)).clip(0, 1).mean())
-            noise = self._rounding_of_one(size, level)
+            noise = self._rounding_of_one(size, held)
             if kind is Kind.ACTIVATION and self.shaking.on_gpu:
                 halfway = (4 * abs(result) * (1 - abs(result))).clip(0, 1)
                 return noise + halfway * (_GPU_ROUNDINGS_HALFWAY * self._eps)
             return noise / (2 if kind is Kind.SIGMOID else 1)
         # Each part of a complex product errs by a rounding of the whole.
-        return abs(result) * (level.eps * self._gain) if compute.is_complex(result) else None
+        return abs(result) * (held.eps * self._gain) if compute.is_complex(result) else None
 
     def _error_of_shift(self, result: Array) -> Array:
         """A softmax may be exp(x - logsumexp(x)), so that each row errs by a rounding of that."""
@@ -166,20 +166,20 @@ class Shaker:
         words = compute.as_float64(shift + 0.0).view(compute.namespace(shift).int64)
         return noise * rounding.scattered(words, self._random.getrandbits(62) | 1)
 
-    def _residue(self, product: Array, result: Array, level: Precision) -> Array:
+    def _residue(self, product: Array, result: Array, held: Precision) -> Array:
         """What a kernel is left with where two products cancel, having rounded them differently."""
         sizes = rows.finite(abs(product))
-        cancels = (abs(result) <= sizes * (level.eps / 4)) & (sizes > 0)
+        cancels = (abs(result) <= sizes * (held.eps / 4)) & (sizes > 0)
         usual = math.sqrt(float(((sizes * cancels) ** 2).sum()) / max(1, int(cancels.sum())))
-        eps = max(level.eps * self._gain / 2, 2**_LIBRARY_BITS * self._eps)
+        eps = max(held.eps * self._gain / 2, 2**_LIBRARY_BITS * self._eps)
         return sizes.clip(usual, None) * cancels * eps
 
-    def _rounding_of_one(self, size: float, level: Precision) -> float:
+    def _rounding_of_one(self, size: float, held: Precision) -> float:
         """A narrow kernel may round that 1 in its own type, unless that would swamp its results."""
-        return max(_ROUNDINGS_OF_ONE * self._eps, level.eps * self._gain * size / 2)
+        return max(_ROUNDINGS_OF_ONE * self._eps, held.eps * self._gain * size / 2)
 
     def _summed(self, operation: Operation, results: list[Array], lineage: Lineage) -> list[Array]:
-        level, shaken = self._level(lineage), []
+        held, shaken = self._held_to(lineage), []
         on_tensor_cores = self.shaking.on_gpu and operation.kind is not Kind.SUM
         on_tensor_cores &= Lineage.NARROW in lineage
         for index, (result, total) in enumerate(
@@ -196,7 +196,7 @@ class Shaker:
             eps = self._eps
             if self.shaking.accumulates_narrow and Lineage.NARROW in lineage:
                 # Sums of more terms than the type can count are meaningless.
-                eps = level.eps * self._gain * min(1.0, math.sqrt(1024 / terms))
+                eps = held.eps * self._gain * min(1.0, math.sqrt(1024 / terms))
                 noise = (
                     sums.deviation(
                         replace(operation, is_tree=True),
@@ -213,10 +213,10 @@ class Shaker:
                 cut = _FLOAT8_CUT if Lineage.FLOAT8 in lineage else terms * _CUT_PER_TERM
                 noise = noise + magnitudes * (cut * self._gain / math.sqrt(terms))
                 moved = result * (1 - cut * self._random.uniform(0.5, 1.5))
-            exact = _representable(result, level)
+            exact = _representable(result, held)
             if exact is not None:
-                exact &= rounding.stored(magnitudes, level) == magnitudes
-            shaken.append(self._shaken(self._with(moved, noise), level, exact, result))
+                exact &= rounding.stored(magnitudes, held) == magnitudes
+            shaken.append(self._shaken(self._with(moved, noise), held, exact, result))
         return shaken
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
@@ -231,27 +231,27 @@ class Shaker:
         return values + xp.nan_to_num(error, nan=0.0, posinf=0.0, neginf=0.0)
 
     def _shaken(
-        self, values: Array, level: Precision, exact: Array | None, original: Array = None
+        self, values: Array, held: Precision, exact: Array | None, original: Array = None
     ) -> Array:
         """Rounded, but for the elements that are `exact`: those are the `original`."""
-        xp, result = compute.namespace(values), self._rounded(values, level)
+        xp, result = compute.namespace(values), self._rounded(values, held)
         if self.shaking.breaks_ties and self.shaking.run:
             places = xp.ones_like(result.real, dtype=xp.int64).reshape(-1).cumsum(0)
             jitter = rounding.scattered(places, self._random.getrandbits(62) | 1)
             result = result * (1 + self._eps * jitter.reshape(result.shape))
         return result if exact is None else xp.where(exact, original, result)
 
-    def _rounded(self, values: Array, level: Precision) -> Array:
+    def _rounded(self, values: Array, held: Precision) -> Array:
         if compute.is_complex(values):
-            return self._rounded(values.real, level) + 1j * self._rounded(values.imag, level)
-        bits = level.mantissa_bits - self.shaking.extra_bits
-        if level.is_declared and level == self.shaking.precision:
+            return self._rounded(values.real, held) + 1j * self._rounded(values.imag, held)
+        bits = held.mantissa_bits - self.shaking.extra_bits
+        if held.is_declared and held == self.shaking.precision:
             # Hardware may cut off to a declared precision, which errs twice as much as rounding.
             bits -= 1
-        elif not level.is_narrow and not (self.shaking.breaks_ties and self.shaking.run == 0):
+        elif not held.is_narrow and not (self.shaking.breaks_ties and self.shaking.run == 0):
             bits -= _LIBRARY_BITS
         return compute.mapped(
-            lambda part: rounding.rounded(part, bits, level.least_exponent, self._scale), values
+            lambda part: rounding.rounded(part, bits, held.least_exponent, self._scale), values
         )
 
     def _flushed(self, values: Array) -> Array:
@@ -259,7 +259,7 @@ class Shaker:
         tiny = 2.0**self.shaking.precision.accumulator.least_exponent
         return values if self.shaking.run % 2 else compute.whole(values * ~(abs(values) < tiny))
 
-    def _level(self, lineage: Lineage) -> Precision:
+    def _held_to(self, lineage: Lineage) -> Precision:
         precision = self.shaking.precision
         return (
             precision
@@ -272,18 +272,18 @@ def _magnitudes(array: Array) -> Array:
     return abs(array) if compute.is_complex(array) else compute.mapped(abs, array)
 
 
-def _representable(values: Array, level: Precision) -> Array | None:
+def _representable(values: Array, held: Precision) -> Array | None:
     """Which values a kernel gets exactly, such as counts. None where hardly any are."""
     if compute.is_complex(values):
         return None
     # In float64 every value is representable, and only short ones tell of exact arithmetic.
-    level = level if level.is_narrow else precisions.FLOAT32
+    held = held if held.is_narrow else precisions.FLOAT32
     if compute.size(values) > _LOOKED_AT:
         some = compute.spaced(values, _LOOKED_AT)
-        found = (rounding.stored(some, level) == some) & (some != 0)
+        found = (rounding.stored(some, held) == some) & (some != 0)
         if int(found.sum()) <= _ROUND_SHARE * compute.size(some):
             return None
-    return rounding.stored(values, level) == values
+    return rounding.stored(values, held) == values
 
 
 def _has_round_numbers(wide: Array, dtype: dtypes.DType) -> bool:

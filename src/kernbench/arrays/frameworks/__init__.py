@@ -54,6 +54,10 @@ def of(value: object) -> Framework | None:
     return _by_type[kind]
 
 
+def arrays_in(node: Any) -> list[Any]:
+    return [leaf for leaf in tree.leaves(node) if of(leaf)]
+
+
 def owner(array: object) -> Framework:
     framework = of(array)
     assert framework is not None
