@@ -134,7 +134,7 @@ def test_a_read_past_the_end(kerncheck, tensors, device):
         with np.errstate(invalid="ignore"):
             return x.sum() + beyond(device.xp, x, 50)[0]
 
-    with pytest.raises(AccuracyError, match="past an input.s end"):
+    with pytest.raises(AccuracyError, match="past an input's end"):
         kerncheck(kernel, tensors.normal(50), reference=np.sum)
 
 

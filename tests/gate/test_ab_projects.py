@@ -235,3 +235,28 @@ def test_pip_fetches_build_tools_only_if_some_are_missing(
     monkeypatch.setattr(building, "version", version)
     (tmp_path / "pyproject.toml").write_text(f"[build-system]\nrequires = {requires}")
     assert building.has_build_tools(tmp_path) == is_enough
+
+
+def test_a_library_that_came_with_the_project_must_be_built_again(repository):
+    loading = "import ctypes\nlibrary = ctypes.CDLL('./libfast.so')\nspin = lambda: library.spin()"
+    recipe = "libfast.so: core.c\n\tcc -shared -fPIC core.c -o libfast.so\n"
+    source = f"void spin(void) {{ {SPIN} }}"
+    repository.write({"Makefile": recipe, "core.c": f"#define ROUNDS 10000\n{source}"})
+    subprocess.run(["make"], cwd=repository.path, check=True)
+    repository.commit({"test_it.py": TEST.format(loading)})
+    repository.commit({"core.c": f"#define ROUNDS 50000\n{source}"})
+    assert repository.ab("HEAD^")[0] == 2
+    assert "libfast.so is the same on both sides" in repository.printed
+    assert repository.ab("HEAD^", "HEAD", "--build=make") == (1, ["slower"]), repository.printed
+
+
+def test_the_base_keeps_a_package_that_is_merely_called_bench(scripted):
+    scripted.commit(
+        {"lib.py": "from ours.bench.work import SECONDS", "ours/bench/work.py": "SECONDS = 1e-4"}
+    )
+    scripted.write({"ours/bench/work.py": "SECONDS = 2e-4"})
+    assert scripted.ab("HEAD", "--head-benchmarks") == (1, ["slower"]), scripted.printed
+
+
+def test_the_gates_options_count_among_pytests_too(scripted):
+    assert scripted.ab("HEAD^", tests=["--kernbench-threshold=900%"]) == (0, ["same"])

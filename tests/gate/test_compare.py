@@ -250,3 +250,18 @@ def test_time_overrules_equal_counts_only_beyond_all_its_noise(compare, seconds,
         run["benchmarks"][0]["extra_info"]["kernbench"]["counts"] = counts
     found, printed = compare(*runs)
     assert (found, "unsure" in printed) == (status, status == 0)
+
+
+@pytest.mark.parametrize(
+    ("marks", "said"),
+    [({"failures": {"m.py::other": "wrong"}}, "m.py::other"), ({"incomplete": True}, "cut short")],
+)
+def test_a_new_run_that_lost_tests_cannot_pass(compare, marks, said):
+    status, printed = compare(plain_run(1), plain_run(1) | {"kernbench": marks}, "--allow=gone")
+    assert (status, said in " ".join(printed.split())) == (2, True)
+
+
+def test_plain_rows_of_two_generations_with_one_name_are_not_comparable(compare):
+    old, new = (plain_run(1, cpu={"brand_raw": "EPYC", "family": n}) for n in (25, 26))
+    assert compare(old, new)[0] == 2
+    assert compare(old, plain_run(1, cpu={"brand_raw": "EPYC"}))[0] == 0

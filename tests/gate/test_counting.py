@@ -162,3 +162,24 @@ def test_numba_c_and_pytorch_are_counted(bench):
     for name in ("numba", "torch", "c"):
         fewer, more = (run.records[f"test_{name}[{n}-cpu]"]["counts"] for n in (50, 51))
         assert more["instructions"] / fewer["instructions"] == pytest.approx(1.02, abs=0.003), name
+
+
+def test_a_function_that_was_too_small_to_list_is_not_charged_with_all_its_count():
+    old = counts(100_000) | {"functions": {"exp": 50_000, "copy": 9000}}
+    new = counts(110_000) | {"functions": {"exp": 59_600, "allocate": 9100}}
+    assert counted.verdict("row", old, new, 0.01).note == "instructions grew in exp (+9,600)"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_the_time_limit_does_not_cover_counting(bench):
+    body = """
+    def test_it(kernbench):
+        import os
+        time.sleep(10 * ("valgrind" in os.environ.get("LD_PRELOAD", "")))
+        kernbench(int, reference=None)
+    """
+    result = bench(
+        body, "--kernbench-count", "--kernbench-timeout=10", subprocess=True, timeout=600
+    )
+    assert result.records["test_it[cpu]"]["counts"]

@@ -73,11 +73,12 @@ def lend_benchmarks(head: Checkout, base: Checkout) -> None:
 
 
 def _benchmark_files(root: Path) -> list[Path]:
-    def is_benchmark(path: Path) -> bool:
-        in_their_folder = not _BENCHMARK_FOLDERS.isdisjoint(path.relative_to(root).parts[:-1])
-        return in_their_folder or any(map(path.match, _BENCHMARK_FILES))
-
-    return [path for path in root.rglob("*") if path.is_file() and is_benchmark(path)]
+    """A folder further down that holds no tests is the project's own code, whatever its name."""
+    files = [path for path in root.rglob("*") if path.is_file()]
+    tests = {path for path in files if any(map(path.match, _BENCHMARK_FILES))}
+    above = {root / inner for path in tests for inner in path.relative_to(root).parents[:-1]}
+    folders = {each for each in (*above, *root.iterdir()) if each.name in _BENCHMARK_FOLDERS}
+    return [path for path in files if path in tests or not folders.isdisjoint(path.parents)]
 
 
 def _commit(top: Path, revision: str) -> str:

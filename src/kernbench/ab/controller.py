@@ -6,11 +6,11 @@ import random
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from tqdm import tqdm
 
-from kernbench.ab import binaries, turns
+from kernbench.ab import turns
+from kernbench.ab.binaries import Binaries
 from kernbench.ab.evidence import Evidence
 from kernbench.ab.pair import SideLost, SideWorker, started
 from kernbench.ab.side import Side
@@ -21,9 +21,8 @@ from kernbench.timing.timer import TimerUnfit
 
 
 class Controller:
-    def __init__(self, sides: Sequence[Side], policy: Policy, changed: list[Path]) -> None:
-        """`changed` are the sources of compiled code that differ between the sides."""
-        self._sides, self._policy, self._changed = sides, policy, changed
+    def __init__(self, sides: Sequence[Side], policy: Policy, binaries: Binaries) -> None:
+        self._sides, self._policy, self._binaries = sides, policy, binaries
         self._rng = random.Random()
         self._rows: dict[str, Evidence] = {}
         self._problems: dict[str, str] = {}
@@ -39,7 +38,7 @@ class Controller:
                 break
             self._run_pair(plan, f"fresh processes {pair}")
         found = [verdict for row in self._rows.values() for verdict in row.verdicts()]
-        problems = tuple(self._problems.values())
+        problems = (*self._problems.values(), *self._binaries.problems())
         return Conclusion(baseline, found, self._policy, problems, paired=True)
 
     def _run_pair(self, plan: dict[str, list[str]] | None, title: str) -> None:
@@ -73,7 +72,7 @@ class Controller:
             except SideLost as lost:
                 self._give_up(test, lost.side, str(lost))
                 return tests[done:]
-            self._require_own_binaries(workers)
+            self._binaries.note(*(worker.state for worker in workers))
             if any(worker.state.get("is_spoilt") for worker in workers):
                 return tests[done:]
         for worker in workers:
@@ -82,14 +81,6 @@ class Controller:
         for worker in workers:
             worker.wait()
         return []
-
-    def _require_own_binaries(self, workers: list[SideWorker]) -> None:
-        base, head = (set(worker.state.get("binaries", ())) for worker in workers)
-        if shared := binaries.unexplained(base & head, self._changed):
-            self._problems["binaries"] = (
-                f"{self._changed[0]} differs, but both sides loaded {shared[0]}; build it inside "
-                "the project or under the temporary folder, or name it by a hash of its source"
-            )
 
     def _give_up(self, test: str, side: Side, cause: str) -> None:
         """A time of a kernel that is wrong, even afterwards, means nothing."""

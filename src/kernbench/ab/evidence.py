@@ -63,10 +63,11 @@ class Evidence:
         right = self.described.keys() - self.failed.keys()
         if "head" in self.failed and right:
             return [Verdict(self.name, verdicts.FAILED, note=self.failed["head"])]
+        if right == {"head"}:
+            untested = self.described["head"]["budget"] and "not timed, so its budget is unchecked"
+            return [Verdict(self.name, verdicts.NEW).noting(untested)]
         if len(right) < 2:
-            return [
-                Verdict(self.name, verdicts.NEW if s == "head" else verdicts.GONE) for s in right
-            ]
+            return [Verdict(self.name, verdicts.GONE) for _ in right]
         if not self.timings:
             cause = self._mismatch() or "it could not be timed on both sides together"
             return [Verdict(self.name, verdicts.NOT_COMPARABLE, note=cause)]

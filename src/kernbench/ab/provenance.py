@@ -47,9 +47,11 @@ class Inspector:
         self._installed = installed.files(projects(root), foreign)
         installed.disable_import_hooks(self._installed)
 
-    def outside_binaries(self) -> list[str]:
-        found = {file for name, file in _loaded() if not name}
-        return sorted(file for file in found if not Path(file).is_relative_to(self._root.parent))
+    def binaries(self) -> dict[str, list[str]]:
+        """The libraries from outside the two sides' folders, and this side's own."""
+        found = sorted({file for name, file in _loaded() if not name})
+        own = [file for file in found if Path(file).is_relative_to(self._root.parent)]
+        return {"binaries": [file for file in found if file not in own], "own_binaries": own}
 
     def intruder(self) -> str | None:
         """Something of the project that came from outside this side's checkout."""

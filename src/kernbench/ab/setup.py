@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernbench.ab import binaries, building, checkouts
+from kernbench.ab import building, checkouts
+from kernbench.ab.binaries import Binaries
 from kernbench.ab.checkouts import Checkout
 from kernbench.ab.controller import Controller
 from kernbench.ab.side import CannotJudge, Side
@@ -45,12 +46,12 @@ def compare(request: Request, policy: Policy) -> Conclusion:
     try:
         with tempfile.TemporaryDirectory(prefix="kernbench-ab-") as folder:
             base, head = _check_out(request, Path(folder).resolve())
-            changed = binaries.changed_sources(base.root, head.root)
+            binaries = Binaries(base.root, head.root)
             how = request.pytest_arguments, request.import_paths, request.timeout
             sides = [Side(base, head, *how), Side(head, base, *how)]
             for side in sides:
-                _build(side, request.build, is_needed=bool(changed))
-            return Controller(sides, policy, changed).conclude(request.base)
+                _build(side, request.build, is_needed=bool(binaries.changed))
+            return Controller(sides, policy, binaries).conclude(request.base)
     finally:
         for stop, handler in earlier.items():
             signal.signal(stop, handler)

@@ -93,7 +93,7 @@ class SideRunner:
                 skipped=self._skipped,
                 failed=failed,
                 is_spoilt=ours.faults.has_broken_device,
-                binaries=self._inspector.outside_binaries(),
+                **self._inspector.binaries(),
             )
         # Collecting garbage is most of the time that pytest and Python take to exit.
         gc.freeze()

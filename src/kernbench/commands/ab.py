@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from kernbench.commands import shared
@@ -35,12 +36,15 @@ def add_to(commands: Any) -> ArgumentParser:
 def run(given: Namespace) -> int:
     from kernbench.ab import setup
 
-    verdict_views.check_destinations(given.output)
-    # Isolation is ours to provide here, and an earlier release would not know these options.
+    # Isolating and judging are ours to do here, and an earlier release would not know these.
     own = ArgumentParser(add_help=False, allow_abbrev=False)
     own.add_argument("--kernbench-timeout", dest="timeout")
     own.add_argument("--kernbench-isolate", action="store_true")
+    own.add_argument("--kernbench-threshold", dest="threshold")
+    own.add_argument("--kernbench-allow", dest="allow", action="append")
+    own.add_argument("--kernbench-verdicts", dest="output", action="append", type=Path)
     _, pytest_arguments = own.parse_known_args(given.pytest_arguments, given)
+    verdict_views.check_destinations(given.output)
     values = shared.values(given)
     request = setup.Request(
         given.base,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import Any
 
 from kernbench.commands import shared
@@ -31,5 +32,11 @@ def run(given: Namespace) -> int:
     if old.is_file() and old.samefile(new):
         raise UsageError(f"OLD and NEW are both {old}, and would always agree; give two runs")
     before, now, policy = baseline.named(old), saved_run.read(new), Policy.of(values, "--")
-    conclusion = judge.run(now.rows, now.failed_rows, before, policy, before.rows)
+    # A test that failed in both runs has lost no time.
+    failed = now.failures.keys() - before.failures.keys()
+    conclusion = judge.run(now.rows, now.failed_rows, failed, before, policy, before.rows)
+    if now.is_incomplete:
+        conclusion = replace(
+            conclusion, problems=(*conclusion.problems, f"{now.label} was cut short")
+        )
     return shared.show(conclusion, given.output)

@@ -43,7 +43,7 @@ class Bridge:
         self._rows: WeakKeyDictionary[pytest.Item, list[Any]] = WeakKeyDictionary()
         self._failed_rows: dict[str, list[FailedRow]] = {}
         self._environments: dict[str, Mapping[str, Any]] = {}
-        self._kept = 0
+        self._journalled = 0
         self.complaints: list[str] = []
         """About the files that could not be saved."""
         session = self._session
@@ -95,7 +95,7 @@ class Bridge:
         # In one step, so that Ctrl-C leaves all of a call's rows, complete, or none.
         self._session.benchmarks.extend(made)
 
-    def add_counts(self, item: pytest.Item, found: Mapping[str, dict[str, Any] | str]) -> None:
+    def add_counts(self, item: pytest.Item, found: Mapping[str, Mapping[str, Any] | str]) -> None:
         """By the name of the row: its counts, or why it has none."""
         for stats in self._rows.get(item, ()):
             if isinstance(counts := found.get(stats.fullname), str):
@@ -120,9 +120,10 @@ class Bridge:
         if self.destinations:
             self._session.get_machine_info()
 
-    def keep_rows(self, marks: dict[str, Any]) -> None:
+    def journal_rows(self, marks: dict[str, Any]) -> None:
         """Add the rows since last time to the files that the run is to be saved in."""
-        new, self._kept = self._session.benchmarks[self._kept :], len(self._session.benchmarks)
+        new = self._session.benchmarks[self._journalled :]
+        self._journalled += len(new)
         failed = (row for rows in first_few(self._failed_rows).values() for row in rows)
         our_part = safe_dumps(saving.our_part(self._environments, failed) | marks)
         for destination in self.destinations:
@@ -133,9 +134,10 @@ class Bridge:
             ]
             destination.keep(self._head, list(map(safe_dumps, rows)), our_part)
 
-    def save_without_rows(self) -> None:
-        """pytest-benchmark saves nothing then, and the statuses would be lost."""
-        for destination in () if self._session.benchmarks else self.destinations:
+    def save_without_rows(self, numbered_too: bool) -> None:
+        """pytest-benchmark saves nothing then, and an earlier file would pass for this run."""
+        wanted = [each for each in self.destinations if numbered_too or each.name is None]
+        for destination in () if self._session.benchmarks else wanted:
             run = json.loads(self._head()) | {"benchmarks": []}
             self._config.hook.pytest_benchmark_update_json(
                 config=self._config, benchmarks=[], output_json=run

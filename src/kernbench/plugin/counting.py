@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from kernbench.call.call import Call
-from kernbench.config.settings import Settings
-from kernbench.engine.origin import Origin
-from kernbench.engine.outcome import Outcome
-from kernbench.engine.phases import Timing
 from kernbench.errors import UsageError
 from kernbench.plugin.delegate import Delegate
+from kernbench.regression.counted import Counts
 from kernbench.results.row import Row
 from kernbench.support import files
 from kernbench.support.limits import allowed_cores
-from kernbench.timing import cache_flush
 from kernbench.timing.counting import valgrind
-from kernbench.timing.workload import Workload
-from kernbench.workers.channel import Channel
 from kernbench.workers.processes import Ended
 
-Counts = dict[str, Any]
 # Valgrind is some fifty times slower, so a kernel of this many seconds takes minutes there.
 _LONGEST_CALL = 2.0
 _SECONDS_OF_SILENCE = 3600
@@ -36,6 +27,8 @@ class Counting:
             raise UsageError(f"--kernbench-count cannot be used: {reason}")
         self._delegate = Delegate(config)
         self._cannot_start: str | None = None
+        self.announce: Callable[[], None] = lambda: None
+        """Called before a test is counted."""
 
     def of(self, item: pytest.Item, rows: list[Row]) -> dict[str, Counts | str]:
         """For each of the test's CPU rows, its counts, or why it has none."""
@@ -47,6 +40,7 @@ class Counting:
         if any(row.record.time > _LONGEST_CALL for row in rows):
             return dict.fromkeys(names, "a call of this test is too long for Valgrind")
         found: dict[str, Counts | str] = {}
+        self.announce()
         cause = self._cannot_start or self._run(item, found.update)
         return {name: found.get(name, cause) for name in names}
 
@@ -69,8 +63,8 @@ class Counting:
         try:
             while (said := worker.listen(_SECONDS_OF_SILENCE))["event"] != "finished":
                 take(said.get("counts", {}))
-                if said.get("report", {}).get("outcome") == "failed":
-                    cause = "its test fails under Valgrind"
+                if (report := said.get("report", {})).get("outcome") == "failed":
+                    cause = f"its test fails under Valgrind: {_first_line(report['longrepr'])}"
         except Ended as ended:
             self._delegate.kill()
             hint = "; it may need AVX-512, which Valgrind lacks" * ("SIGILL" in str(ended))
@@ -92,16 +86,6 @@ class Counting:
         self._delegate.begin({"dumps": dumps, "valgrind": valgrind.version()})
 
 
-def stand_in(channel: Channel, dumps: Path, version: str) -> Timing:
-    """In the worker: counts in place of timing."""
-    from kernbench.timing.counting.counter import CallCounter, instruction_set
-
-    counter, method = CallCounter(dumps), f"{version} on {instruction_set()}"
-
-    def count(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
-        flush = cache_flush.flusher(call.device) if call.cache(settings) == "cold" else None
-        for outcome in outcomes if call.device.kind == "cpu" else ():
-            counts = counter.count(Workload(outcome.binding, flush)) | {"method": method}
-            channel.send(event="counted", counts={origin.row_name(call, outcome.name): counts})
-
-    return count
+def _first_line(failure: Any) -> str:
+    crash = failure.get("reprcrash") if isinstance(failure, dict) else None
+    return str(crash["message"] if crash else failure).strip().partition("\n")[0][:200]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Generator, KeysView
-from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -86,14 +85,10 @@ class Gate:
         """None if the run ended before its tests."""
         if self._conclusion is None and self._started:
             rows = self._rows = {row.name: row for row in self._bridge.rows()}
-            baseline = self._baseline
-            # A test that failed has said why; its rows need not be called gone as well.
-            expected = [n for n in self._expected if baseline.rows[n].test not in self._failed]
             failed_rows = {row.name: row for row in self._bridge.failed_rows()}
-            self._conclusion = judge.run(rows, failed_rows, baseline, self._policy, expected)
-            if broken := self._failed - {row.test for row in rows.values()}:
-                problem = f"{len(broken)} test(s) failed without a time"
-                self._conclusion = replace(self._conclusion, problems=(problem,))
+            self._conclusion = judge.run(
+                rows, failed_rows, self._failed, self._baseline, self._policy, self._expected
+            )
         return self._conclusion
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 import pytest
 
 from kernbench.devices.sharing import pin
-from kernbench.plugin import counting, options
+from kernbench.plugin import counting_worker, options
 from kernbench.plugin.startup import session_of
 from kernbench.plugin.state import SUPERVISOR, VALUES
 from kernbench.workers import whereabouts
@@ -100,8 +100,12 @@ class Isolated:
         items = {item.nodeid: item for item in session.items}
         if "dumps" in self._handed:
             handed, timeout = self._handed, None
-            ours.stand_in = counting.stand_in(self._channel, handed["dumps"], handed["valgrind"])
+            ours.stand_in = counting_worker.stand_in(
+                self._channel, handed["dumps"], handed["valgrind"]
+            )
             ours.settings = replace(ours.settings, checks=False)
+        if ours.counting:
+            ours.counting.announce = self._stop_the_clock
         self._channel.send(event="ready")
         while (order := self._channel.receive())["do"] == "run":
             if order["test"] not in items:
@@ -116,6 +120,10 @@ class Isolated:
         # Collecting garbage is most of the time that pytest and Python take to exit.
         gc.freeze()
         return True
+
+    def _stop_the_clock(self) -> None:
+        faulthandler.cancel_dump_traceback_later()
+        self._channel.send(event="counting")
 
 
 def main(descriptor: str, handed_file: str, *arguments: str) -> int:

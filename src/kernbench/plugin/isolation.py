@@ -50,6 +50,9 @@ class Supervisor:
                 worker.tell(do="run", test=item.nodeid, next=following, cores=allowed_cores())
                 since = monotonic()
                 while (said := worker.listen(self._timeout, since))["event"] != "finished":
+                    if said["event"] == "counting":
+                        # Valgrind's slowness is not the test's, and counting has its own limit.
+                        said, since = worker.listen(), monotonic()
                     reports += self._relay(item, said)
             if said["is_spoilt"]:
                 self._delegate.kill()

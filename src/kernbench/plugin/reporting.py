@@ -62,12 +62,9 @@ class Reporting:
                 config.pluginmanager.register(plugin)
         return config.stash[_REPORTING]
 
-    def take_rows(self, report: pytest.TestReport) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not self._is_worker and (packed := vars(report).pop(ROWS, None)):
             self.bridge.unpack_rows(packed)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.take_rows(report)
         if report.failed and report.nodeid not in self._failures:
             crash = getattr(report.longrepr, "reprcrash", None)
             message = (crash.message if crash else str(report.longrepr)).strip()
@@ -81,15 +78,16 @@ class Reporting:
     def pytest_runtest_logfinish(self) -> None:
         if self.bridge.destinations and not self._is_worker:
             marks = self._failure_marks(first_few(self._failures)) | {"incomplete": True}
-            self.bridge.keep_rows(marks | {"gate": "failed"} if self.gate else marks)
+            self.bridge.journal_rows(marks | {"gate": "failed"} if self.gate else marks)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_first(self, session: pytest.Session) -> Generator[None, None, None]:
         """Before pytest-benchmark saves."""
         cut_short = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
-        self._is_incomplete = bool(session.shouldfail or session.exitstatus in cut_short)
-        if not self._is_worker and {CRASHED, TIMEOUT} & set(self._statuses.values()):
-            self.bridge.save_without_rows()
+        was_stopped = bool(session.shouldfail or session.exitstatus in cut_short)
+        self._is_incomplete = was_stopped or _has_missed_tests(session)
+        if self._statuses and not self._is_worker:
+            self.bridge.save_without_rows(bool({CRASHED, TIMEOUT} & set(self._statuses.values())))
         yield
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
@@ -154,6 +152,18 @@ class Reporting:
             terminalreporter.write_line(text, **dict.fromkeys(style, True))
         if rows and not bridge.wants_own_table:
             bridge.withdraw_from_table(terminalreporter)
+
+
+def _has_missed_tests(session: pytest.Session) -> bool:
+    """As when a module could not be imported, or after `pytest.exit`."""
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if terminal is None:
+        return False
+    stages = [getattr(each, "when", "call") for kind in terminal.stats.values() for each in kind]
+    # A test whose process was lost has no teardown, but a report of no known stage.
+    ended = sum(stage not in ("collect", "setup", "call") for stage in stages)
+    errors = [getattr(each, "when", "") for each in terminal.stats.get("error", ())]
+    return "collect" in errors or ended < session.testscollected
 
 
 def _require_distinct_outputs(config: pytest.Config) -> None:

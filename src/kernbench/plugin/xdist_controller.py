@@ -17,12 +17,20 @@ PROBLEM, TIMING = "kernbench_problem", "kernbench_timing"
 class XdistController:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._failed: list[pytest.TestReport] = []
+        """Those that may have come before anything was there to note them."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._failed += [report] * report.failed
         if vars(report).get(ROWS):
-            from kernbench.plugin.reporting import Reporting
+            self._hand_over(report)
 
-            Reporting.of(self._config).take_rows(report)
+    def _hand_over(self, *reports: pytest.TestReport) -> None:
+        from kernbench.plugin.reporting import Reporting
+
+        waiting, self._failed = [*self._failed, *reports], []
+        for report in waiting:
+            Reporting.of(self._config).pytest_runtest_logreport(report)
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
@@ -36,3 +44,5 @@ class XdistController:
                 "Can't have both --benchmark-only and --benchmark-disable options. Note that "
                 "--benchmark-disable is automatically activated if xdist is on."
             )
+        if output.get(TIMING):
+            self._hand_over()

@@ -38,9 +38,11 @@ def verdict(name: str, old: Counts, new: Counts, threshold: float) -> Verdict:
 
 
 def _grown(old: Counts, new: Counts) -> str:
-    growth = {
-        name: count - old["functions"].get(name, 0) for name, count in new["functions"].items()
-    }
+    listed_before = old["functions"]
+    # Only the largest are listed, so another may have had up to this many.
+    rest = max(0, round(old["instructions"] - sum(listed_before.values())))
+    unlisted = min([rest, *listed_before.values()])
+    growth = {name: n - listed_before.get(name, unlisted) for name, n in new["functions"].items()}
     least = (new["instructions"] - old["instructions"]) / 20
     names = sorted(
         (name for name in growth if growth[name] > least), key=growth.__getitem__, reverse=True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from kernbench.regression import counted, noise, verdicts
@@ -48,6 +48,7 @@ def failed_row(new: FailedRow, baseline: Baseline) -> list[Verdict]:
 def run(
     rows: Mapping[str, Row],
     failed_rows: Mapping[str, FailedRow],
+    failed_tests: Collection[str],
     baseline: Baseline,
     policy: Policy,
     expected: Iterable[str],
@@ -58,10 +59,18 @@ def run(
     gone = (
         baseline.rows[name] for name in expected if name not in rows and name not in failed_rows
     )
-    found += [Verdict(old.name, verdicts.GONE, old.clock, old.record.time) for old in gone]
-    return Conclusion(
-        baseline.label, found, policy, changes=version_changes(rows.values(), baseline)
+    # A test that failed has a cause of its own; its rows need not be called gone as well.
+    found += [
+        Verdict(old.name, verdicts.GONE, old.clock, old.record.time)
+        for old in gone
+        if old.test not in failed_tests
+    ]
+    broken = sorted(set(failed_tests) - {new.test for new in rows.values()})
+    problems = (
+        (f"{len(broken)} test(s) failed without a time, first {broken[0]}",) if broken else ()
     )
+    changes = version_changes(rows.values(), baseline)
+    return Conclusion(baseline.label, found, policy, problems, changes=changes)
 
 
 def version_changes(rows: Iterable[Row], baseline: Baseline) -> tuple[str, ...]:

@@ -92,7 +92,7 @@ def _verdicts(row: Row | FailedRow, baseline: Baseline, policy: Policy) -> list[
 
 
 def _baseline(earlier: Sequence[SavedRun]) -> tuple[Baseline, dict[str, str]]:
-    """As the gate would choose it, and the label of each row's run."""
+    """The latest trusted row of each name, and the label of its run."""
     passed = [run for run in earlier if not run.failed_gate]
     chosen: dict[str, SavedRun] = {}
     for run in passed:

@@ -12,7 +12,7 @@ Method = dict[str, Any]
 LISTED_ARRAYS = 32
 _PARTS = (
     *("hardware", "timer", "cache", "threads", "shapes", "dtypes", "further_arrays"),
-    *("streams", "transfers", "host", "sustained"),
+    *("streams", "transfers", "host", "sustained", "processor"),
 )
 
 

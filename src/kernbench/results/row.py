@@ -131,6 +131,7 @@ def _readings(
         del facts["further_arrays"]
     if record.environment == PLAIN_ENVIRONMENT:
         facts = {part: facts[part] for part in ("hardware", "timer")}
+        facts |= {"processor": environment["processor"]} if environment.get("processor") else {}
     # Launching and waiting are the host's work, so its processor counts towards wall time.
     host = {} if record.device == "cpu" else {"host": environment["host"]}
     methods = {"device": comparability.method(facts), "wall": comparability.method(facts | host)}

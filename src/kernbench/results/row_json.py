@@ -31,7 +31,7 @@ def parse(saved: Json, environments: Mapping[str, Json], source: str = "") -> Ro
         record = _checked(Record.from_json(extra_info[KEY]), name, seconds)
     environment = environments[record.environment]
     if PROCESSOR_KEY in extra_info:
-        environment = {**environment, "hardware": extra_info[PROCESSOR_KEY]}
+        environment = {**environment, "hardware": extra_info[PROCESSOR_KEY], "processor": None}
     failed_gate = extra_info.get(VERDICT_KEY) == "slower"
     return Row(name, record, environment, stats, params, group, source, failed_gate)
 

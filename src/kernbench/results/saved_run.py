@@ -95,9 +95,11 @@ def blaming(path: Path) -> Iterator[None]:
 
 def machine_of(info: Mapping[str, Any]) -> dict[str, Any]:
     """The environment of plain rows. The host's name and its frequency just then say nothing."""
-    cpu = info.get("cpu") or {}
-    model = (cpu.get("brand_raw") or cpu.get("brand")) if isinstance(cpu, dict) else None
-    return {
+    cpu = info["cpu"] if isinstance(info.get("cpu"), dict) else {}
+    model = cpu.get("brand_raw") or cpu.get("brand")
+    # A virtual machine may give every generation one name.
+    numbers = " ".join(f"{key} {cpu[key]}" for key in ("family", "model") if key in cpu)
+    return ({"processor": numbers} if numbers else {}) | {
         "hardware": " ".join(str(part) for part in (model, info.get("machine")) if part) or None,
         "system": " ".join(str(info[key]) for key in ("system", "release") if info.get(key)),
         "python": info.get("python_version"),

@@ -8,8 +8,12 @@ from pathlib import PurePath
 
 # Their work depends on all that the process has allocated before, by 2% of a short NumPy call.
 _HEAP_SEARCH = ("_int_malloc", "_int_free", "_int_realloc", "malloc_consolidate", "unlink_chunk")
-# Python hashes these keys by their addresses, so a longer path can make two collide: 6% of np.add.
-_LOOKUPS_BY_ADDRESS = ("PyContextVar_Get", "_PyType_Lookup")
+_INCIDENTAL = (
+    # Their keys are hashed by address, so a longer path can make two collide: 6% of np.add.
+    *("PyContextVar_Get", "_PyType_Lookup", "PyArrayIdentityHash_GetItem"),
+    # Python tunes its bytecode now and then, at times that earlier code decides.
+    *("_PyCode_Quicken", "_Py_Specialize_Precall", "_Py_Specialize_Call"),
+)
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,14 @@ def parse(text: str) -> Dump:
         elif line.startswith("calls="):
             # The next line has the whole cost of the callee, whose parts are listed too.
             whole = next(lines, "")
-            if _is_lookup(callee) and not _is_lookup(function):
+            if callee.startswith(_INCIDENTAL) and not function.startswith(_INCIDENTAL):
                 found.events.subtract(costs(whole))
         elif line[:1].isdigit() and not function.startswith(_HEAP_SEARCH):
             counts = costs(line)
             found.events.update(counts)
-            found.functions[function] += counts.get("Ir", 0)
+            if not function.startswith(_INCIDENTAL):
+                found.functions[function] += counts.get("Ir", 0)
     return found
-
-
-def _is_lookup(function: str) -> bool:
-    return function.startswith(_LOOKUPS_BY_ADDRESS)
 
 
 def _name(function: str, library: str) -> str:
