@@ -13,7 +13,9 @@ from kernbench.kernels.support.cpu import functions
 from kernbench.kernels.support.cpu.bounds import can_map
 from kernbench.kernels.support.cpu.compiler import FLOAT, LARGE, NOTHING, Compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import (
+    BEYOND_CACHE,
     LANES,
+    NEXT_PAGE,
     Lanes,
     address,
     end_streaming,
@@ -26,12 +28,6 @@ from kernbench.kernels.support.cpu.lanes import (
 )
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import Function, declined
-
-_AHEAD = 256
-_NEXT_PAGE = 1024
-"""The hardware fetches ahead only within a page."""
-_BEYOND_CACHE = 1 << 22
-"""An output of this many elements would not stay in cache, so it is not fetched to be written."""
 
 
 def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
@@ -48,19 +44,17 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
         i, stop = share(out.size, LANES, part, parts)
         target = address(out.data)
         in_place = target == address(x.data) or (is_array and target == address(y.data))
-        if out.size >= _BEYOND_CACHE and not in_place:
+        # Such an output is not fetched merely to be written.
+        if out.size >= BEYOND_CACHE and not in_place:
             head = min(-(target // 4 + i) % LANES, stop - i)
             store(out.data, i, head, result(i, head))
             i += head
             while i + LANES <= stop:
-                prefetch(x.data, i + _NEXT_PAGE)
+                prefetch(x.data, i + NEXT_PAGE)
                 stream(out.data, i, result(i, LANES))
                 i += LANES
             end_streaming()
         while i + LANES <= stop:
-            if not in_place:  # There the hints only get in the hardware's way.
-                prefetch(x.data, i + _AHEAD)
-                prefetch(out.data, i + _AHEAD)
             store(out.data, i, LANES, result(i, LANES))
             i += LANES
         if i < stop:

@@ -9,7 +9,7 @@ from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.checks import ShapeRule
 from kernbench.kernels.support.cpu.bounds import can_write
 from kernbench.kernels.support.cpu.compiler import INTEGER, LARGE, Compiled, compiled, inline, share
-from kernbench.kernels.support.cpu.lanes import advance
+from kernbench.kernels.support.cpu.lanes import BEYOND_CACHE, advance
 from kernbench.kernels.support.cpu.sums import maximum, total
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import Function, declined
@@ -37,7 +37,7 @@ def _sum(x: View, out: View, rank: int, part: int, parts: int) -> bool:
     first, last = share(out.size, 1, part, parts)
     for index in range(first, last):
         start, size = _chunk(x, out, index)
-        out.data[index] = total(start, size)
+        out.data[index] = total(start, size, x.size >= BEYOND_CACHE)
     return True
 
 
@@ -48,7 +48,7 @@ def _max(x: View, out: View, rank: int, part: int, parts: int) -> bool:
     first, last = share(out.size, 1, part, parts)
     for index in range(first, last):
         start, size = _chunk(x, out, index)
-        out.data[index] = maximum(start, size)
+        out.data[index] = maximum(start, size, x.size >= BEYOND_CACHE)
     return True
 
 

@@ -84,7 +84,7 @@ class Compiled:
     def threaded(self, *args: Any) -> bool:
         """As `entry`, with the share divided among as many threads as Numba is set to use."""
         entry = self._without_gil
-        if (threads := numba.get_num_threads()) == 1:
+        if (threads := _thread_count()()) == 1:
             return entry(*args)
         *given, part, parts = args
         own, *rest = [(*given, part * threads + each, parts * threads) for each in range(threads)]
@@ -98,6 +98,13 @@ class Compiled:
 
 def compiled(*parameters: Any) -> Callable[[Callable[..., bool]], Compiled]:
     return lambda function: Compiled(function, parameters)
+
+
+@functools.cache
+def _thread_count() -> Callable[[], int]:
+    """Asked from Python, Numba takes two locks: 5% of a call that has just emptied the caches."""
+    count: Callable[[], int] = numba.njit(lambda: numba.get_num_threads())
+    return count
 
 
 @functools.cache

@@ -8,12 +8,14 @@ from kernbench.kernels.support.cpu.compiler import inline
 from kernbench.kernels.support.cpu.functions import at_least
 from kernbench.kernels.support.cpu.lanes import (
     LANES,
+    NEXT_PAGE,
     Lanes,
     Pointer,
     keep_nan,
     lane_max,
     lane_sum,
     load,
+    prefetch,
     splat,
     store,
 )
@@ -23,13 +25,21 @@ SUM_BLOCK = 1024
 
 
 @inline
-def total(x: Pointer, size: int) -> float:
+def _fetch_ahead(x: Pointer, i: int, is_beyond_cache: bool) -> None:
+    if is_beyond_cache:
+        prefetch(x, i + NEXT_PAGE)
+        prefetch(x, i + NEXT_PAGE + LANES)
+
+
+@inline
+def total(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
     result = 0.0
     for start in range(0, size, SUM_BLOCK):
         stop = min(start + SUM_BLOCK, size)
         even = odd = splat(0.0)
         i = start
         while i + 2 * LANES <= stop:
+            _fetch_ahead(x, i, is_beyond_cache)
             even += load(x, i, LANES, 0.0)
             odd += load(x, i + LANES, LANES, 0.0)
             i += 2 * LANES
@@ -41,11 +51,12 @@ def total(x: Pointer, size: int) -> float:
 
 
 @inline
-def maximum(x: Pointer, size: int) -> float:
+def maximum(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
     """NaN if there is one."""
     best, nans = splat(-math.inf), splat(0.0)
     i = 0
     while i + 2 * LANES <= size:
+        _fetch_ahead(x, i, is_beyond_cache)
         first, second = load(x, i, LANES, 0.0), load(x, i + LANES, LANES, 0.0)
         best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
         i += 2 * LANES
