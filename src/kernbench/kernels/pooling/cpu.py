@@ -8,12 +8,51 @@ from kernbench.kernels.pooling import peers, shapes
 from kernbench.kernels.pooling.reference import POWERS
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu.bounds import can_write, is_vector
-from kernbench.kernels.support.cpu.compiler import FLOAT, INDICES, compiled, share, subroutine
-from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
+from kernbench.kernels.support.cpu.compiler import (
+    FLOAT,
+    INDICES,
+    compiled,
+    inline,
+    share,
+    subroutine,
+)
+from kernbench.kernels.support.cpu.lanes import (
+    BEYOND_CACHE,
+    LANES,
+    Pointer,
+    advance,
+    load,
+    prefetch,
+    splat,
+    store,
+)
 from kernbench.kernels.support.cpu.sums import accumulate, rows_per_pass, total
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import declined, on_cpu
 from kernbench.kernels.support.offsets import Offsets, on_host
+
+_FETCHED_ROWS = 4
+"""Rows to a pass over a large matrix, so that this pass and the next fit in the cache."""
+
+
+@inline
+def _add_rows(
+    x: Pointer, rows: int, width: int, out: Pointer, first: int, last: int, fetches_ahead: bool
+) -> None:
+    """Compiled once for each `fetches_ahead`, since asking in the loop slows small matrices."""
+    depth = _FETCHED_ROWS if fetches_ahead else rows_per_pass(width)
+    for start in range(0, max(rows, 1), depth):
+        for j in range(first, last, LANES):
+            sums, stop = splat(0.0), min(start + depth, rows)
+            if fetches_ahead:  # The next pass's rows, in the order of memory.
+                for line in range(depth):
+                    prefetch(x, stop * width + j * depth + line * LANES)
+            for row in range(start, stop - 1, 2):
+                at = row * width + j
+                sums += load(x, at, last - j, 0.0) + load(x, at + width, last - j, 0.0)
+            if stop % 2:
+                sums += load(x, (stop - 1) * width + j, last - j, 0.0)
+            accumulate(out, j, last - j, sums, start)
 
 
 @subroutine
@@ -23,17 +62,10 @@ def _pool(
     """Columns `first` to `last` of one sequence."""
     if width == 1 and first < last:
         out[0] = total(x, rows)
+    elif 2 * rows * width >= BEYOND_CACHE and last - first == width > 256:
+        _add_rows(x, rows, width, out, first, last, True)
     else:
-        depth = rows_per_pass(width)
-        for start in range(0, max(rows, 1), depth):
-            for j in range(first, last, LANES):
-                sums, stop = splat(0.0), min(start + depth, rows)
-                for row in range(start, stop - 1, 2):
-                    at = row * width + j
-                    sums += load(x, at, last - j, 0.0) + load(x, at + width, last - j, 0.0)
-                if stop % 2:
-                    sums += load(x, (stop - 1) * width + j, last - j, 0.0)
-                accumulate(out, j, last - j, sums, start)
+        _add_rows(x, rows, width, out, first, last, False)
     if power:
         divisor = splat(float(max(rows, 1)) ** power)
         for j in range(first, last, LANES):
