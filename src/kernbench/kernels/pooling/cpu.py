@@ -36,11 +36,17 @@ _FETCHED_ROWS = 4
 
 
 @inline
+def _is_large(rows: int, width: int) -> bool:
+    return 2 * rows * width >= BEYOND_CACHE and width > 256
+
+
+@inline
 def _add_rows(
     x: Pointer, rows: int, width: int, out: Pointer, first: int, last: int, fetches_ahead: bool
 ) -> None:
     """Compiled once for each `fetches_ahead`, since asking in the loop slows small matrices."""
-    depth = _FETCHED_ROWS if fetches_ahead else rows_per_pass(width)
+    # The order of the sum goes by the matrix alone, so that threads do not change the result.
+    depth = _FETCHED_ROWS if fetches_ahead or _is_large(rows, width) else rows_per_pass(width)
     for start in range(0, max(rows, 1), depth):
         for j in range(first, last, LANES):
             sums, stop = splat(0.0), min(start + depth, rows)
@@ -62,7 +68,7 @@ def _pool(
     """Columns `first` to `last` of one sequence."""
     if width == 1 and first < last:
         out[0] = total(x, rows)
-    elif 2 * rows * width >= BEYOND_CACHE and last - first == width > 256:
+    elif _is_large(rows, width) and last - first == width:
         _add_rows(x, rows, width, out, first, last, True)
     else:
         _add_rows(x, rows, width, out, first, last, False)
