@@ -42,6 +42,34 @@ def test_another_epsilon(kerncheck, refused, tensors, shape):
     refused(lambda x: rms_norm(x, 1e-6), x, reference=rms_norm, saying="wrong")
 
 
+def softmax_in_lanes(x, lanes):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    running = np.cumsum(e.reshape(len(e), -1, lanes), axis=1, dtype=F32)
+    return e / running[:, -1].sum(-1, keepdims=True)
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+@pytest.mark.parametrize("std", [1, 3, 5])
+@pytest.mark.parametrize(("n", "lanes"), [(4096, 1), (50_256, 4), (131_072, 4), (262_144, 8)])
+def test_a_softmax_with_a_running_sum_in_each_lane(kerncheck, refused, tensors, n, lanes, std):
+    x = tensors.normal((4, n), std=std)
+    kerncheck(lambda x: softmax_in_lanes(x, lanes), x, reference=softmax)
+    refused(lambda x: softmax(x) * F32(1.0005), x, reference=softmax)
+
+
+def test_a_long_softmax_of_even_values_may_not_drop_a_term(refused, tensors, in_float32):
+    def dropping(x):
+        e = np.exp(x - x.max(-1, keepdims=True))
+        return e / e[:, :-1].sum(-1, keepdims=True)
+
+    refused(in_float32(dropping), tensors.uniform((8, 50_000), -1, 1), reference=softmax)
+
+
+def test_a_scale_that_a_long_sum_could_explain_is_told_so(refused, tensors, in_float32):
+    x, scaled = tensors.normal((4, 50_000)), in_float32(lambda x: softmax(x) * F32(1 + 7e-6))
+    refused(scaled, x, reference=softmax, saying="(?s)as a whole.*accumulation order may be")
+
+
 def test_an_attention_scale_that_is_slightly_off(kerncheck, refused, tensors, in_float32):
     q, k, v = (tensors.normal((256, 64), dtype="bfloat16") for _ in "qkv")
     kerncheck(in_float32(attention), q, k, v, reference=attention)

@@ -199,9 +199,8 @@ class Expectation:
         expected, (peak, _) = self._expected[index], self._extremes[index]
         label = self.structure.label(index) + place.words(index)
         if finding.assessment.fault is not Fault.ELEMENTS:
-            return Wrong(
-                explain.as_a_whole(label, finding.assessment, tuple(got.shape), dtype), output=index
-            )
+            message = explain.as_a_whole(label, finding.assessment, tuple(got.shape), dtype, noise)
+            return Wrong(message, output=index)
         wrong = finding.wrong
         if wrong is None:
             wrong = mismatch.wrong_elements(got, expected, finding.tolerance)

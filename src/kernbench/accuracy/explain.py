@@ -61,7 +61,9 @@ def wrong_elements(
     return "\n  ".join(lines)
 
 
-def as_a_whole(label: str, found: Assessment, shape: tuple[int, ...], dtype: DType) -> str:
+def as_a_whole(
+    label: str, found: Assessment, shape: tuple[int, ...], dtype: DType, noise: Noise | None
+) -> str:
     start = f"the elements of {label} are wrong as a whole"
     if found.fault is Fault.TRUNCATION:
         return (
@@ -78,11 +80,13 @@ def as_a_whole(label: str, found: Assessment, shape: tuple[int, ...], dtype: DTy
     if found.fault is Fault.ROW_SCALE:
         at = np.unravel_index(found.row * rows.length(shape), shape)
         start += f" in {found.scaled_rows.size:,} row(s), such as the one from {list(map(int, at))}"
-    return (
+    lines = [
         f"{start}: too {'large' if found.seen > 0 else 'small'} by 1 part in "
-        f"{1 / abs(found.seen):,.0f}, where rounding explains 1 in {1 / found.limit:,.0f}\n  "
-        "look for a wrong divisor, scale or epsilon"
-    )
+        f"{1 / abs(found.seen):,.0f}, where rounding explains 1 in {1 / found.limit:,.0f}",
+        "look for a wrong divisor, scale or epsilon",
+        *_long_sum_advice(abs(found.seen), dtype, noise),
+    ]
+    return "\n  ".join(lines)
 
 
 def repeated(label: str, got: Host, marked: Host) -> str:
@@ -122,13 +126,8 @@ def number(value: Any) -> str:
 def _advice(found: Mismatch, dtype: DType, peak: float, noise: Noise | None) -> list[str]:
     """Only where rounding could be the cause: a tolerance must never hide a mistake."""
     own, share, lines = precision.of(dtype), found.passing_atol / (peak or 1), []
-    terms = noise.most_terms if noise else 0
-    most = sums.most_lost(terms, bool(noise and noise.adds_equal_terms)) * own.accumulator.eps
-    if terms > ANY_ORDER_TERMS and share <= most and not patterns.keeps_to_a_place(found.wrong):
-        lines.append(
-            f"each element depends on about {terms:,.0f} terms, and beyond {ANY_ORDER_TERMS} "
-            "accumulation order may be the cause; add them as a tree, or pass rtol="
-        )
+    if not patterns.keeps_to_a_place(found.wrong):
+        lines += _long_sum_advice(share, dtype, noise)
     if noise and not noise.saw_every_step and share < _UNSEEN_EPS * own.accumulator.eps:
         lines.append(
             "the reference's own rounding error is unknown, as it leaves the arrays that it is "
@@ -143,3 +142,16 @@ def _advice(found: Mismatch, dtype: DType, peak: float, noise: Noise | None) -> 
         ]
         lines.insert(0, f"would pass with {' or '.join(passing)}")
     return lines
+
+
+def _long_sum_advice(share: float, dtype: DType, noise: Noise | None) -> list[str]:
+    """Where a running sum could have lost this share of the result."""
+    if not noise or noise.most_terms <= ANY_ORDER_TERMS:
+        return []
+    terms, eps = noise.most_terms, precision.of(dtype).accumulator.eps
+    if share > sums.most_lost(terms, noise.adds_equal_terms) * eps:
+        return []
+    return [
+        f"each element depends on about {terms:,.0f} terms, and beyond {ANY_ORDER_TERMS} "
+        "accumulation order may be the cause; add them as a tree, or pass rtol="
+    ]

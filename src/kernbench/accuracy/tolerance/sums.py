@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from kernbench.accuracy.tolerance import rows
-from kernbench.accuracy.tolerance.operations import Kind, Operation
+from kernbench.accuracy.tolerance.operations import Kind, Lineage, Operation
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 
@@ -20,6 +20,11 @@ _GROWING, _WANDERING = 0.21 / math.sqrt(3), 0.21 / math.sqrt(2)
 # Equal terms round the same way each time: the errors reach n / 4 eps, which is 4 of these.
 _REPEATING = 1 / 16
 _FEW_VALUES = 64
+# CPU libraries add up a softmax's row in one running sum for each vector lane. The longest that
+# is allowed for is that of a large vocabulary.
+_FEWEST_LANES, _LONGEST_LANE = 4, 1 << 16
+# A sum loses about a third of what is too small for its final value, as it is smaller on the way.
+_VANISHING = 1 / 8
 
 
 def count(operation: Operation, index: int) -> float:
@@ -43,6 +48,24 @@ def deviation(operation: Operation, result: Array, magnitudes: Array, terms: flo
     return compute.namespace(result).maximum(
         abs(result) * as_given, magnitudes * max(worst_order, as_given / math.sqrt(terms))
     )
+
+
+def vanishing(operation: Operation, result: Array, terms: float, eps: float, on_gpu: bool) -> Array:
+    """A standard deviation for the exponentials that are too small to move a running sum.
+
+    They are all lost one way, so this grows faster with the length than rounding errors do.
+    """
+    if not (operation.is_tree and operation.operands and Lineage.EXP in operation.lineages[0]):
+        return 0.0
+    row = operation.operands[0]
+    if row.shape[-1:] != (terms,):
+        return 0.0
+    in_a_lane = 0 if on_gpu else min(terms / _FEWEST_LANES, _LONGEST_LANE)
+    run, sizes = max(min(terms, ANY_ORDER_TERMS), in_a_lane), abs(row)
+    totals = sizes.sum(-1)
+    too_small = sizes < totals[..., None] * (run / terms * eps / 2)
+    share = rows.finite((sizes * too_small).sum(-1) / totals)
+    return abs(result) * share.reshape(result.shape) * _VANISHING
 
 
 def opaque_deviation(operands: list[Array], result: Array) -> Array:
