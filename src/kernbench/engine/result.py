@@ -74,8 +74,8 @@ class Result:
     @property
     def ties(self) -> list[str]:
         """The other implementations that the race could not tell from the fastest."""
-        tied = [r.record for r in self._right_rows() if r.record.rank == TIED]
-        return [r.implementation for r in tied if not r.target and r.implementation != self.best]
+        best, tied = self.best, [r.record for r in self._right_rows() if r.record.rank == TIED]
+        return [r.implementation for r in tied if not r.target and r.implementation != best]
 
     @property
     def failed(self) -> dict[str, Exception]:
@@ -107,7 +107,8 @@ class Result:
     def _right_rows(self) -> list[Row]:
         """The first pass's rows, of the implementations that failed in no pass."""
         rows, _ = rows_of(next(iter(self.passes.values()), self))
-        return [row for row in rows if row.record.implementation not in self.failed]
+        failed = self.failed
+        return [row for row in rows if row.record.implementation not in failed]
 
     def __str__(self) -> str:
         rows, failed_rows = rows_of(self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,11 +64,12 @@ def of(
 ) -> Table:
     """`saved` has an earlier run's rows by name."""
     sections: dict[tuple[str, str], Section] = {}
-    notes, against = _Notes(), _speedup_heading(rows)
-    for key, members in speedup.by_case(rows).items():
-        siblings = [row.record for row in members]
+    cases = speedup.by_case(rows)
+    records = {key: [row.record for row in members] for key, members in cases.items()}
+    notes, against = _Notes(), _speedup_heading(records.values())
+    for key, siblings in records.items():
         section = sections[key] = Section(key[1])
-        for row in members:
+        for row in cases[key]:
             cells = _cells(row.record, siblings, unit, against)
             cells[LABEL] += notes.marks(row.record)
             cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
@@ -99,8 +100,7 @@ def of(
     )
 
 
-def _speedup_heading(rows: Sequence[Row]) -> str:
-    cases = ([row.record for row in members] for members in speedup.by_case(rows).values())
+def _speedup_heading(cases: Iterable[Sequence[Record]]) -> str:
     baselines = {speedup.baseline(record, siblings) for siblings in cases for record in siblings}
     [name, *others] = set(filter(None, baselines)) or {"numpy"}
     return "speed-up" if others or len(name) > 8 or name == "saved" else f"vs {printable(name)}"
