@@ -51,7 +51,7 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
         return None
     fillings = [markers.poison(kind, turn) for turn in range(3)]
     # In bfloat16 and fp8, all ones is also the NaN that arithmetic gives.
-    if dtypes.is_inexact(kind) and kind.kind in "fc":
+    if kind.kind in "fc":
         fillings.append(markers.repeated_byte(kind, 0xFF))
     if any(seen.tobytes() == filling.tobytes() * seen.size for filling in fillings):
         return "never written"

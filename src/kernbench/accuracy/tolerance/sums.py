@@ -24,6 +24,7 @@ _FEW_VALUES = 64
 # is allowed for is that of a large vocabulary.
 _FEWEST_LANES, _LONGEST_LANE = 4, 1 << 16
 # A sum loses about a third of what is too small for its final value, as it is smaller on the way.
+# The five or so deviations that are allowed then come to twice that loss.
 _VANISHING = 1 / 8
 
 
