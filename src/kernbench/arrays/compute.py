@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import sys
+import weakref
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -175,9 +176,10 @@ def _from_jax(array: Any) -> Array:
         return frameworks.to_host(array)
     cupy, dtype = frameworks.named("cupy"), array.dtype
     assert isinstance(cupy, MutableFramework)
-    if dtypes.is_extension(dtype):
-        return cupy.view(cupy.share(array.view(dtypes.word(dtype))), dtype)
-    return cupy.share(array)
+    shared = cupy.share(array.view(dtypes.word(dtype)) if dtypes.is_extension(dtype) else array)
+    # JAX would use the memory again on its own stream, while CuPy's kernels still read it.
+    weakref.finalize(shared, shared.device.synchronize).atexit = False
+    return cupy.view(shared, dtype)
 
 
 @cache

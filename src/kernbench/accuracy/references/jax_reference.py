@@ -161,7 +161,7 @@ class _Interpreter:
         if self._shaker and name == "cond":
             return self.run(parameters["branches"][int(values[0][0])], values[1:])
         if self._shaker and name == "scan" and 0 < _steps(equation) <= _MOST_STEPS:
-            return self._scan(parameters, values)
+            return self._scan(equation, values)
         operands = [value for value, _ in values]
         results = _bind(equation, operands)
         if self._shaker is None or not any(map(_is_float, results)):
@@ -188,8 +188,10 @@ class _Interpreter:
             for r in results
         ]
 
-    def _scan(self, parameters: dict[str, Any], values: list[Value]) -> list[Value]:
-        fixed, carried = parameters["num_consts"], parameters["num_carry"]
+    def _scan(self, equation: Any, values: list[Value]) -> list[Value]:
+        parameters, [body] = equation.params, _programs(equation)
+        carried = _count_unscanned(equation.outvars, body.outvars)
+        fixed = _count_unscanned(equation.invars, body.invars) - carried
         order = range(parameters["length"])[:: -1 if parameters["reverse"] else 1]
         state, scanned, steps = values[fixed : fixed + carried], values[fixed + carried :], {}
         for step in order:
@@ -203,6 +205,11 @@ class _Interpreter:
 def _programs(equation: Any) -> list[Any]:
     inner = [*equation.params.values(), *equation.params.get("branches", ())]
     return [getattr(each, "jaxpr", each) for each in inner if hasattr(each, "eqns")]
+
+
+def _count_unscanned(outer: list[Any], inner: list[Any]) -> int:
+    """By their ranks, since the parameters that say so differ between releases of JAX."""
+    return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
 
 
 def _steps(equation: Any) -> int:
@@ -250,4 +257,6 @@ def _floats(values: list[Any]) -> list[Array]:
 def _to_jax(array: Array) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         return jnp.asarray(array)
-    return jax.dlpack.from_dlpack(compute.widened(array))
+    # A copy of its own, since JAX lets go of borrowed memory while its kernels still read it.
+    borrowed = jax.dlpack.from_dlpack(compute.widened(array))
+    return borrowed.copy().block_until_ready()
