@@ -208,7 +208,7 @@ class Shaker:
                 )
             else:
                 noise = sums.deviation(operation, result, magnitudes, terms) * eps
-                noise = noise + sums.vanishing(operation, result, terms, eps, self.shaking.on_gpu)
+                noise = noise + sums.drift(operation, result, terms, eps, self.shaking.on_gpu)
             moved = result
             if on_tensor_cores:
                 cut = _FLOAT8_CUT if Lineage.FLOAT8 in lineage else terms * _CUT_PER_TERM

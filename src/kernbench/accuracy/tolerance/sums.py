@@ -51,10 +51,10 @@ def deviation(operation: Operation, result: Array, magnitudes: Array, terms: flo
     )
 
 
-def vanishing(operation: Operation, result: Array, terms: float, eps: float, on_gpu: bool) -> Array:
-    """A standard deviation for the exponentials that are too small to move a running sum.
+def drift(operation: Operation, result: Array, terms: float, eps: float, on_gpu: bool) -> Array:
+    """A standard deviation for a running sum of exponentials that are too small for it, or tied.
 
-    They are all lost one way, so this grows faster with the length than rounding errors do.
+    These all round one way, so this grows faster with the length than other rounding errors do.
     """
     if not (operation.is_tree and operation.operands and Lineage.EXP in operation.lineages[0]):
         return 0.0
@@ -65,8 +65,12 @@ def vanishing(operation: Operation, result: Array, terms: float, eps: float, on_
     run, sizes = max(min(terms, ANY_ORDER_TERMS), in_a_lane), abs(row)
     totals = sizes.sum(-1)
     too_small = sizes < totals[..., None] * (run / terms * eps / 2)
-    share = rows.finite((sizes * too_small).sum(-1) / totals)
-    return abs(result) * share.reshape(result.shape) * _VANISHING
+    share = (sizes * too_small).sum(-1) / totals * _VANISHING
+    if in_a_lane:
+        # Among k values, 1 in k equals its neighbour, and their errors cancel to 1 / sqrt(k).
+        tied = (sizes[..., 1:] * (sizes[..., 1:] == sizes[..., :-1])).sum(-1) / totals
+        share = share + tied**0.5 * (_REPEATING * in_a_lane * eps)
+    return abs(result) * rows.finite(share).reshape(result.shape)
 
 
 def opaque_deviation(operands: list[Array], result: Array) -> Array:
