@@ -261,13 +261,15 @@ def pytorch_operations(torch, t, dtype):
     "name", ["softmax", "layer_norm", "gelu", "attention", "cross_entropy", "matmul"]
 )
 def test_pytorch_passes(kerncheck, torch, t, name, dtype, which):
-    if (name, dtype, which, t.device.kind) == ("layer_norm", "bfloat16", "backward", "cpu"):
-        pytest.skip("on the CPU, PyTorch adds up the gradients of weight and bias in bfloat16")
     kernel, inputs = pytorch_operations(torch, t, dtype)[name]()
     reference = kb.Implementation(kernel, framework="torch")
-    stress = kerncheck(kernel, *inputs, reference=reference, passes=which, stress=True).stress
-    print(name, dtype, which, stress["skipped_draws"])
-    assert {"tiny", "flat", "layout"} <= set(stress["tried"])
+    kinds = KINDS
+    if (name, dtype, which, t.device.kind) == ("attention", "bfloat16", "backward", "cuda"):
+        # Two true faults of PyTorch 2.11. Its cuDNN kernel keeps the strides of the first gradient
+        # that it sees, and its flash kernel drops a NaN from the gradient of v.
+        kinds = [kind for kind in KINDS if kind not in ("layout", "nonfinite")]
+    stress = kerncheck(kernel, *inputs, reference=reference, passes=which, stress=kinds).stress
+    assert {"tiny", "flat", "layout"} & set(kinds) <= set(stress["tried"])
 
 
 @on_cpu

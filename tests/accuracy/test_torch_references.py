@@ -291,3 +291,25 @@ def test_a_kernel_on_integers_cannot_choose_a_coarser_dtype(kerncheck, refused, 
 def test_a_method_that_returns_nothing_in_numpy_is_tried_in_pytorch(kerncheck, t):
     result = kerncheck(lambda x: x.sort(-1), t.normal((4, 16)), reference=lambda x: x.sort(-1))
     assert result.error == 0
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+def test_narrow_sums_are_excused_only_in_pytorchs_own_convolution(kerncheck, refused, torch, t):
+    convolve = torch.nn.functional.conv_transpose2d
+    x, w = (t.uniform(s, dtype="bfloat16") for s in [(2, 8, 16, 16), (8, 8, 7, 7)])
+
+    def tap_by_tap(x, w):
+        taps = torch.eye(49).reshape(49, 7, 7)
+        return sum(convolve(x.float(), w * tap).to(x.dtype) for tap in taps)
+
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        kerncheck(convolve, x, w, reference=convolve)
+        refused(tap_by_tap, x, w, reference=convolve)
+        refused(lambda x, w: convolve(x, w) * 1.02, x, w, reference=convolve)
+
+
+@pytest.mark.slow
+@pytest.mark.kernbench(devices=["cpu"])
+def test_a_wrong_kernel_that_is_compiled_whole_is_refused(refused, torch, t):
+    wrong = torch.compile(lambda x: x.tanh() * 1.05, fullgraph=True, backend="eager")
+    refused(wrong, t.normal(999, dtype="bfloat16"), reference=torch.tanh)

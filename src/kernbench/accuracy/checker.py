@@ -163,12 +163,16 @@ class Checker:
         lenient = self._judges and self._judges.allowing_shortcuts
         if lenient is None or (precision := lenient.call.options.precision) is None:
             return None
+        arrays = frameworks.arrays_in((self.output, self.binding.args))
+        is_in_torch = any(frameworks.owner(array).name == "torch" for array in arrays)
+        if lenient.call.device.location == "cpu" and not is_in_torch:
+            return None
         output = tree.rebuild(self.output, lambda o: frameworks.clone(o) if frameworks.of(o) else o)
         try:
-            with shortcuts.turned_off():
+            with shortcuts.avoided(lenient.call) as were_taken:
                 self._check_once(draw, "")
             # With the same bits as before, what was refused was something else, and no shortcut.
-            if _fingerprint(output) == _fingerprint(self.output):
+            if not were_taken() or _fingerprint(output) == _fingerprint(self.output):
                 return None
             accepted = lenient.of(draw).judge(output)
         except (AccuracyError, Wrong):

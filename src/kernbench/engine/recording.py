@@ -173,7 +173,7 @@ def _record(
     if binding.is_lazy and call.device.location == "cpu":
         made.warnings.append("JAX keeps its own threads, so it may have used every core")
     if lowered := outcome.checker.lowered_precision:
-        made.warnings.append(shortcuts.warning(lowered))
+        made.warnings.append(shortcuts.warning(lowered, call))
     if leaves_device and measurement.device:
         made.warnings.append(_LEAVES_DEVICE)
     if options.memory_budget and made.peak_memory is None:
