@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 import textwrap
 
@@ -78,6 +79,8 @@ def bench(pytester):
     def run(body, *options, subprocess=False, device="cpu", timeout=120):
         if body is not None:
             pytester.makepyfile(test_it=PRELUDE + textwrap.dedent(body))
+            # Bytecode passes for fresh if its source has the same size and the same second.
+            shutil.rmtree(pytester.path / "__pycache__", ignore_errors=True)
         saved = pytester.path / "run.json"
         saved.unlink(missing_ok=True)
         options = ["-p", "quick_machine_info", f"--benchmark-json={saved}", *options]

@@ -1,5 +1,6 @@
 """A race must not name a winner, or a baseline, that its rows do not bear out."""
 
+import re
 import time
 
 import numpy as np
@@ -59,8 +60,9 @@ def test_checked_rows_have_their_configurations(x):
 
 def test_an_unchecked_kernel_that_changes_its_input_is_pointed_out(x):
     result = kb.bench({"copy": np.sort, "own": lambda a: a.sort()}, x, reference=None, **BRIEF)
-    assert "own !1" in str(result)
-    assert "!1 it changes its input" in str(result)
+    # On a busy machine another warning may come first.
+    [number] = re.findall(r"!(\d) it changes its input", str(result))
+    assert re.search(rf"own ![\d,]*{number}", str(result))
 
 
 def test_a_jax_row_does_not_claim_one_thread(x):

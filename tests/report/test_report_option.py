@@ -24,6 +24,7 @@ def timed(bench, pytester):
 
 
 def test_one_run_gives_every_format(timed, pytester):
+    pytest.importorskip("plotly")
     result = timed(1e-3, "--kernbench-report=out/r.html", "--kernbench-report=r.csv")
     result.stdout.fnmatch_lines(["kernbench: wrote the report *r.html"])
     assert "Nothing was compared" in result.report
