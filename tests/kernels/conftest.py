@@ -14,8 +14,6 @@ def tuned(device):
     def tuned(name):
         args, params = host_call(name, 4)
         offered = getattr(kb.kernels, name).implementations(device, *args, **params)
-        if (name, device.kind) == ("lstm", "cuda"):
-            pytest.skip("lstm has no CUDA code of its own")
         return offered[TUNED[device.kind]]
 
     return tuned

@@ -29,19 +29,22 @@ def test_all_work_goes_to_the_current_stream(tuned, device, name):
     assert_outputs(device, as_into(outputs), expected)
 
 
-@pytest.mark.parametrize(("name", "n"), [("seqpool", 32), ("gru", 32), ("gru", 5)])
+@pytest.mark.parametrize(
+    ("name", "n"), [("seqpool", 32), ("gru", 32), ("gru", 5), ("lstm", 32), ("lstm", 5)]
+)
 def test_bad_offsets_on_the_device(tuned, device, name, n):
     """Dispatch waits for them and refuses. The implementation does not wait, and stays inside."""
     args, params = host_call(name, n, variant=1)
-    (wanted,) = expected_outputs(name, args, params)
+    expected = expected_outputs(name, args, params)
     inputs = convert(device.xp.asarray, args)
     params["offsets"] = device.xp.asarray([-5, 1 << 40, 2, -1])
     with pytest.raises(kb.UsageError, match="offsets run from"):
         getattr(kb.kernels, name)(*inputs, **params)
 
-    memory = device.xp.zeros((3, *wanted.shape), "float32")
-    tuned(name)(*inputs, **params, into=memory[1])
-    assert memory.any(axis=(1, 2)).tolist() == [False, True, False]
+    memories = [device.xp.zeros((3, *wanted.shape), "float32") for wanted in expected]
+    tuned(name)(*inputs, **params, into=as_into([memory[1] for memory in memories]))
+    for memory in memories:
+        assert memory.any(axis=(1, 2)).tolist() == [False, True, False]
 
 
 def test_a_host_into_is_refused(device):

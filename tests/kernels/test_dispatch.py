@@ -1,11 +1,12 @@
 """Which implementation a call gets, and what it needs installed."""
 
+import copy
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from kernel_calls import NAMES, TUNED, convert, host_call, make_call
+from kernel_calls import HALVES, IN_HALVES, NAMES, TUNED, convert, host_call, make_call
 
 import kernbench as kb
 
@@ -23,9 +24,24 @@ def test_float32_is_tuned_and_float64_goes_to_the_array_library(tuned, device, n
         assert target.name == expected[device.kind]
 
 
+@pytest.mark.kernbench(devices=["cuda"])
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("name", IN_HALVES)
+def test_halves_are_tuned_on_a_gpu(device, name, dtype):
+    args, params = host_call(name, 8, dtype=dtype)
+    target = getattr(kb.kernels, name).target(device, *convert(device.xp.asarray, args), **params)
+    assert target.name == "cuda"
+
+
 def test_a_large_product_goes_to_blas(device):
     a = device.xp.ones((64, 64), "float32")
     assert kb.kernels.matmul.target(device, a, a).name == ARRAY_LIBRARY[device.kind]
+
+
+def test_a_copy_of_a_kernel_takes_implementations_of_its_own():
+    mine, x = copy.deepcopy(kb.kernels.vexp), np.zeros(2, np.float32)
+    mine.implementation("mine", priority=3)(lambda x: x)
+    assert (mine(x).sum(), kb.kernels.vexp(x).sum()) == (0, 2)
 
 
 def test_torch_tensors_go_in_and_come_out():
@@ -46,7 +62,7 @@ print(softmax.target("cpu", x).name, softmax(x), {"cupy", "torch"} & {*sys.modul
     assert printed.strip() == "numpy [0.5 0.5] set()"
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize(
     ("name", "n", "expected"),
     [
@@ -77,3 +93,56 @@ def test_large_halves_may_be_read_only_reversed_or_overlap_the_output():
     np.testing.assert_array_equal(kb.kernels.vadd(frozen, frozen), expected)
     np.testing.assert_array_equal(kb.kernels.vadd(x[::-1], x[::-1]), expected[::-1])
     np.testing.assert_array_equal(kb.kernels.vadd(x, x, into=memory[1:]), expected)
+
+
+@pytest.mark.kernbench(devices=["cuda"])
+def test_large_calls_that_tuned_code_cannot_take_go_to_pytorch(device):
+    pytest.importorskip("torch")
+    x, softmax = device.xp.ones((1024, 2048), "float32"), kb.kernels.softmax
+    wide = x.astype("float64")
+    for given, expected in [(wide, "torch"), (x.T, "torch"), (x[::-1], "cupy"), (x.T[:9], "cupy")]:
+        assert softmax.target(device, given).name == expected
+        result = softmax(given)
+        assert (type(result), result.dtype) == (type(x), given.dtype)
+        assert (result == 1 / given.shape[1]).all()
+    assert (kb.kernels.vadd(wide[1:], wide[1:], into=wide[:-1]) == 2).all()
+    for dtype, expected in [("float32", "cupy"), *((half, "torch") for half in HALVES)]:
+        a = x.astype(dtype)
+        assert kb.kernels.matmul.target(device, a, a.T).name == expected
+        assert (kb.kernels.matmul(a, a.T).astype("float32") == 2048).all()
+
+
+@pytest.mark.kernbench(devices=["cuda"])
+@pytest.mark.parametrize("framework", ["cupy", "torch"])
+def test_a_large_product_of_halves_may_overwrite_its_input(tensors, device, framework):
+    pytest.importorskip("torch")
+    make = tensors.using(framework)
+    a, b = (make.full((1024, 1024), value, dtype="float16") for value in (1, 2))
+    assert kb.kernels.matmul.target(device, a, b, into=a).name == "cupy"
+    assert (kb.kernels.matmul(a, b, into=a) == 2048).all()
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [
+        *(np.array([0, 3, 100], dtype) for dtype in ("int16", "uint32", "uint64")),
+        tuple(np.array([0, 3, 100], "uint32")),
+        np.array([100, 3, 0])[::-1],
+    ],
+)
+def test_large_halves_are_pooled_by_any_kind_of_offsets(offsets):
+    pooled = kb.kernels.seqpool(np.ones((100, 100), np.float16), offsets=offsets)
+    assert pooled.tolist() == [[3] * 100, [97] * 100]
+
+
+def test_large_half_tensors_may_overlap_the_output():
+    torch = pytest.importorskip("torch")
+    memory = (torch.arange(9001) % 7).half()
+    x, expected = memory[:-1], 2 * memory[:-1]
+    assert torch.equal(kb.kernels.vadd(x, x, into=memory[1:]), expected)
+
+
+def test_jax_arrays_on_the_host_may_fill_a_numpy_array():
+    jax = pytest.importorskip("jax")
+    x = jax.device_put(np.ones(9000, np.float16), jax.devices("cpu")[0])
+    assert (kb.kernels.vadd(x, x, into=np.zeros(9000, np.float16)) == 2).all()

@@ -1,5 +1,6 @@
 """Tuned code agrees with the reference on odd sizes, special values and any layout."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +9,8 @@ from hypothesis.extra.numpy import arrays
 from kernel_calls import (
     BINARY,
     ELEMENTWISE,
+    HALVES,
+    IN_HALVES,
     NAMES,
     WITH_SCALAR,
     as_into,
@@ -22,7 +25,7 @@ import kernbench as kb
 pytestmark = pytest.mark.usefixtures("_quiet_numpy")
 each_kernel = pytest.mark.parametrize("name", NAMES)
 quick = settings(
-    max_examples=20,
+    max_examples=30,
     derandomize=True,
     deadline=None,
     database=None,
@@ -49,9 +52,11 @@ EDGES = np.array(
 )
 
 
-def calls(name, smallest=1):
+def calls(name, device, smallest=1):
     sizes = st.integers(max(smallest, int(name == "hmax")), 70), st.integers(smallest, 7)
-    return st.builds(host_call, st.just(name), *sizes, st.integers(0, 15))
+    halves = HALVES if device.kind == "cuda" and name in IN_HALVES else []
+    dtypes = st.sampled_from(["float32", *halves])
+    return st.builds(host_call, st.just(name), *sizes, st.integers(0, 15), dtypes)
 
 
 def assert_within_ulps(device, output, wanted, ulps=4):
@@ -64,7 +69,7 @@ def assert_within_ulps(device, output, wanted, ulps=4):
 @given(data=st.data())
 def test_only_the_outputs_are_written(tuned, device, name, data):
     """At any alignment, with NaN on both sides of every array to expose a stray read."""
-    args, params = data.draw(calls(name, smallest=0))
+    args, params = data.draw(calls(name, device, smallest=0))
     margin = data.draw(st.sampled_from([16, 17]))
     padded = []
 
@@ -80,7 +85,7 @@ def test_only_the_outputs_are_written(tuned, device, name, data):
 
     assert_outputs(device, into, expected)
     for after, before in zip(convert(device.to_host, inputs), args, strict=True):
-        np.testing.assert_array_equal(after, before)
+        assert before is None or after.tobytes() == before.tobytes()
     for whole in map(device.to_host, padded):
         assert np.isnan([whole[:margin], whole[-margin:]]).all()
 
@@ -98,7 +103,7 @@ def test_size_zero(tuned, device, name, n, rows):
 @quick
 @given(data=st.data())
 def test_nan_and_infinity_spread_as_in_the_reference(tuned, device, name, data):
-    args, params = data.draw(calls(name))
+    args, params = data.draw(calls(name, device))
     victim = data.draw(st.sampled_from([arg for arg in args if arg is not None and arg.size]))
     for value in data.draw(st.lists(st.sampled_from([np.nan, np.inf, -np.inf]), max_size=3)):
         victim.flat[data.draw(st.integers(0, victim.size - 1))] = value
@@ -116,6 +121,26 @@ def test_elementwise_on_every_kind_of_float(tuned, device, name, values):
     params = {"a": float(values[0])} if name in WITH_SCALAR else {}
     output = tuned(name)(*convert(device.xp.asarray, args), **params)
     assert_within_ulps(device, output, *expected_outputs(name, args, params))
+
+
+@pytest.mark.kernbench(devices=["cuda"])
+@pytest.mark.parametrize("name", ELEMENTWISE)
+@pytest.mark.parametrize("dtype", HALVES)
+def test_elementwise_on_every_half(tuned, device, name, dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    args = [x, np.random.default_rng(0).permutation(x)] if name in BINARY else [x]
+    params = {"a": 3.0} if name in WITH_SCALAR else {}
+    found = device.to_host(tuned(name)(*convert(device.xp.asarray, args), **params))
+    (wanted,) = expected_outputs(name, args, params)
+    limits = ml_dtypes.finfo(dtype)
+    # Sums of bfloat16 lose an input that is subnormal in float32 too.
+    least = max(float(limits.smallest_subnormal), 2 * float(FLOAT32.tiny))
+    np.testing.assert_allclose(
+        found.astype(float), wanted.astype(float), rtol=float(limits.eps), atol=least
+    )
+    assert (
+        np.mean(found.view(np.uint16) == wanted.view(np.uint16), where=abs(wanted) > 1e-30) > 0.99
+    )
 
 
 @pytest.mark.parametrize("name", ["vexp", "vsigmoid", "vtanh"])
@@ -137,7 +162,7 @@ def test_extreme_inputs_saturate(tuned, device, name, size):
     assert_outputs(device, outputs, expected_outputs(name, args, params))
 
 
-@pytest.mark.parametrize("n", [5, 40_000])
+@pytest.mark.parametrize("n", [5, 40_000, 300_000])
 def test_softmax_of_a_mostly_masked_row(tuned, device, n):
     x = np.full((1, n), -np.inf, np.float32)
     x[0, -2:] = 7
@@ -171,3 +196,13 @@ def test_an_output_may_overlap_an_input(tuned, device, name):
     into = memory[3 : 3 + wanted.size].reshape(wanted.shape)
     tuned(name)(first, *convert(device.xp.asarray, args[1:]), **params, into=into)
     assert_outputs(device, into, expected)
+
+
+@pytest.mark.parametrize("n", [20_003, 400_003, 5_000_003])
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_a_reduction_sees_every_element_once(tuned, device, n, skipped):
+    x = device.xp.ones(n + skipped, "float32")[skipped:]
+    assert tuned("hsum")(x) == n
+    for value, place in enumerate([0, n // 2, n - 4, n - 1], 2):
+        x[place] = value
+        assert tuned("hmax")(x) == value

@@ -1,31 +1,51 @@
-// One element of the state per thread. A null previous state means the first step, and null
-// peephole weights mean no peepholes.
+// One pack of the state per thread. Without HAS_PAST it is the first step, and the previous state
+// is not read.
 #include "../support/cuda/common.cuh"
+#include "../support/cuda/packs.cuh"
 
-__global__ void lstm(const float* gates, const float* c_prev, const float* wp, float* c, float* h,
-                     Index d) {
-  const Index i = thread_index();
-  if (i >= d) return;
+template <class T, int WIDTH, bool HAS_PAST, bool HAS_PEEPHOLES>
+__global__ void lstm(const T* gates, const T* c_prev, const T* wp, T* c, T* h, Index d) {
+  const Index j = thread_index() * WIDTH;
+  if (j >= d) return;
   // Every load comes before the first use, so that they wait for memory together.
-  const float candidate = gates[i], admit = gates[d + i], emit = gates[3 * d + i];
-  const float keep = c_prev ? gates[2 * d + i] : 0.0f, before = c_prev ? c_prev[i] : 0.0f;
-  const float peep_admit = wp && c_prev ? wp[i] : 0.0f, peep_keep = wp && c_prev ? wp[d + i] : 0.0f;
-  const float peep_emit = wp ? wp[2 * d + i] : 0.0f;
+  const auto candidate = load<WIDTH>(gates + j), admit = load<WIDTH>(gates + d + j),
+             keep = load_or<WIDTH>(HAS_PAST, gates + 2 * d + j, 0.0f),
+             emit = load<WIDTH>(gates + 3 * d + j),
+             before = load_or<WIDTH>(HAS_PAST, c_prev + j, 0.0f),
+             peep_admit = load_or<WIDTH>(HAS_PEEPHOLES && HAS_PAST, wp + j, 0.0f),
+             peep_keep = load_or<WIDTH>(HAS_PEEPHOLES && HAS_PAST, wp + d + j, 0.0f),
+             peep_emit = load_or<WIDTH>(HAS_PEEPHOLES, wp + 2 * d + j, 0.0f);
+  const auto opened = [](float gate, float peephole, float cell) {
+    return sigmoid(HAS_PEEPHOLES ? gate + peephole * cell : gate);
+  };
 
-  const float cell = sigmoid(wp ? admit + peep_admit * before : admit) * tanhf(candidate) +
-                     sigmoid(wp ? keep + peep_keep * before : keep) * before;
-  c[i] = cell;
-  h[i] = sigmoid(wp ? emit + peep_emit * cell : emit) * tanhf(cell);
+  float cell[WIDTH];
+#pragma unroll
+  for (int i = 0; i < WIDTH; ++i) {
+    cell[i] = opened(admit[i], peep_admit[i], before[i]) * tanhf(candidate[i]);
+    if (HAS_PAST) cell[i] += opened(keep[i], peep_keep[i], before[i]) * before[i];
+  }
+  store<WIDTH>(c + j, [&](int i) { return cell[i]; });
+  store<WIDTH>(h + j,
+               [&](int i) { return opened(emit[i], peep_emit[i], cell[i]) * tanhf(cell[i]); });
 }
 
-__global__ void gru_reset(const float* gates, const float* h_prev, float* out, Index d) {
-  const Index i = thread_index();
-  if (i < d) out[i] = sigmoid(gates[d + i]) * h_prev[i];
+template <class T, int WIDTH>
+__global__ void gru_reset(const T* gates, const T* h_prev, T* out, Index d) {
+  const Index j = thread_index() * WIDTH;
+  if (j >= d) return;
+  const auto reset = load<WIDTH>(gates + d + j), before = load<WIDTH>(h_prev + j);
+  store<WIDTH>(out + j, [&](int i) { return sigmoid(reset[i]) * before[i]; });
 }
 
-__global__ void gru_update(const float* gates, const float* h_prev, float* out, Index d) {
-  const Index i = thread_index();
-  if (i >= d) return;
-  const float update = gates[i], candidate = gates[2 * d + i], before = h_prev ? h_prev[i] : 0.0f;
-  out[i] = sigmoid(update) * tanhf(candidate) + sigmoid(-update) * before;
+template <class T, int WIDTH, bool HAS_PAST>
+__global__ void gru_update(const T* gates, const T* h_prev, T* out, Index d) {
+  const Index j = thread_index() * WIDTH;
+  if (j >= d) return;
+  const auto update = load<WIDTH>(gates + j), candidate = load<WIDTH>(gates + 2 * d + j),
+             before = load_or<WIDTH>(HAS_PAST, h_prev + j, 0.0f);
+  store<WIDTH>(out + j, [&](int i) {
+    const float taken = sigmoid(update[i]) * tanhf(candidate[i]);
+    return HAS_PAST ? taken + sigmoid(-update[i]) * before[i] : taken;
+  });
 }

@@ -15,7 +15,7 @@ from kernbench.kernels.support.arrays import Array
 def lstm_ctht(
     gates: Array, c_prev: Array, wp: Array = None, *, use_peephole: bool = False
 ) -> tuple[Array, Array]:
-    g, i, f, o = np.split(gates, 4)
+    g, i, f, o = np.split(gates, 4, axis=-1)
     pi, pf, po = np.split(wp, 3) if use_peephole else (None, None, None)
     c = _gate(i, pi, c_prev) * np.tanh(g) + _gate(f, pf, c_prev) * c_prev
     return c, _gate(o, po, c) * np.tanh(c)

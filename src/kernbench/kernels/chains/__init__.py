@@ -5,21 +5,19 @@ They measure dispatch, so each comes as PyTorch autograd ("torch"), operation by
 """
 
 from kernbench import Implementation
-from kernbench.kernels.chains import torch_peers
+from kernbench.kernels.chains import shapes, torch_peers
 from kernbench.kernels.support import torch_graph
-from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.fallback import suits_torch_in_halves_on_gpu
 from kernbench.kernels.support.family import YARDSTICK, assemble
-
-
-def _is_narrow(x: Array, *_: object, **__: object) -> bool:
-    """Wider layers spend their time in the products, not between them, and BLAS does those best."""
-    return bool(x.shape[1] <= 128)
-
 
 scale_chain = assemble(__name__, "scale_chain")
 matmul_chain, mlp = (
     assemble(
-        __name__, name, cpu_when=_is_narrow, cuda_when=_is_narrow, prefers_torch=None, sums=True
+        __name__,
+        name,
+        cpu_when=shapes.is_narrow,
+        prefers_torch=suits_torch_in_halves_on_gpu,
+        widened=["numpy"],
     )
     for name in ("matmul_chain", "mlp")
 )

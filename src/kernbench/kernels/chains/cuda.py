@@ -8,9 +8,9 @@ import numpy as np
 
 from kernbench.kernels.chains import peers, shapes
 from kernbench.kernels.reductions.cuda import reduce
-from kernbench.kernels.support.arrays import Array
-from kernbench.kernels.support.cuda.source import Source, ceil_div, power_of_two
-from kernbench.kernels.support.guard import on_cuda
+from kernbench.kernels.support.arrays import FLOAT32, Array
+from kernbench.kernels.support.cuda.code import on_cuda
+from kernbench.kernels.support.cuda.source import Launches, Source, ceil_div, power_of_two
 from kernbench.kernels.support.libraries import cupy
 
 _THREADS, _WARP = 256, 32
@@ -22,13 +22,13 @@ SOURCE = Source(
 )
 
 
-@on_cuda(shapes.scale_chain, peers.scale_chain)
-def scale_chain(x: Array, *, scale: float, bias: float, steps: int, into: Any) -> None:
+@on_cuda(shapes.scale_chain, peers.scale_chain, dtypes=FLOAT32)
+def scale_chain(x: Array, *, scale: float, bias: float, steps: int, into: Any) -> Launches:
     arguments = (x, np.float32(scale), np.float32(bias), int(steps), *into, x.size)
-    SOURCE.launch("scale_chain", ceil_div(x.size, _THREADS), _THREADS, *arguments)
+    return SOURCE.launch("scale_chain", ceil_div(x.size, _THREADS), _THREADS, *arguments)
 
 
-@on_cuda(shapes.matmul_chain, peers.matmul_chain)
+@on_cuda(shapes.matmul_chain, peers.matmul_chain, dtypes=FLOAT32, when=shapes.is_narrow)
 def matmul_chain(x: Array, y: Array, *, steps: int, into: Any) -> None:
     out, dx, dy = into
     states, gradients = _walk(x, y, None, int(steps), out, dx)
@@ -36,7 +36,7 @@ def matmul_chain(x: Array, y: Array, *, steps: int, into: Any) -> None:
     _weight_gradients(states, gradients, dy, None, 1, int(steps) * len(x), _THREADS)
 
 
-@on_cuda(shapes.mlp, peers.mlp)
+@on_cuda(shapes.mlp, peers.mlp, dtypes=FLOAT32, when=shapes.is_narrow)
 def mlp(x: Array, weights: Array, biases: Array, *, into: Any) -> None:
     out, dx, dw, db = into
     last = cupy.empty_like(x)

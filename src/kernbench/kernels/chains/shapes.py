@@ -34,3 +34,8 @@ def mlp(x: Array, weights: Array, biases: Array) -> list[Shape]:
     expect_shape("weights", weights, (layers, n, n))
     expect_shape("biases", biases, (layers, n))
     return [(), (m, n), (layers, n, n), (layers, n)]
+
+
+def is_narrow(x: Array, *_: object, **__: object) -> bool:
+    """Wider layers spend their time in the products, not between them, and BLAS does those best."""
+    return bool(x.shape[1] <= 128)

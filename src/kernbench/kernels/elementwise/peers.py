@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kernbench.kernels.elementwise import reference
-from kernbench.kernels.support.arrays import Array, deliver
+from kernbench.kernels.support.arrays import Array, deliver, dtype_name
 
 
 def vmul(x: Array, y: Array, *, into: Array = None) -> Array:
@@ -25,11 +25,11 @@ def vaddrelu(x: Array, y: Array, *, into: Array = None) -> Array:
 
 
 def vscal(x: Array, *, a: float, into: Array = None) -> Array:
-    return np.multiply(x, a, into)
+    return np.multiply(x, a, into) if into is not None else _kept_narrow(x * a, x)
 
 
 def vaddbias(x: Array, *, a: float, into: Array = None) -> Array:
-    return np.add(x, a, into)
+    return np.add(x, a, into) if into is not None else _kept_narrow(x + a, x)
 
 
 def videntity(x: Array, *, into: Array = None) -> Array:
@@ -61,7 +61,13 @@ def relu(x: Array, *, into: Array = None) -> Array:
 
 
 def relu_grad(out: Array, dout: Array, *, into: Array = None) -> Array:
-    return deliver(reference.relu_grad(out, dout), into)
+    dx = reference.relu_grad(out, dout)
+    return deliver(dx, into) if into is not None else _kept_narrow(dx, dout)
+
+
+def _kept_narrow(result: Array, x: Array) -> Array:
+    """A Python number widens bfloat16, though not float16."""
+    return result.astype(x.dtype) if dtype_name(x.dtype) == "bfloat16" else result
 
 
 vrelu = relu

@@ -16,7 +16,7 @@ def seqpool(
             return torch.mean(x, 0, out=into)
         out = torch.sum(x, 0, out=into)
         return out if pool_type == "sum" else out.div_(divisor(len(x), pool_type))
-    bounds = torch.as_tensor(offsets, device=x.device)
+    bounds = torch.as_tensor(offsets, dtype=torch.int64, device=x.device)
     # It keeps its sums in the dtype that it is given.
     wide = x.float() if x.itemsize == 2 else x
     out = torch.segment_reduce(wide, "sum", offsets=bounds, unsafe=True)

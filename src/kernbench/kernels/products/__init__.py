@@ -1,6 +1,7 @@
 """The matrix product. Tuned code takes few rows; other shapes go to the BLAS library."""
 
 from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.fallback import suits_torch_in_halves_on_gpu
 from kernbench.kernels.support.family import assemble
 
 _FEW_ROWS = 4
@@ -14,17 +15,11 @@ def _suits_cpu(a: Array, b: Array) -> bool:
     return len(a) <= _FEW_ROWS or _flops(a, b) <= 1 << 14
 
 
-def _suits_cuda(a: Array, b: Array) -> bool:
-    """One block walks the whole depth, which a deep product should spread over many."""
-    return len(a) <= _FEW_ROWS and len(b) <= 4096
-
-
 matmul = assemble(
     __name__,
     "matmul",
     flops=_flops,
     cpu_when=_suits_cpu,
-    cuda_when=_suits_cuda,
-    prefers_torch=None,
-    sums=True,
+    prefers_torch=suits_torch_in_halves_on_gpu,
+    widened=["numpy"],
 )

@@ -1,20 +1,22 @@
 """A GRU and an LSTM over a ragged batch of sequences whose inputs are already projected."""
 
-from kernbench.kernels.recurrent.cuda import WIDEST_FRAME
-from kernbench.kernels.recurrent.shapes import DTYPES
-from kernbench.kernels.support.arrays import Array
-from kernbench.kernels.support.family import assemble
+from kernbench.kernels.support.arrays import FLOAT32_AND_HALVES, Array
+from kernbench.kernels.support.fallback import suits_torch_in_halves_on_gpu
+from kernbench.kernels.support.family import ARRAY_LIBRARIES, assemble
 
 
 def _flops(x: Array, weight: Array, *_: object, **__: object) -> float:
     return 2.0 * len(x) * len(weight) * int(weight.shape[1])
 
 
-def _suits_cuda(x: Array, weight: Array, *_: object, **__: object) -> bool:
-    return len(weight) <= WIDEST_FRAME
-
-
-gru = assemble(
-    __name__, "gru", flops=_flops, dtypes=DTYPES, prefers_torch=None, cuda_when=_suits_cuda
+gru, lstm = (
+    assemble(
+        __name__,
+        name,
+        flops=_flops,
+        cpu_dtypes=FLOAT32_AND_HALVES,
+        prefers_torch=suits_torch_in_halves_on_gpu,
+        widened=ARRAY_LIBRARIES,
+    )
+    for name in ("gru", "lstm")
 )
-lstm = assemble(__name__, "lstm", flops=_flops, dtypes=DTYPES, prefers_torch=None)

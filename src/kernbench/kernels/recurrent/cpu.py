@@ -8,7 +8,7 @@ import numpy as np
 
 from kernbench.kernels.recurrent import peers, shapes
 from kernbench.kernels.recurrent.stepwise import longest_first
-from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.arrays import FLOAT32_AND_HALVES, Array
 from kernbench.kernels.support.cpu.compiler import BOOLEAN, INDICES, Compiled, compiled, inline
 from kernbench.kernels.support.cpu.functions import sigmoid, sigmoid_and_rest, tanh
 from kernbench.kernels.support.cpu.lanes import LANES, Lanes, Pointer, advance, load, store
@@ -123,7 +123,7 @@ def _lstm(
     return True
 
 
-@on_cpu(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
+@on_cpu(shapes.gru, peers.gru, dtypes=FLOAT32_AND_HALVES)
 def gru(
     x: Array,
     weight: Array,
@@ -138,7 +138,7 @@ def gru(
     _run(_gru, x, weight, bias, [h0], offsets, [into], is_reverse, origin_mode)
 
 
-@on_cpu(shapes.lstm, peers.lstm, dtypes=shapes.DTYPES)
+@on_cpu(shapes.lstm, peers.lstm, dtypes=FLOAT32_AND_HALVES)
 def lstm(
     x: Array,
     weight: Array,

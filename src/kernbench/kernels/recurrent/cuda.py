@@ -1,28 +1,33 @@
-"""Launching gru.cu."""
+"""Launching gru.cu and lstm.cu."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from kernbench.kernels.recurrent import peers, shapes
 from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cuda.code import on_cuda
 from kernbench.kernels.support.cuda.offsets import on_device
-from kernbench.kernels.support.cuda.source import Source, ceil_div, pack_width
-from kernbench.kernels.support.guard import on_cuda
+from kernbench.kernels.support.cuda.packs import WIDEST, pack_width, stored_type
+from kernbench.kernels.support.cuda.source import Launches, Source, ceil_div, most_shared_bytes
 from kernbench.kernels.support.offsets import Offsets
 
-WIDEST_FRAME = 4096
-"""Three floats for each unit must fit the 48 KB of shared memory that every card gives a block."""
+_WIDEST_FRAME = 1024
+"""A block has a thread for each unit. It also reads all weights, which BLAS spreads over many."""
 
 _HELD_FRAMES = (32, 64, 96, 128)
-_TYPES = {4: "float", 2: "__half"}
-SOURCE = Source(
-    __file__,
-    "gru.cu",
-    [f"weights_in_registers<{name}, {frame}>" for name in _TYPES.values() for frame in _HELD_FRAMES]
-    + [f"any_frame<{name}>" for name in _TYPES.values()],
-)
+_KERNELS = [
+    *(f"held_weights<{stored}, {frame}>" for stored in WIDEST for frame in _HELD_FRAMES),
+    *(f"any_frame<{stored}>" for stored in WIDEST),
+]
+GRU, LSTM = (Source(__file__, name, _KERNELS) for name in ("gru.cu", "lstm.cu"))
 
 
-@on_cuda(shapes.gru, peers.gru, dtypes=shapes.DTYPES)
+def _is_narrow(x: Array, weight: Array, *_: object, **__: object) -> bool:
+    return len(weight) <= _WIDEST_FRAME
+
+
+@on_cuda(shapes.gru, peers.gru, when=_is_narrow)
 def gru(
     x: Array,
     weight: Array,
@@ -33,17 +38,44 @@ def gru(
     is_reverse: bool = False,
     origin_mode: bool = False,
     into: Array,
-) -> None:
-    if not into.size:
-        return
-    frame, name, bounds = len(weight), _TYPES[x.itemsize], on_device(offsets)
-    sequences = len(bounds) - 1
-    arguments = (x, weight, bias, h0, bounds, into, len(x), bool(is_reverse), bool(origin_mode))
-    if frame in _HELD_FRAMES and pack_width(weight) == 4:
-        SOURCE.launch(f"weights_in_registers<{name}, {frame}>", sequences, 2 * frame, *arguments)
-    else:
-        padded = 32 * ceil_div(frame, 32)
-        threads = min(padded, 1024)
-        SOURCE.launch(
-            f"any_frame<{name}>", sequences, threads, *arguments, frame, shared=12 * padded
-        )
+) -> Launches:
+    others = (bias, h0, into, bool(origin_mode))
+    return _walk(GRU, x, weight, others, offsets, is_reverse, shared_weights=0)
+
+
+@on_cuda(shapes.lstm, peers.lstm, when=_is_narrow)
+def lstm(
+    x: Array,
+    weight: Array,
+    bias: Array = None,
+    h0: Array = None,
+    c0: Array = None,
+    *,
+    offsets: Offsets,
+    is_reverse: bool = False,
+    into: Any,
+) -> Launches:
+    others = (bias, h0, c0, *into)
+    return _walk(LSTM, x, weight, others, offsets, is_reverse, shared_weights=len(weight) ** 2)
+
+
+def _walk(
+    source: Source,
+    x: Array,
+    weight: Array,
+    others: tuple[Any, ...],
+    offsets: Offsets,
+    is_reverse: bool,
+    shared_weights: int,
+) -> Launches:
+    if not x.size:
+        return []
+    frame, stored, bounds = len(weight), stored_type(x), on_device(offsets)
+    sequences, arguments = len(bounds) - 1, (x, weight, *others, bounds, len(x), bool(is_reverse))
+    has_room = 4 * (shared_weights + 2 * frame) <= most_shared_bytes(x.device.id)
+    if frame in _HELD_FRAMES and pack_width(weight) > 1 and has_room:
+        kernel = f"held_weights<{stored}, {frame}>"
+        return source.launch(kernel, sequences, 2 * frame, *arguments, shared=4 * shared_weights)
+    padded = 32 * ceil_div(frame, 32)
+    kernel = f"any_frame<{stored}>"
+    return source.launch(kernel, sequences, padded, *arguments, frame, shared=12 * padded)

@@ -6,7 +6,7 @@ output] for lstm.
 
 from __future__ import annotations
 
-from itertools import pairwise
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -37,13 +37,12 @@ def gru(
     gate_weight, candidate_weight = split_weight(weight)
     inputs = x if bias is None else x + bias
     hidden = np.zeros((len(x), frame), x.dtype)
-    for sequence, (start, stop) in enumerate(pairwise(offsets)):
-        h = np.zeros(frame, x.dtype) if h0 is None else h0[sequence]
-        for t in reversed(range(start, stop)) if is_reverse else range(start, stop):
-            gates = sigmoid(inputs[t, : 2 * frame] + h @ gate_weight)
-            u, r = gates[:frame], gates[frame:]
-            c = np.tanh(inputs[t, 2 * frame :] + (r * h) @ candidate_weight)
-            hidden[t] = h = u * h + (1 - u) * c if origin_mode else (1 - u) * h + u * c
+    h = np.zeros((len(offsets) - 1, frame), x.dtype) if h0 is None else h0
+    for going_on, rows in _steps(offsets, is_reverse):
+        given, h = inputs[rows], h[going_on]
+        u, r = np.split(sigmoid(given[:, : 2 * frame] + h @ gate_weight), 2, axis=1)
+        c = np.tanh(given[:, 2 * frame :] + (r * h) @ candidate_weight)
+        hidden[rows] = h = u * h + (1 - u) * c if origin_mode else (1 - u) * h + u * c
     return hidden
 
 
@@ -60,9 +59,17 @@ def lstm(
     frame = len(weight)
     inputs = x if bias is None else x + bias
     hidden, cell = np.zeros((len(x), frame), x.dtype), np.zeros((len(x), frame), x.dtype)
-    for sequence, (start, stop) in enumerate(pairwise(offsets)):
-        h, c = (np.zeros(frame, x.dtype) if s is None else s[sequence] for s in (h0, c0))
-        for t in reversed(range(start, stop)) if is_reverse else range(start, stop):
-            c, h = lstm_ctht(inputs[t] + h @ weight, c)
-            hidden[t], cell[t] = h, c
+    h, c = (np.zeros((len(offsets) - 1, frame), x.dtype) if s is None else s for s in (h0, c0))
+    for going_on, rows in _steps(offsets, is_reverse):
+        c, h = lstm_ctht(inputs[rows] + h[going_on] @ weight, c[going_on])
+        hidden[rows], cell[rows] = h, c
     return hidden, cell
+
+
+def _steps(offsets: Offsets, is_reverse: bool) -> Iterator[tuple[Array, Array]]:
+    """For each time step, which of the last step's sequences go on, and their rows."""
+    starts, stops = np.asarray(offsets[:-1], np.int64), np.asarray(offsets[1:], np.int64)
+    for step in range((stops - starts).max(initial=0)):
+        going_on = np.flatnonzero(stops - starts > step)
+        starts, stops = starts[going_on], stops[going_on]
+        yield going_on, stops - 1 - step if is_reverse else starts + step

@@ -6,9 +6,6 @@ from kernbench.kernels.support.arrays import Array, Shape
 from kernbench.kernels.support.checks import axes_of, expect_shape, shape_of
 from kernbench.kernels.support.offsets import Offsets, count_sequences
 
-DTYPES = ("float32", "float16")
-"""What tuned code takes. It stores float16 but computes in float32."""
-
 
 def gru(
     x: Array,

@@ -6,37 +6,60 @@ import numpy as np
 
 from kernbench.kernels.reductions import peers, shapes
 from kernbench.kernels.support.arrays import Array
-from kernbench.kernels.support.cuda.source import Source, ceil_div, multiprocessors, pack_width
-from kernbench.kernels.support.guard import on_cuda
+from kernbench.kernels.support.cuda.code import on_cuda
+from kernbench.kernels.support.cuda.packs import PACKINGS, pack_width, stored_type
+from kernbench.kernels.support.cuda.source import (
+    CLUSTER,
+    Launches,
+    Source,
+    ceil_div,
+    has_clusters,
+    multiprocessors,
+)
 from kernbench.kernels.support.libraries import cupy
 
-_THREADS = 512
-_PER_ROUND = _THREADS * 16
-_ONE_BLOCK = 4 * _PER_ROUND
-"""Up to this size a second launch costs more than further blocks save."""
+_THREADS, _MOST_PARTS = 512, 288
+"""As in reductions.cu."""
+_BYTES_PER_BLOCK = 1 << 14
+"""The least that is worth a block of its own."""
+_ONE_BLOCK, _ONE_CLUSTER = 1 << 15, 3 << 18
+"""Up to these many bytes, more blocks save less than it costs to join their results."""
 SOURCE = Source(
     __file__,
     "reductions.cu",
-    (f"reduce<{op}, {width}>" for op in ("Sum", "Max") for width in (1, 4)),
+    (
+        kernel
+        for op in ("Sum", "Max")
+        for stored, width in PACKINGS
+        for kernel in (
+            *(f"by_blocks<{op}, {stored}, {width}, {result}>" for result in (stored, "float")),
+            f"shared_array<{op}, {stored}, {width}>",
+            f"join<{op}, {stored}>",
+        )
+    ),
 )
 
 
-def reduce(op: str, x: Array, out: Array) -> None:
-    """Two launches rather than atomics, so the order of a sum is always the same."""
-    if x.size > _ONE_BLOCK:
-        # No more than run at once, so that none is left to finish alone.
-        blocks = min(ceil_div(x.size, _PER_ROUND), 2 * multiprocessors(x.device.id))
-        partial = cupy.empty(blocks, np.float32)
-        SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", blocks, _THREADS, x, partial, x.size)
-        x = partial
-    SOURCE.launch(f"reduce<{op}, {pack_width(x)}>", 1, _THREADS, x, out, x.size)
+def reduce(op: str, x: Array, out: Array) -> Launches:
+    """Without atomics, so the order of a sum is always the same."""
+    stored, device = stored_type(x), x.device.id
+    form = f"{op}, {stored}, {pack_width(x)}"
+    if x.nbytes <= _ONE_BLOCK:
+        return SOURCE.launch(f"by_blocks<{form}, {stored}>", 1, _THREADS, x, out, x.size)
+    if x.nbytes <= _ONE_CLUSTER and has_clusters(device):
+        return SOURCE.launch(f"shared_array<{form}>", CLUSTER, _THREADS, x, out, x.size)
+    # No more than run at once, so that none is left to finish alone.
+    blocks = min(ceil_div(x.nbytes, _BYTES_PER_BLOCK), 2 * multiprocessors(device), _MOST_PARTS)
+    parts = cupy.empty(blocks, np.float32)
+    first = SOURCE.launch(f"by_blocks<{form}, float>", blocks, _THREADS, x, parts, x.size)
+    return first + SOURCE.launch(f"join<{op}, {stored}>", 1, 32, parts, out, blocks)
 
 
 @on_cuda(shapes.hsum, peers.hsum)
-def hsum(x: Array, *, into: Array) -> None:
-    reduce("Sum", x, into)
+def hsum(x: Array, *, into: Array) -> Launches:
+    return reduce("Sum", x, into)
 
 
 @on_cuda(shapes.hmax, peers.hmax)
-def hmax(x: Array, *, into: Array) -> None:
-    reduce("Max", x, into)
+def hmax(x: Array, *, into: Array) -> Launches:
+    return reduce("Max", x, into)

@@ -59,7 +59,7 @@ def prepare(x: Array, weights: Weights, *, into: Array = None) -> Callable[[], A
         def run() -> Array:
             y = layers.through_blocks(layer, _max_pool(layer(layers.STEM, _interleave(x))))
             logits = convolve(classifier, _average(y), None, False, arrivals)
-            return softmax(logits.reshape(out.shape), into=out)
+            return softmax.run(logits.reshape(out.shape), into=out)
 
         return Replay(run)
 

@@ -12,6 +12,8 @@ Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT32 = ("float32",)
+HALVES = ("float16", "bfloat16")
+FLOAT32_AND_HALVES = (*FLOAT32, *HALVES)
 
 
 def is_array(value: object) -> bool:
@@ -19,6 +21,8 @@ def is_array(value: object) -> bool:
 
 
 def is_on_gpu(value: object) -> bool:
+    if hasattr(value, "devices"):  # JAX has one class of array for all devices.
+        return any(device.platform != "cpu" for device in value.devices())
     return bool(getattr(value, "is_cuda", hasattr(type(value), "__cuda_array_interface__")))
 
 

@@ -7,12 +7,15 @@ from importlib import import_module
 from typing import Any
 
 from kernbench import Implementation, Kernel
-from kernbench.kernels.support import arrays, halves, offsets
+from kernbench.kernels.support import arrays, fallback, halves, offsets
 from kernbench.kernels.support.checks import ShapeRule, check_call
+from kernbench.kernels.support.cuda.code import CudaCode
+from kernbench.kernels.support.cuda.plans import Plans
 from kernbench.kernels.support.libraries import has_numba
 
 # A user's implementation has priority 0 unless it says otherwise: raced, but not dispatched to.
 TUNED, ARRAY_LIBRARY, YARDSTICK = 2, 1, -1
+ARRAY_LIBRARIES = ("numpy", "cupy")
 
 
 class BuiltinKernel(Kernel):
@@ -25,12 +28,19 @@ class BuiltinKernel(Kernel):
         shapes: ShapeRule,
         flops: Callable[..., float] | None,
         prefers_torch: Callable[..., bool] | None = None,
+        plans: Plans | None = None,
+        bytes: Callable[..., float] | None = None,
     ) -> None:
-        super().__init__(name, reference, flops=flops)
-        self._shapes, self._prefers_torch = shapes, prefers_torch
+        super().__init__(name, reference, flops=flops, bytes=bytes)
+        self._shapes, self._prefers_torch, self._plans = shapes, prefers_torch, plans
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        results, into = super().__call__(*args, **kwargs), kwargs.get("into")
+    def __call__(self, /, *args: Any, into: Any = None, **kwargs: Any) -> Any:
+        # A call that the CUDA code has planned is one that dispatch gives to it.
+        if self._plans is not None and self._offers[0].priority <= TUNED:
+            results = self._plans.repeat(args, kwargs, into)
+            if results is not None:
+                return results
+        results = super().__call__(*args, **kwargs, **({} if into is None else {"into": into}))
         return results if into is None else into  # Not another framework's view of it.
 
     def _accepting(
@@ -39,7 +49,8 @@ class BuiltinKernel(Kernel):
         self._check(*args, **kwargs)
         accepting, prefers = super()._accepting(kind, args, kwargs), self._prefers_torch
         for implementation in accepting:
-            if implementation.name == "numpy" and prefers is not None and prefers(*args, **kwargs):
+            is_library = implementation.name in ARRAY_LIBRARIES
+            if is_library and prefers is not None and prefers(*args, **kwargs):
                 rest = [implementation, *accepting]
                 yield from sorted(rest, key=lambda each: each.name != "torch")
             else:
@@ -58,22 +69,23 @@ def assemble(
     name: str,
     *,
     flops: Callable[..., float] | None = None,
-    dtypes: Sequence[str] = arrays.FLOAT32,
+    bytes: Callable[..., float] | None = None,
+    cpu_dtypes: Sequence[str] = arrays.FLOAT32,
     cpu_when: Callable[..., bool] | None = None,
-    cuda_when: Callable[..., bool] | None = None,
-    prefers_torch: Callable[..., bool] | None = halves.are_large,
-    sums: bool = False,
+    prefers_torch: Callable[..., bool] = fallback.suits_torch,
+    widened: Sequence[str] = (),
 ) -> Kernel:
     """The kernel `name` of the package `family`.
 
-    Tuned code is offered for dense arrays of `dtypes` that its `when` also accepts. Where NumPy
-    would run, PyTorch does if `prefers_torch`. A kernel that `sums` has NumPy do so in float32.
+    Tuned code is offered for dense arrays of its dtypes that its `when` also accepts. Where NumPy
+    or CuPy would run, PyTorch does if `prefers_torch`. The libraries named in `widened` compute
+    in float32 on halves.
     """
 
     def part(module: str) -> Any:
         return getattr(import_module(f"{family}.{module}"), name)
 
-    def dense_and(when: Callable[..., bool] | None) -> Callable[..., bool]:
+    def dense_and(dtypes: Sequence[str], when: Callable[..., bool] | None) -> Callable[..., bool]:
         def accepts(*args: Any, into: Any = None, **kwargs: Any) -> bool:
             given = [*arrays.operands(args, kwargs), *arrays.buffers(into)]
             if not given:  # Asked about no call in particular.
@@ -82,17 +94,19 @@ def assemble(
 
         return accepts
 
-    kernel = BuiltinKernel(name, part("reference"), part("shapes"), flops, prefers_torch)
+    cuda: CudaCode = part("cuda")
+    kernel = BuiltinKernel(
+        name, part("reference"), part("shapes"), flops, prefers_torch, cuda.plans, bytes
+    )
     add = kernel.implementation
     if has_numba():
-        when = dense_and(cpu_when)
+        when = dense_and(cpu_dtypes, cpu_when)
         add("numba", device="cpu", framework="numpy", when=when, priority=TUNED)(part("cpu"))
-    if hasattr(import_module(f"{family}.cuda"), name):
-        when = dense_and(cuda_when)
-        add("cuda", device="cuda", framework="cupy", when=when, priority=TUNED)(part("cuda"))
+    when = dense_and(cuda.dtypes, cuda.when)
+    add("cuda", device="cuda", framework="cupy", when=when, priority=TUNED)(cuda.run)
     # CuPy takes over NumPy's functions for its arrays, so one body serves both.
-    on_numpy = halves.widening(part("peers")) if sums else part("peers")
-    add("numpy", device="cpu", framework="numpy", priority=ARRAY_LIBRARY)(on_numpy)
-    add("cupy", device="cuda", framework="cupy", priority=ARRAY_LIBRARY)(part("peers"))
+    for library, device in zip(ARRAY_LIBRARIES, ("cpu", "cuda"), strict=True):
+        peer = halves.widening(part("peers")) if library in widened else part("peers")
+        add(library, device=device, framework=library, priority=ARRAY_LIBRARY)(peer)
     add("torch", framework="torch", priority=YARDSTICK)(part("torch_peers"))
     return kernel

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from kernbench.kernels.support import arrays
-from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support import arrays, halves
+from kernbench.kernels.support.arrays import Array, Shape
 from kernbench.kernels.support.checks import ShapeRule, check_call
-from kernbench.kernels.support.libraries import cupy
 
 Function = Callable[..., Any]
 
@@ -20,40 +18,28 @@ Function = Callable[..., Any]
 def declined(rule: ShapeRule, general: Function, /, *args: Any, into: Any, **kwargs: Any) -> Any:
     """Finish a call that tuned code turned down: say what is wrong, or use `general`."""
     check_call(rule, args, kwargs, into)
+    if halves.are_all(args, kwargs):
+        return halves.in_float32(general, *args, into=into, **kwargs)
     return arrays.deliver(general(*args, **kwargs), into)  # `into` may overlap anything.
 
 
-def _guarded(
-    xp: Any,
-    rule: ShapeRule,
-    general: Function,
-    *,
-    dtypes: Sequence[str] = arrays.FLOAT32,
-    in_place: bool = False,
+def on_cpu(
+    rule: ShapeRule, general: Function, *, dtypes: Sequence[str] = arrays.FLOAT32
 ) -> Callable[[Function], Function]:
     """Make an implementation of a function that fills `into` and checks nothing.
 
-    It sees only dense arrays of `xp` on one device, of the right shapes, and outputs that overlap
-    no other argument (`in_place` lets one coincide with an input). The rest go to `general`.
+    It sees only what `can_take` allows, in the right shapes. The rest go to `general`.
     """
 
     def decorate(fill: Function) -> Function:
         @functools.wraps(fill)
         def run(*args: Any, into: Any = None, **kwargs: Any) -> Any:
             shapes = check_call(rule, args, kwargs, into)
-            inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
-            every = [*inputs, *outputs]
-            if not (
-                all(isinstance(a, xp.ndarray) and a.device == every[0].device for a in every)
-                and arrays.are_dense(every, dtypes)
-                and _are_apart(inputs, outputs, in_place)
-            ):
+            if not can_take(np, args, kwargs, into, dtypes):
                 return declined(rule, general, *args, into=into, **kwargs)
-            with nullcontext() if xp is np else inputs[0].device:
-                if into is None:
-                    fresh = tuple(xp.empty(shape, inputs[0].dtype) for shape in shapes)
-                    into = fresh[0] if len(fresh) == 1 else fresh
-                fill(*args, into=into, **kwargs)
+            if into is None:
+                into = allocate(np, shapes, arrays.operands(args, kwargs)[0].dtype)
+            fill(*args, into=into, **kwargs)
             return into
 
         return run
@@ -61,8 +47,32 @@ def _guarded(
     return decorate
 
 
-on_cpu = functools.partial(_guarded, np)
-on_cuda = functools.partial(_guarded, cupy)
+def can_take(
+    xp: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    into: Any,
+    dtypes: Sequence[str],
+    in_place: bool = False,
+) -> bool:
+    """Whether all are dense arrays of `xp` on one device, and no output overlaps another argument.
+
+    `in_place` lets an output coincide with an input.
+    """
+    inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
+    every = [*inputs, *outputs]
+    return (
+        all(isinstance(a, xp.ndarray) and a.device == every[0].device for a in every)
+        and arrays.are_dense(every, dtypes)
+        and _are_apart(inputs, outputs, in_place)
+    )
+
+
+def allocate(xp: Any, shapes: list[Shape], dtype: object) -> Any:
+    """One output, or a tuple of several."""
+    if len(shapes) == 1:
+        return xp.ndarray(shapes[0], dtype)
+    return tuple(xp.ndarray(shape, dtype) for shape in shapes)
 
 
 def _are_apart(inputs: list[Array], outputs: tuple[Array, ...], in_place: bool) -> bool:

@@ -6,30 +6,6 @@ constexpr int WARP = 32;
 constexpr int STRIP_THREADS = 256;  // As THREADS in strips.py.
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
-// Neighbouring values that move in one instruction.
-template <int WIDTH, class T = float>
-struct alignas(sizeof(T) * WIDTH) Pack {
-  T at[WIDTH];
-};
-
-template <int WIDTH, class T>
-__device__ Pack<WIDTH, T> load(const T* source) {
-  return *reinterpret_cast<const Pack<WIDTH, T>*>(source);
-}
-
-template <int WIDTH>
-__device__ void store(float* target, Pack<WIDTH> pack) {
-  *reinterpret_cast<Pack<WIDTH>*>(target) = pack;
-}
-
-template <int WIDTH>
-__device__ Pack<WIDTH> load_or(bool in_range, const float* source, float padding) {
-  Pack<WIDTH> pack;
-  for (int i = 0; i < WIDTH; ++i) pack.at[i] = padding;
-  if (in_range) pack = load<WIDTH>(source);
-  return pack;
-}
-
 __device__ inline Index thread_index() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 __device__ inline float minus_infinity() { return __int_as_float(0xff800000); }
@@ -54,24 +30,27 @@ struct Max {
   }
 };
 
+// Gives every thread the result over its group of `lanes`, a power of two, or at most its warp.
+template <class Op>
+__device__ float reduce_lanes(float value, int lanes) {
+#pragma unroll
+  for (int gap = WARP / 2; gap > 0; gap /= 2)
+    if (gap < lanes) value = Op::of(value, __shfl_xor_sync(ALL_LANES, value, gap));
+  return value;
+}
+
 // Gives every thread the result over its row of the block. blockDim.x is a power of two, and
 // above a warp the block has one row. Call it once per kernel for each Op.
 template <class Op>
 __device__ float reduce_row(float value) {
-#pragma unroll
-  for (int gap = WARP / 2; gap > 0; gap /= 2)
-    if (gap < blockDim.x) value = Op::of(value, __shfl_xor_sync(ALL_LANES, value, gap));
+  value = reduce_lanes<Op>(value, blockDim.x);
   if (blockDim.x <= WARP) return value;
 
   __shared__ float of_warp[WARP];
   const int lane = threadIdx.x % WARP;
   if (lane == 0) of_warp[threadIdx.x / WARP] = value;
   __syncthreads();
-  value = lane < blockDim.x / WARP ? of_warp[lane] : Op::identity();
-#pragma unroll
-  for (int gap = WARP / 2; gap > 0; gap /= 2)
-    value = Op::of(value, __shfl_xor_sync(ALL_LANES, value, gap));
-  return value;
+  return reduce_lanes<Op>(lane < blockDim.x / WARP ? of_warp[lane] : Op::identity(), WARP);
 }
 
 // Sums COUNT values over the lanes of a warp that agree modulo STRIDE. Partners keep half of the
@@ -97,12 +76,11 @@ __device__ int fold_warp(float* values) {
 }
 
 // Sums COUNT values over the THREADS threads of a block that agree modulo STRIDE, and calls
-// write(thread modulo STRIDE, number of the value, sum) once for each.
+// write(thread modulo STRIDE, number of the value, sum) once for each. of_warp is shared memory.
 template <int COUNT, int STRIDE, int THREADS, class Write>
-__device__ void fold_block(float* values, Write write) {
+__device__ void fold_block(float* values, float (*of_warp)[STRIDE * COUNT], Write write) {
   constexpr int KEPT = COUNT * STRIDE > WARP ? COUNT * STRIDE / WARP : 1;
   constexpr int COPIES = COUNT * STRIDE < WARP ? WARP / (COUNT * STRIDE) : 1;
-  __shared__ float of_warp[THREADS / WARP][STRIDE * COUNT];
   const int first = fold_warp<COUNT, STRIDE>(values);
   if (threadIdx.x / STRIDE % COPIES == 0) {
 #pragma unroll
@@ -110,7 +88,10 @@ __device__ void fold_block(float* values, Write write) {
       of_warp[threadIdx.x / WARP][threadIdx.x % STRIDE * COUNT + first + i] = values[i];
   }
   __syncthreads();
-  for (int slot = threadIdx.x; slot < STRIDE * COUNT; slot += THREADS) {
+#pragma unroll
+  for (int base = 0; base < STRIDE * COUNT; base += THREADS) {
+    const int slot = base + threadIdx.x;
+    if (slot >= STRIDE * COUNT) break;
     float sum = 0.0f;
 #pragma unroll
     for (int warp = 0; warp < THREADS / WARP; ++warp) sum += of_warp[warp][slot];

@@ -6,12 +6,26 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.libraries import cupy
 
 OPTIONS = ("--std=c++17",)
+CLUSTER = 8
+"""The blocks in a cluster, as in cluster.cuh."""
+_PLAIN_SHARED_BYTES = 48 * 1024
+"""A kernel must ask for more than this before its launch."""
+
+
+class Launched(NamedTuple):
+    function: Any
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    arguments: tuple[Any, ...]
+    shared: int
+
+
+Launches = list[Launched]
 
 
 class Source:
@@ -26,7 +40,7 @@ class Source:
         return list(self._kernels)
 
     def text(self) -> str:
-        """With our header pasted in, since CuPy's disk cache would not notice a change to it."""
+        """With our headers pasted in, since CuPy's disk cache would not notice a change to one."""
         return re.sub(
             r'#include "(.+\.cuh)"',
             lambda include: (self.path.parent / include[1]).read_text(encoding="utf-8"),
@@ -35,20 +49,36 @@ class Source:
 
     def launch(
         self, kernel: str, blocks: int, threads: int | tuple[int, int], *args: Any, shared: int = 0
-    ) -> None:
+    ) -> Launches:
         """On CuPy's current stream. An int arrives as `long long`, and None as a null pointer."""
         if not blocks:
-            return
+            return []
         if (function := self._kernels[kernel]) is None:
             module = cupy.RawModule(code=self.text(), options=OPTIONS, name_expressions=[kernel])
             function = self._kernels[kernel] = module.get_function(kernel)
-        block = threads if isinstance(threads, tuple) else (threads,)
-        function((blocks,), block, args, shared_mem=shared)
+        grid, block = (
+            (blocks, 1, 1),
+            (*threads, 1) if isinstance(threads, tuple) else (threads, 1, 1),
+        )
+        if shared > _PLAIN_SHARED_BYTES:
+            function.max_dynamic_shared_size_bytes = shared
+        function.kernel(grid, block, args, shared)
+        return [Launched(function.kernel, grid, block, args, shared)]
 
 
 @cache
 def multiprocessors(device: int) -> int:
     return int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
+
+
+@cache
+def most_shared_bytes(device: int) -> int:
+    return int(cupy.cuda.Device(device).attributes["MaxSharedMemoryPerBlockOptin"])
+
+
+@cache
+def has_clusters(device: int) -> bool:
+    return int(cupy.cuda.Device(device).compute_capability) >= 90
 
 
 def ceil_div(count: int, each: int) -> int:
@@ -57,8 +87,3 @@ def ceil_div(count: int, each: int) -> int:
 
 def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
-
-
-def pack_width(*arrays: Array, row: int = 0) -> int:
-    """Floats per access: 4 if every array, and every row of that length, starts on 16 bytes."""
-    return 1 if row % 4 or any(array.data.ptr % 16 for array in arrays) else 4

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from kernbench.kernels.support.arrays import Array
-from kernbench.kernels.support.cuda.source import ceil_div, pack_width
+from kernbench.kernels.support.cuda.packs import pack_width
+from kernbench.kernels.support.cuda.source import ceil_div
 
 THREADS = 256
 """As STRIP_THREADS in common.cuh."""
 
-LAYOUTS = ((4, 2), (4, 8), (4, 32), (1, 8), (1, 32))
-"""Floats per access, and threads across a strip. The narrowest reads one 32-byte sector a row."""
+ACROSS = {1: (8, 32), 4: (2, 4, 8, 32), 8: (2, 4, 8, 32)}
+"""Threads across a strip, by values per access. The narrowest reads one 32-byte sector a row.
 
-_ENOUGH_BLOCKS = 256
+A matrix of one column has one thread across.
+"""
+
+_ENOUGH_BLOCKS = 128
 
 
 def choose_strips(matrix: Array, depth: int, repeats: int) -> tuple[int, int, int]:
@@ -20,9 +24,10 @@ def choose_strips(matrix: Array, depth: int, repeats: int) -> tuple[int, int, in
     The widest strips read memory best, unless they leave threads or much of the card idle.
     """
     columns = matrix.shape[1]
+    if columns == 1:
+        return 1, 1, 1
     width = pack_width(matrix, row=columns)
-    narrowest, *wider = (across for each, across in LAYOUTS if each == width)
-    across = narrowest
+    across, *wider = ACROSS[width]
     for candidate in wider:
         blocks = repeats * ceil_div(columns, width * candidate)
         if width * candidate <= columns and (

@@ -1,0 +1,169 @@
+"""Repeating launches on other arrays of the same kind, without the checks that led to them.
+
+Those checks take longer than a launch. All that they depend on is in a call's signature, except
+whether its arrays overlap.
+"""
+
+from __future__ import annotations
+
+import threading
+from array import array as Words
+from collections import Counter
+from collections.abc import Iterator
+from numbers import Real
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from kernbench.kernels.support.arrays import Array
+from kernbench.kernels.support.cuda.packs import ALIGNMENT
+from kernbench.kernels.support.cuda.source import Launches
+from kernbench.kernels.support.guard import allocate
+from kernbench.kernels.support.libraries import cupy
+
+# A program whose sizes or scalars never repeat must not grow.
+_MOST_PLANS = 1024
+_Signature = tuple[Any, ...] | None
+
+
+class _LaunchPlan:
+    """Launches as the driver takes them: each has a table that points to a word for each argument.
+
+    The first words are for addresses that change: those of a call's inputs and outputs, for which
+    `used` stood in the launches, and of the scratch arrays, which one launch hands to the next.
+    """
+
+    def __init__(self, launches: Launches, used: list[Array], inputs: int, in_place: bool) -> None:
+        uses = Counter(key for launch in launches for key in set(map(id, launch.arguments)))
+        others = {id(each): each for launch in launches for each in launch.arguments}
+        for array in used:
+            others.pop(id(array), None)
+        scratch = [a for key, a in others.items() if uses[key] > 1 and isinstance(a, cupy.ndarray)]
+        changing = [*used, *scratch]
+        self._constants = [each for key, each in others.items() if key not in map(id, scratch)]
+        self.words = Words("Q", [0] * len(changing) + list(map(_word, self._constants)))
+        self.write = Struct(f"{len(changing)}Q").pack_into
+        start, _ = self.words.buffer_info()
+        word_of = {id(each): start + 8 * i for i, each in enumerate(changing + self._constants)}
+        self._tables = [Words("Q", [word_of[id(a)] for a in each.arguments]) for each in launches]
+        self._functions = [launch.function for launch in launches]
+        self.launches = [
+            ((each.function.ptr, *each.grid, *each.block, each.shared), table.buffer_info()[0])
+            for each, table in zip(launches, self._tables, strict=True)
+        ]
+        self.scratch_bytes = [array.nbytes for array in scratch]
+        self.overlaps = list(_overlaps(used, inputs, in_place))
+        self.output_shapes = [output.shape for output in used[inputs:]]
+
+
+class Plans(threading.local):
+    """Each thread has its own, since a plan's words are written for every launch."""
+
+    def __init__(self, in_place: bool) -> None:
+        self._in_place = in_place
+        self._by_signature: dict[_Signature, _LaunchPlan] = {}
+
+    def __deepcopy__(self, _: object) -> Plans:
+        return self
+
+    def repeat(self, args: tuple[Any, ...], kwargs: dict[str, Any], into: Any) -> Any:
+        """The call's results, or None if no plan covers it."""
+        # A call on the host must not touch CUDA, which fails in a forked process.
+        if not ((plans := self._by_signature) and args and type(args[0]) is cupy.ndarray):
+            return None
+        stream = cupy.cuda.get_current_stream().ptr
+        signature, addresses = _describe(args, kwargs, into, stream)
+        try:
+            plan = plans[signature]
+        except (KeyError, TypeError):  # The second for a parameter that cannot be hashed.
+            return None
+        if into is None:
+            into = allocate(cupy, plan.output_shapes, args[0].dtype)
+            if type(into) is tuple:
+                addresses[-1:] = [output.data.ptr for output in into]
+            else:
+                addresses[-1] = into.data.ptr
+        else:
+            for first, second, low, high, may_coincide in plan.overlaps:
+                distance = addresses[first] - addresses[second]
+                if low < distance < high and (distance or not may_coincide):
+                    return None
+        if plan.scratch_bytes:
+            scratch = list(map(cupy.cuda.alloc, plan.scratch_bytes))
+            addresses += [memory.ptr for memory in scratch]
+        plan.write(plan.words, 0, *addresses)
+        for shape, table in plan.launches:
+            cupy.cuda.driver.launchKernel(*shape, stream, table, 0)
+        return into
+
+    def add(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        into: Any,
+        launches: Launches,
+        used: list[Array],
+    ) -> None:
+        signature, _ = _describe(args, kwargs, into, cupy.cuda.get_current_stream().ptr)
+        if signature is not None and _can_be_keyed(tuple(kwargs.values())):
+            if len(self._by_signature) >= _MOST_PLANS:
+                self._by_signature.clear()
+            self._by_signature[signature] = _LaunchPlan(launches, used, len(args), self._in_place)
+
+
+def _describe(
+    args: tuple[Any, ...], kwargs: dict[str, Any], into: Any, stream: int
+) -> tuple[_Signature, list[int]]:
+    """A call's signature, and its arrays' addresses.
+
+    Only dense, aligned arrays on the current device have a signature. It holds the stream, to
+    which a plan's copy of a parameter on the device belongs.
+    """
+    device, ndarray = cupy.cuda.runtime.getDevice(), cupy.ndarray
+    parts = [len(args), type(into), device, stream]
+    addresses: list[int] = []
+    for array in args + into if type(into) is tuple else (*args, into):
+        # The public `flags` would take as long as all the rest.
+        if type(array) is ndarray and array._c_contiguous:
+            memory = array.data
+            address = memory.ptr
+            if address % ALIGNMENT or memory.device_id != device:
+                return None, addresses
+            parts += array.shape, array.dtype
+            addresses.append(address)
+        elif array is None:
+            parts.append(None)
+            addresses.append(0)
+        else:
+            return None, addresses
+    if kwargs:
+        parts += kwargs.items()
+        parts += map(type, kwargs.values())
+    return tuple(parts), addresses
+
+
+def _overlaps(
+    arrays: list[Array], inputs: int, in_place: bool
+) -> Iterator[tuple[int, int, int, int, bool]]:
+    """Two arrays, the distances between which they overlap, and whether they may coincide."""
+    for first, output in enumerate(arrays[inputs:], inputs):
+        for second, other in enumerate(arrays[:first]):
+            if other is not None:
+                is_alike = second < inputs and other.nbytes == output.nbytes
+                yield first, second, -output.nbytes, other.nbytes, in_place and is_alike
+
+
+def _word(argument: Any) -> int:
+    if isinstance(argument, np.float32):
+        return int(argument.view(np.uint32))
+    return int(argument.data.ptr if isinstance(argument, cupy.ndarray) else argument or 0)
+
+
+def _can_be_keyed(value: object) -> bool:
+    """It cannot change, and what equals it has the same effect, which -0.0 and 0.0 do not."""
+    if isinstance(value, tuple):
+        return all(map(_can_be_keyed, value))
+    if isinstance(value, float | np.floating):
+        return bool(value != 0)
+    return value is None or isinstance(value, Real | str)
