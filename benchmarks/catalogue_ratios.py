@@ -1,6 +1,6 @@
 """Print how much faster the catalogue's tuned code ran than its fastest peer, as Markdown.
 
-Usage: python benchmarks/catalogue_ratios.py RUN.json, with a file from --benchmark-json.
+Usage: python benchmarks/catalogue_ratios.py RUN.json ..., with files from --benchmark-json.
 """
 
 import json
@@ -14,6 +14,9 @@ from statistics import geometric_mean
 TUNED = {"numba", "cuda"}
 SIZE_AXES = {"n", "d", "h", "w", "k", "m", "rows"}
 SMALL = 1000
+DTYPES = ("float32", "float16", "bfloat16")
+# Below this, the time of a kernel on a GPU is that of its launch.
+LAUNCH_SECONDS = 2e-6
 
 
 @dataclass
@@ -24,16 +27,20 @@ class Race:
     peers: dict[str, float]
     ratio: float
     """From the race's paired rounds, which a change in the machine's speed does not disturb."""
+    bandwidth: float | None
+    """The share of the device's copy bandwidth, where the data does not fit the cache."""
+    wall_over_torch: float | None
 
     @property
     def is_small(self):
         return bool(self.sizes) and max(self.sizes) <= SMALL
 
 
-def read_races(path):
+def read_races(paths):
     """By device, then by kernel."""
     records = defaultdict(dict)
-    for row in json.loads(Path(path).read_text(encoding="utf-8"))["benchmarks"]:
+    runs = (json.loads(Path(path).read_text(encoding="utf-8")) for path in paths)
+    for row in (row for run in runs for row in run["benchmarks"]):
         record = row["extra_info"].get("kernbench")
         if record and record["implementation"] != "target":
             kernel = re.match(r"test_(\w+)", row["name"])[1]
@@ -44,8 +51,13 @@ def read_races(path):
         sizes = [int(size) for axis, size in re.findall(r"(\w+)=(\d+)", case) if axis in SIZE_AXES]
         peers = {name: row["time"] for name, row in rows.items() if name not in TUNED}
         for name in TUNED & rows.keys() if peers else ():
-            ratio = min(speedup_over(rows[name], rows[peer]) for peer in peers)
-            races[device][kernel].append(Race(case, sizes, rows[name]["time"], peers, ratio))
+            tuned, roofline = rows[name], rows[name]["roofline"]
+            ratio = min(speedup_over(tuned, rows[peer]) for peer in peers)
+            bandwidth = roofline["fraction"] if roofline["bound"] == "memory" else None
+            wall = tuned["wall"] / rows["torch"]["wall"] if "torch" in rows else None
+            races[device][kernel].append(
+                Race(case, sizes, tuned["time"], peers, ratio, bandwidth, wall)
+            )
     return races
 
 
@@ -64,10 +76,14 @@ def print_table(header, rows):
 def print_cases(kernels):
     def cells(kernel, race):
         peers = ", ".join(f"{name} {time * 1e6:,.2f}" for name, time in race.peers.items())
-        return [kernel, race.case, f"{race.tuned * 1e6:,.2f}", peers, f"{race.ratio:.2f}"]
+        shares = (
+            f"{x:.2f}" if x else "" for x in (race.ratio, race.bandwidth, race.wall_over_torch)
+        )
+        return [kernel, race.case, f"{race.tuned * 1e6:,.2f}", peers, *shares]
 
     rows = [cells(kernel, race) for kernel, races in kernels.items() for race in races]
-    print_table(["kernel", "case", "tuned, us", "peers, us", "ratio"], rows)
+    shares = ["ratio", "of the bandwidth", "wall time over PyTorch's"]
+    print_table(["kernel", "case", "tuned, us", "peers, us", *shares], rows)
 
 
 def print_summary(kernels):
@@ -87,14 +103,24 @@ def print_summary(kernels):
         print(f"Geometric mean of the {len(means)} kernels' means: {geometric_mean(means):.2f}\n")
 
 
-def main(path):
-    for device, kernels in read_races(path).items():
+def print_lowest_by_dtype(kernels):
+    def lowest(races, dtype):
+        of_dtype = (race for race in races if dtype in race.case.split("-"))
+        ratios = [race.ratio for race in of_dtype if race.tuned > LAUNCH_SECONDS]
+        return f"{min(ratios):.2f}" if ratios else ""
+
+    rows = [[name, *(lowest(races, d) for d in DTYPES)] for name, races in sorted(kernels.items())]
+    print_table(["lowest ratio above 2 us", *DTYPES], rows)
+
+
+def main(paths):
+    for device, kernels in read_races(paths).items():
         print(f"## {device}\n")
         print_cases(kernels)
-        print_summary(kernels)
+        (print_summary if device == "cpu" else print_lowest_by_dtype)(kernels)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(sys.argv[1:])

@@ -5,6 +5,8 @@ from itertools import accumulate
 
 import pytest
 
+import kernbench as kb
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _further_peers(pytestconfig):
@@ -15,27 +17,40 @@ def _further_peers(pytestconfig):
 
 
 @pytest.fixture
-def race_vectors(kernbench, tensors, case):
-    """Race an elementwise kernel. It writes a buffer, so that no row times an allocation."""
+def race(kernbench, device):
+    """Race a kernel of the catalogue. On a GPU, large inputs are checked there, in PyTorch."""
 
-    def race(kernel, inputs=1, in_place=False, **params):
-        vectors = [tensors.uniform(case.n, -20, 20, dtype=case.dtype) for _ in range(inputs)]
-        into = vectors[-1] if in_place else tensors.empty(case.n, dtype=case.dtype)
-        kernbench(kernel, *vectors, kwargs={**params, "into": into})
+    def race(kernel, *inputs, **params):
+        reference = kernel.reference
+        if device.kind == "cuda" and max(x.size for x in inputs) >= 1 << 20:
+            reference = kernel.implementations(device).get("torch", reference)
+        kernbench(kernel, *inputs, kwargs=params, reference=reference)
 
     return race
 
 
 @pytest.fixture
-def race_cell(kernbench, tensors, case):
+def race_vectors(race, tensors, case):
+    """Race an elementwise kernel. It writes a buffer, so that no row times an allocation."""
+
+    def run(kernel, inputs=1, in_place=False, limit=20, **params):
+        vectors = [tensors.uniform(case.n, -limit, limit, dtype=case.dtype) for _ in range(inputs)]
+        into = vectors[-1] if in_place else tensors.empty(case.n, dtype=case.dtype)
+        race(kernel, *vectors, **params, into=into)
+
+    return run
+
+
+@pytest.fixture
+def race_cell(race, tensors, case):
     """Race a recurrent cell whose inputs are these multiples of the state's length."""
 
-    def race(kernel, *multiples, outputs=1, **params):
+    def run(kernel, *multiples, outputs=1, **params):
         inputs = [tensors.uniform(count * case.d, -2, 2, dtype=case.dtype) for count in multiples]
         into = tuple(tensors.empty(case.d, dtype=case.dtype) for _ in range(outputs))
-        kernbench(kernel, *inputs, kwargs={**params, "into": into if outputs > 1 else into[0]})
+        race(kernel, *inputs, **params, into=into if outputs > 1 else into[0])
 
-    return race
+    return run
 
 
 @pytest.fixture
@@ -47,7 +62,7 @@ def race_sequences(kernbench, tensors, case):
     lengths = [max(case.steps - shorter[s % len(shorter)], 0) for s in range(case.sequences)]
     offsets = (0, *accumulate(lengths))
 
-    def race(kernel, gates, outputs):
+    def run(kernel, gates, outputs):
         x = tensors.uniform((offsets[-1], gates * frame), dtype=dtype)
         # Small signed weights: saturated gates would hide a wrong layout.
         weight = tensors.uniform((frame, gates * frame), -(frame**-0.5), frame**-0.5, dtype=dtype)
@@ -55,4 +70,32 @@ def race_sequences(kernbench, tensors, case):
         params = {"offsets": offsets, "into": into if outputs > 1 else into[0]}
         kernbench(kernel, x, weight, kwargs=params)
 
-    return race
+    return run
+
+
+@pytest.fixture
+def time_cudnn(kernbench, tensors, device, case):
+    """Check and time a PyTorch layer on cuDNN. `reference(layer)` gives what it must match.
+
+    It gets the batch padded, which it runs fastest, and also projects an input of the frame's size.
+    """
+
+    def time(kind, reference):
+        if device.kind != "cuda" or find_spec("torch") is None:
+            return
+        import torch
+
+        where = {"device": device.location, "dtype": getattr(torch, case.dtype)}
+        zeros = torch.zeros((1, case.sequences, case.frame), **where)
+        if not torch.backends.cudnn.is_acceptable(zeros):
+            return
+        torch.manual_seed(0)
+        layer = getattr(torch.nn, kind)(case.frame, case.frame, bias=False, **where).eval()
+        x = tensors.uniform((case.steps, case.sequences, case.frame), dtype=case.dtype)
+        h0, c0 = (tensors.constant(zeros.clone()) for _ in range(2))
+        states = h0 if kind == "GRU" else (h0, c0)
+        cudnn = kb.Implementation(layer, name="cudnn")
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            kernbench(cudnn, x, states, reference=reference(layer), name="yardstick")
+
+    return time

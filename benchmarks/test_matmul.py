@@ -9,11 +9,11 @@ import kernbench as kb
 
 
 @pytest.mark.kernbench(kernel="matmul")
-def test_matmul(kernbench, tensors, case):
+def test_matmul(race, tensors, case):
     a = tensors.uniform((case.m, case.k), -2, 2, dtype=case.dtype)
     b = tensors.uniform((case.k, case.n), -2, 2, dtype=case.dtype)
     into = tensors.empty((case.m, case.n), dtype=case.dtype)
-    kernbench(kb.kernels.matmul, a, b, kwargs={"into": into})
+    race(kb.kernels.matmul, a, b, into=into)
 
 
 @pytest.mark.kernbench(kernel="matmul_chain")

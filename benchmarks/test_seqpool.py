@@ -6,7 +6,7 @@ import kernbench as kb
 
 
 @pytest.mark.kernbench(kernel="seqpool")
-def test_seqpool(kernbench, tensors, case):
+def test_seqpool(race, tensors, case):
     params = {"pool_type": case.pool}
     if case.sequences == 1:
         x, shape = tensors.uniform((case.h, case.w), -2, 2, dtype=case.dtype), (case.w,)
@@ -16,4 +16,4 @@ def test_seqpool(kernbench, tensors, case):
         x, params["offsets"] = tensors.ragged(lengths, case.w, dtype=case.dtype)
         shape = (case.sequences, case.w)
     into = tensors.empty(shape, dtype=case.dtype)
-    kernbench(kb.kernels.seqpool, x, kwargs={**params, "into": into})
+    race(kb.kernels.seqpool, x, **params, into=into)

@@ -6,6 +6,6 @@ import kernbench as kb
 
 
 @pytest.mark.kernbench(kernel="softmax")
-def test_softmax(kernbench, tensors, case):
+def test_softmax(race, tensors, case):
     x = tensors.uniform((case.rows, case.n), -2, 2, dtype=case.dtype)
-    kernbench(kb.kernels.softmax, x, kwargs={"into": tensors.empty(x.shape, dtype=case.dtype)})
+    race(kb.kernels.softmax, x, into=tensors.empty(x.shape, dtype=case.dtype))

@@ -41,8 +41,8 @@ def test_vsquare(race_vectors):
 
 
 @pytest.mark.kernbench(kernel="vexp")
-def test_vexp(race_vectors):
-    race_vectors(kb.kernels.vexp)
+def test_vexp(race_vectors, case):
+    race_vectors(kb.kernels.vexp, limit=11 if case.dtype == "float16" else 20)
 
 
 @pytest.mark.kernbench(kernel="vsigmoid")
@@ -56,12 +56,13 @@ def test_vtanh(race_vectors):
 
 
 @pytest.fixture
-def race_reduction(kernbench, tensors, case):
-    def race(kernel):
-        x = tensors.uniform(case.n, -20, 20, dtype=case.dtype)
-        kernbench(kernel, x, kwargs={"into": tensors.empty((), dtype=case.dtype)})
+def race_reduction(race, tensors, case):
+    def run(kernel):
+        limit = 1 if case.dtype == "float16" else 20
+        x = tensors.uniform(case.n, -limit, limit, dtype=case.dtype)
+        race(kernel, x, into=tensors.empty((), dtype=case.dtype))
 
-    return race
+    return run
 
 
 @pytest.mark.kernbench(kernel="hsum")
