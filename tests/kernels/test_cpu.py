@@ -60,6 +60,27 @@ def test_outputs_larger_than_the_cache(misalignment):
     assert np.array_equal(memory, np.pad(x - y, (misalignment, 16 - misalignment)))
 
 
+@pytest.mark.parametrize("n", [1 << 18, 300_007, 1_100_003])
+def test_a_large_reduction_reads_every_quarter(tuned, n):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-8, 8, n).astype(np.float32)
+    assert tuned("hsum")(x) == x.sum(dtype=np.float64)
+    for place in [0, n - 1, *rng.integers(n, size=100)]:
+        for value in (9, np.nan):
+            x[place] = value
+            np.testing.assert_equal(tuned("hmax")(x), value)
+        x[place] = 0
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 100_003), (4, 70_001), (301, 1001), (1022, 257), (1023, 272)]
+)
+def test_a_large_pooling_adds_every_row_once(tuned, shape):
+    x = np.random.default_rng(0).integers(-8, 8, shape).astype(np.float32)
+    into = np.full(shape[1], np.nan, np.float32)
+    assert np.array_equal(tuned("seqpool")(x, into=into), x.sum(0))
+
+
 @pytest.mark.parametrize("name", ["vsquare", "gru"])
 @pytest.mark.parametrize("order", "<>")
 def test_an_explicit_byte_order(tuned, name, order):

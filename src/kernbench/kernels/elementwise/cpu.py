@@ -11,11 +11,10 @@ from kernbench.kernels.elementwise import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu import functions
 from kernbench.kernels.support.cpu.bounds import can_map
+from kernbench.kernels.support.cpu.caches import BEYOND_CACHE, NEXT_PAGE, lookahead
 from kernbench.kernels.support.cpu.compiler import FLOAT, LARGE, NOTHING, Compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import (
-    BEYOND_CACHE,
     LANES,
-    NEXT_PAGE,
     Lanes,
     address,
     end_streaming,
@@ -54,7 +53,13 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
                 stream(out.data, i, result(i, LANES))
                 i += LANES
             end_streaming()
+        ahead = lookahead(out.size * (1 + is_array + (not in_place)))
+        other = y.data if is_array else x.data
         while i + LANES <= stop:
+            if ahead:
+                prefetch(x.data, i + ahead)
+                if is_array:
+                    prefetch(other, i + ahead)
             store(out.data, i, LANES, result(i, LANES))
             i += LANES
         if i < stop:

@@ -8,6 +8,7 @@ from kernbench.kernels.pooling import peers, shapes
 from kernbench.kernels.pooling.reference import POWERS
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cpu.bounds import can_write, is_vector
+from kernbench.kernels.support.cpu.caches import BEYOND_CORE
 from kernbench.kernels.support.cpu.compiler import (
     FLOAT,
     INDICES,
@@ -16,43 +17,25 @@ from kernbench.kernels.support.cpu.compiler import (
     share,
     subroutine,
 )
-from kernbench.kernels.support.cpu.lanes import (
-    BEYOND_CACHE,
-    LANES,
-    Pointer,
-    advance,
-    load,
-    prefetch,
-    splat,
-    store,
+from kernbench.kernels.support.cpu.lanes import LANES, Pointer, advance, load, splat, store
+from kernbench.kernels.support.cpu.sums import (
+    QUARTERS,
+    accumulate,
+    add_quarters,
+    rows_per_pass,
+    total,
 )
-from kernbench.kernels.support.cpu.sums import accumulate, rows_per_pass, total
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import declined, on_cpu
 from kernbench.kernels.support.offsets import Offsets, on_host
 
-_FETCHED_ROWS = 4
-"""Rows to a pass over a large matrix, so that this pass and the next fit in the cache."""
-
 
 @inline
-def _is_large(rows: int, width: int) -> bool:
-    return 2 * rows * width >= BEYOND_CACHE and width > 256
-
-
-@inline
-def _add_rows(
-    x: Pointer, rows: int, width: int, out: Pointer, first: int, last: int, fetches_ahead: bool
-) -> None:
-    """Compiled once for each `fetches_ahead`, since asking in the loop slows small matrices."""
-    # The order of the sum goes by the matrix alone, so that threads do not change the result.
-    depth = _FETCHED_ROWS if fetches_ahead or _is_large(rows, width) else rows_per_pass(width)
+def _add_rows(x: Pointer, rows: int, width: int, out: Pointer, first: int, last: int) -> None:
+    depth = rows_per_pass(width)
     for start in range(0, max(rows, 1), depth):
         for j in range(first, last, LANES):
             sums, stop = splat(0.0), min(start + depth, rows)
-            if fetches_ahead:  # The next pass's rows, in the order of memory.
-                for line in range(depth):
-                    prefetch(x, stop * width + j * depth + line * LANES)
             for row in range(start, stop - 1, 2):
                 at = row * width + j
                 sums += load(x, at, last - j, 0.0) + load(x, at + width, last - j, 0.0)
@@ -68,10 +51,14 @@ def _pool(
     """Columns `first` to `last` of one sequence."""
     if width == 1 and first < last:
         out[0] = total(x, rows)
-    elif _is_large(rows, width) and last - first == width:
-        _add_rows(x, rows, width, out, first, last, True)
     else:
-        _add_rows(x, rows, width, out, first, last, False)
+        # The order of the sum goes by the matrix alone, so that threads do not change the result.
+        passes = rows // QUARTERS if rows * width >= BEYOND_CORE and width > 256 else 0
+        gap = passes * width
+        _add_rows(advance(x, QUARTERS * gap), rows - QUARTERS * passes, width, out, first, last)
+        for row in range(passes):
+            for j in range(first, last, LANES):
+                accumulate(out, j, last - j, add_quarters(x, row * width + j, last - j, gap), True)
     if power:
         divisor = splat(float(max(rows, 1)) ** power)
         for j in range(first, last, LANES):

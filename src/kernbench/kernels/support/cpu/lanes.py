@@ -22,11 +22,6 @@ Pointer: TypeAlias = Any
 LANES = 16
 """One cache line: two AVX2 registers, which also hides their latency."""
 
-BEYOND_CACHE = 1 << 22
-"""So many elements would not stay in a cache. For fewer, hints only get in the hardware's way."""
-NEXT_PAGE = 1024
-"""How far to prefetch. The hardware fetches ahead by itself, but only within a page."""
-
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_INT32, LANES)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 
+from kernbench.kernels.support.cpu.caches import NEARBY
 from kernbench.kernels.support.cpu.compiler import inline
 from kernbench.kernels.support.cpu.functions import at_least
 from kernbench.kernels.support.cpu.lanes import (
     LANES,
-    NEXT_PAGE,
     Lanes,
     Pointer,
+    advance,
     keep_nan,
     lane_max,
     lane_sum,
@@ -22,24 +23,18 @@ from kernbench.kernels.support.cpu.lanes import (
 
 SUM_BLOCK = 1024
 """Terms that are added in float32 before their sum joins a float64 total."""
+QUARTERS = 4
+"""A large array is read in parts side by side, since one walk keeps too few loads in flight."""
 
 
 @inline
-def _fetch_ahead(x: Pointer, i: int, is_beyond_cache: bool) -> None:
-    if is_beyond_cache:
-        prefetch(x, i + NEXT_PAGE)
-        prefetch(x, i + NEXT_PAGE + LANES)
-
-
-@inline
-def total(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
+def total(x: Pointer, size: int) -> float:
     result = 0.0
     for start in range(0, size, SUM_BLOCK):
         stop = min(start + SUM_BLOCK, size)
         even = odd = splat(0.0)
         i = start
         while i + 2 * LANES <= stop:
-            _fetch_ahead(x, i, is_beyond_cache)
             even += load(x, i, LANES, 0.0)
             odd += load(x, i + LANES, LANES, 0.0)
             i += 2 * LANES
@@ -51,12 +46,39 @@ def total(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
 
 
 @inline
-def maximum(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
+def _load_and_fetch(x: Pointer, index: int, count: int) -> Lanes:
+    prefetch(x, index + NEARBY)
+    return load(x, index, count, 0.0)
+
+
+@inline
+def add_quarters(x: Pointer, index: int, count: int, gap: int) -> Lanes:
+    """The sum of the lanes at `index` in each of the quarters, which are `gap` apart."""
+    sums = splat(0.0)
+    for quarter in range(QUARTERS):
+        sums += _load_and_fetch(x, index + quarter * gap, count)
+    return sums
+
+
+@inline
+def total_by_quarters(x: Pointer, size: int) -> float:
+    block = SUM_BLOCK // QUARTERS
+    gap = size // SUM_BLOCK * block
+    result = total(advance(x, QUARTERS * gap), size % SUM_BLOCK)
+    for start in range(0, gap, block):
+        sums = splat(0.0)
+        for i in range(start, start + block, LANES):
+            sums += add_quarters(x, i, LANES, gap)
+        result += lane_sum(sums)
+    return result
+
+
+@inline
+def maximum(x: Pointer, size: int) -> float:
     """NaN if there is one."""
     best, nans = splat(-math.inf), splat(0.0)
     i = 0
     while i + 2 * LANES <= size:
-        _fetch_ahead(x, i, is_beyond_cache)
         first, second = load(x, i, LANES, 0.0), load(x, i + LANES, LANES, 0.0)
         best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
         i += 2 * LANES
@@ -64,6 +86,19 @@ def maximum(x: Pointer, size: int, is_beyond_cache: bool = False) -> float:
         last = load(x, i, size - i, -math.inf)
         best, nans = at_least(best, last), keep_nan(nans, last, last)
         i += LANES
+    return float(lane_max(best) + lane_sum(nans))
+
+
+@inline
+def maximum_by_quarters(x: Pointer, size: int) -> float:
+    gap = size // (QUARTERS * LANES) * LANES
+    best = splat(maximum(advance(x, QUARTERS * gap), size - QUARTERS * gap))
+    nans = keep_nan(0.0, best, best)
+    for i in range(0, gap, LANES):
+        for quarter in range(0, QUARTERS, 2):
+            first = _load_and_fetch(x, i + quarter * gap, LANES)
+            second = _load_and_fetch(x, i + (quarter + 1) * gap, LANES)
+            best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
     return float(lane_max(best) + lane_sum(nans))
 
 

@@ -1,0 +1,25 @@
+"""Which cache an array fits in, and how far ahead it is worth fetching from there."""
+
+from __future__ import annotations
+
+from kernbench.kernels.support.cpu.compiler import inline
+
+BEYOND_CORE = 1 << 18
+"""So many elements would not stay in a core's own cache."""
+BEYOND_CACHE = 1 << 22
+"""So many would not stay in the cache that the cores share."""
+NEARBY = 256
+"""How far to prefetch from the shared cache, where a whole page is slower than no hint at all."""
+NEXT_PAGE = 1024
+"""How far to prefetch from memory. The hardware fetches ahead by itself, but only within a page."""
+
+
+@inline
+def lookahead(touched: int) -> int:
+    """For a pass that touches this many elements in all, or 0 where hints only get in the way.
+
+    They do so within a core's own cache, and where the data is only partly in the shared one.
+    """
+    if touched >= 4 * BEYOND_CACHE:
+        return NEXT_PAGE
+    return NEARBY if BEYOND_CORE <= touched <= BEYOND_CACHE // 2 else 0
