@@ -61,7 +61,7 @@ def test_outputs_larger_than_the_cache(misalignment):
 
 
 @pytest.mark.parametrize("n", [1 << 18, 300_007, 1_100_003])
-def test_a_large_reduction_reads_every_quarter(tuned, n):
+def test_a_large_reduction_reads_every_part(tuned, n):
     rng = np.random.default_rng(0)
     x = rng.integers(-8, 8, n).astype(np.float32)
     assert tuned("hsum")(x) == x.sum(dtype=np.float64)

@@ -8,15 +8,10 @@ from kernbench.kernels.reductions import peers, shapes
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.checks import ShapeRule
 from kernbench.kernels.support.cpu.bounds import can_write
-from kernbench.kernels.support.cpu.caches import BEYOND_CORE
+from kernbench.kernels.support.cpu.caches import BEYOND_CACHE, BEYOND_CORE, NEXT_PAGE
 from kernbench.kernels.support.cpu.compiler import INTEGER, LARGE, Compiled, compiled, inline, share
 from kernbench.kernels.support.cpu.lanes import advance
-from kernbench.kernels.support.cpu.sums import (
-    maximum,
-    maximum_by_quarters,
-    total,
-    total_by_quarters,
-)
+from kernbench.kernels.support.cpu.sums import maximum, total, total_by_quarters
 from kernbench.kernels.support.cpu.view import VIEW, View
 from kernbench.kernels.support.guard import Function, declined
 
@@ -55,8 +50,7 @@ def _max(x: View, out: View, rank: int, part: int, parts: int) -> bool:
     first, last = share(out.size, 1, part, parts)
     for index in range(first, last):
         start, size = _chunk(x, out, index)
-        is_large = x.size >= BEYOND_CORE
-        out.data[index] = maximum_by_quarters(start, size) if is_large else maximum(start, size)
+        out.data[index] = maximum(start, size, NEXT_PAGE // 2 if x.size >= BEYOND_CACHE else 0)
     return True
 
 

@@ -18,8 +18,8 @@ NEXT_PAGE = 1024
 def lookahead(touched: int) -> int:
     """For a pass that touches this many elements in all, or 0 where hints only get in the way.
 
-    They do so within a core's own cache, and where the data is only partly in the shared one.
+    They do so in a core's own cache, and where other cores may push the data into memory.
     """
     if touched >= 4 * BEYOND_CACHE:
         return NEXT_PAGE
-    return NEARBY if BEYOND_CORE <= touched <= BEYOND_CACHE // 2 else 0
+    return NEARBY if BEYOND_CORE <= touched <= BEYOND_CACHE // 4 else 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from kernbench.kernels.support.cpu.caches import NEARBY
 from kernbench.kernels.support.cpu.compiler import inline
 from kernbench.kernels.support.cpu.functions import at_least
 from kernbench.kernels.support.cpu.lanes import (
@@ -46,17 +45,11 @@ def total(x: Pointer, size: int) -> float:
 
 
 @inline
-def _load_and_fetch(x: Pointer, index: int, count: int) -> Lanes:
-    prefetch(x, index + NEARBY)
-    return load(x, index, count, 0.0)
-
-
-@inline
 def add_quarters(x: Pointer, index: int, count: int, gap: int) -> Lanes:
     """The sum of the lanes at `index` in each of the quarters, which are `gap` apart."""
     sums = splat(0.0)
     for quarter in range(QUARTERS):
-        sums += _load_and_fetch(x, index + quarter * gap, count)
+        sums += load(x, index + quarter * gap, count, 0.0)
     return sums
 
 
@@ -74,31 +67,19 @@ def total_by_quarters(x: Pointer, size: int) -> float:
 
 
 @inline
-def maximum(x: Pointer, size: int) -> float:
-    """NaN if there is one."""
+def maximum(x: Pointer, size: int, ahead: int = 0) -> float:
+    """NaN if there is one. It reads two halves side by side, and prefetches `ahead` in each."""
     best, nans = splat(-math.inf), splat(0.0)
-    i = 0
-    while i + 2 * LANES <= size:
-        first, second = load(x, i, LANES, 0.0), load(x, i + LANES, LANES, 0.0)
+    half = size // (2 * LANES) * LANES
+    for i in range(0, half, LANES):
+        if ahead:
+            prefetch(x, i + ahead)
+            prefetch(x, half + i + ahead)
+        first, second = load(x, i, LANES, 0.0), load(x, half + i, LANES, 0.0)
         best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
-        i += 2 * LANES
-    while i < size:
+    for i in range(2 * half, size, LANES):
         last = load(x, i, size - i, -math.inf)
         best, nans = at_least(best, last), keep_nan(nans, last, last)
-        i += LANES
-    return float(lane_max(best) + lane_sum(nans))
-
-
-@inline
-def maximum_by_quarters(x: Pointer, size: int) -> float:
-    gap = size // (QUARTERS * LANES) * LANES
-    best = splat(maximum(advance(x, QUARTERS * gap), size - QUARTERS * gap))
-    nans = keep_nan(0.0, best, best)
-    for i in range(0, gap, LANES):
-        for quarter in range(0, QUARTERS, 2):
-            first = _load_and_fetch(x, i + quarter * gap, LANES)
-            second = _load_and_fetch(x, i + (quarter + 1) * gap, LANES)
-            best, nans = at_least(best, at_least(first, second)), keep_nan(nans, first, second)
     return float(lane_max(best) + lane_sum(nans))
 
 
