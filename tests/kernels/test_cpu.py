@@ -81,6 +81,15 @@ def test_a_large_pooling_adds_every_row_once(tuned, shape):
     assert np.array_equal(tuned("seqpool")(x, into=into), x.sum(0))
 
 
+@pytest.mark.parametrize("rows", [1, 3, 5])
+@pytest.mark.parametrize("width", [0, 512, 1024, 1536, 4096])
+def test_a_product_whose_rows_share_cache_sets(tuned, rows, width):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-8, 8, shape).astype(np.float32) for shape in [(rows, 75), (75, width)])
+    into = np.full((rows, width), np.nan, np.float32)
+    assert np.array_equal(tuned("matmul")(a, b, into=into), a @ b)
+
+
 @pytest.mark.parametrize("name", ["vsquare", "gru"])
 @pytest.mark.parametrize("order", "<>")
 def test_an_explicit_byte_order(tuned, name, order):

@@ -12,6 +12,8 @@ NEARBY = 256
 """How far to prefetch from the shared cache, where a whole page is slower than no hint at all."""
 NEXT_PAGE = 1024
 """How far to prefetch from memory. The hardware fetches ahead by itself, but only within a page."""
+_WAYS, _WAY_SIZE = 8, 1024
+"""The first-level cache holds at least 8 lines that are a multiple of 1024 elements apart."""
 
 
 @inline
@@ -23,3 +25,10 @@ def lookahead(touched: int) -> int:
     if touched >= 4 * BEYOND_CACHE:
         return NEXT_PAGE
     return NEARBY if BEYOND_CORE <= touched <= BEYOND_CACHE // 4 else 0
+
+
+@inline
+def rows_without_conflict(width: int) -> int:
+    """How many rows can be read side by side before they push each other out of the cache."""
+    lowest_bit = (width | _WAY_SIZE) & -(width | _WAY_SIZE)
+    return _WAYS * _WAY_SIZE // lowest_bit

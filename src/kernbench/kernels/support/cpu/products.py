@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from numba.core import codegen, config
 
+from kernbench.kernels.support.cpu.caches import rows_without_conflict
 from kernbench.kernels.support.cpu.compiler import inline, subroutine
 from kernbench.kernels.support.cpu.lanes import LANES, Lanes, Pointer, advance, load, splat
 from kernbench.kernels.support.cpu.sums import accumulate, rows_per_pass
@@ -140,6 +141,7 @@ def _multiply_rows(
     strips, depth = min(4, _SUMS // rows), max(rows_per_pass(n), _LEAST_DEPTH)
     if n <= 8 * LANES:  # Twice as many of these rows still fit the first-level cache.
         depth = max(depth, 2 * _LEAST_DEPTH)
+    depth = min(depth, rows_without_conflict(n))
     for start in range(0, max(k, 1), depth):
         stop, j = min(start + depth, k), first
         while strips > 1 and j + strips * LANES <= last:
