@@ -53,8 +53,8 @@ SIZES = {
 }  # fmt: skip
 
 
-def make_call(name, uniform, n, rows=3, variant=0):
-    """Arguments and parameters. `uniform(shape, limit)` makes each array.
+def make_call(name, uniform, n, rows=3, variant=0, dtype="float32"):
+    """Arguments and parameters. `uniform(shape, limit)` makes each array, of `dtype`.
 
     `n` is the innermost size, `rows` the other one, and the bits of `variant` set the options.
     """
@@ -65,11 +65,11 @@ def make_call(name, uniform, n, rows=3, variant=0):
             return [uniform((n,), 20), uniform((n,), 20)], {}
         case _ if name in WITH_SCALAR:
             return [uniform((n,), 20)], {"a": 3.0}
-        case "vexp":
+        case "vexp" if dtype in HALVES:
             return [uniform((n,), 11)], {}  # Finite in float16.
-        case "hsum":
+        case "hsum" if dtype in HALVES:
             return [uniform((n,), 4)], {}  # Likewise.
-        case _ if name in (*UNARY, "hmax"):
+        case _ if name in (*UNARY, "hsum", "hmax"):
             return [uniform((n,), 20)], {}
         case "lstm_ctht" | "lstm_c1h1":
             counts = [4, *[1] * (name == "lstm_ctht"), *[3] * flags[0]]
@@ -115,7 +115,7 @@ def host_call(name, n, rows=3, variant=0, dtype=np.float32):
     def uniform(shape, limit):
         return rng.uniform(-limit, limit, shape).astype(dtype)
 
-    return make_call(name, uniform, n, rows, variant)
+    return make_call(name, uniform, n, rows, variant, np.dtype(dtype).name)
 
 
 def convert(function, arrays):

@@ -43,7 +43,7 @@ def test_every_implementation(kerncheck, tensors, name, n, rows, variant):
     [(name, *size) for name in IN_HALVES for size in SIZES.get(name, VECTORS)],
 )
 def test_every_implementation_in_halves(kerncheck, tensors, name, n, rows, variant, dtype):
-    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant)
+    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant, dtype)
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
@@ -67,7 +67,7 @@ def test_every_implementation_under_stress(kerncheck, tensors, name, n, rows, va
 def test_every_implementation_in_halves_under_stress(
     kerncheck, tensors, name, n, rows, variant, dtype
 ):
-    args, params = make_call(name, unbounded(tensors, dtype), n, max(rows, 4), variant)
+    args, params = make_call(name, unbounded(tensors, dtype), n, max(rows, 4), variant, dtype)
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params, stress=True)
 
 
@@ -75,7 +75,7 @@ def test_every_implementation_in_halves_under_stress(
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("name", [*ELEMENTWISE, *CELLS, "hmax"])
 def test_libraries_keep_halves(kerncheck, tensors, name, dtype):
-    args, params = make_call(name, drawing(tensors, dtype), 37, variant=1)
+    args, params = make_call(name, drawing(tensors, dtype), 37, variant=1, dtype=dtype)
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
@@ -84,7 +84,7 @@ def test_libraries_keep_halves(kerncheck, tensors, name, dtype):
 @pytest.mark.parametrize("name", ["gru", "lstm"])
 @pytest.mark.parametrize(("n", "rows", "variant"), SEQUENCES[1:])
 def test_sequences_in_halves(kerncheck, tensors, name, n, rows, variant, dtype):
-    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant)
+    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant, dtype)
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
@@ -99,7 +99,7 @@ def test_sequences_in_halves(kerncheck, tensors, name, n, rows, variant, dtype):
     ],
 )
 def test_libraries_sum_halves_in_float32(kerncheck, tensors, name, n, rows, variant, dtype):
-    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant)
+    args, params = make_call(name, drawing(tensors, dtype), n, rows, variant, dtype)
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
