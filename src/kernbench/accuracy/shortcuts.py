@@ -50,12 +50,10 @@ def warning(precision: Precision, call: Call) -> str:
 def avoided(call: Call) -> Iterator[Callable[[], bool]]:
     """Gives a function that says afterwards whether there may have been any to avoid."""
     if call.device.location == "cpu":
+        from kernbench.accuracy.references.torch_guards import uncompiled
         from kernbench.accuracy.references.torch_widening import Widening
 
-        with ExitStack() as stack:
-            if "torch._dynamo" in sys.modules:  # What is compiled whole refuses to run in a mode.
-                stack.enter_context(sys.modules["torch"].compiler.set_stance("force_eager"))
-            mode = stack.enter_context(Widening())
+        with uncompiled(), Widening() as mode:
             yield lambda: mode.has_widened
     else:
         with turned_off():

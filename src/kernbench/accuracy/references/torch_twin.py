@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
+from kernbench.accuracy.references.torch_guards import uncompiled
 from kernbench.arrays import tree
 
 _WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
@@ -53,8 +53,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             torch.set_default_dtype(torch.float32 if self._is_single else torch.float64)
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             stack.enter_context(torch.autocast(self._location.type, enabled=False))
-            if "torch._dynamo" in sys.modules:
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(uncompiled())
             stack.callback(self._release)
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", ".* when there are global hooks on modules")
