@@ -54,12 +54,11 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
                 i += LANES
             end_streaming()
         ahead = lookahead(out.size * (1 + is_array + (not in_place)))
-        other = y.data if is_array else x.data
         while i + LANES <= stop:
             if ahead:
                 prefetch(x.data, i + ahead)
                 if is_array:
-                    prefetch(other, i + ahead)
+                    prefetch(y.data, i + ahead)
             store(out.data, i, LANES, result(i, LANES))
             i += LANES
         if i < stop:
