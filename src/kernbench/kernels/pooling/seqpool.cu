@@ -70,12 +70,6 @@ __global__ void __launch_bounds__(STRIP_THREADS, 2) IN_CLUSTERS
     own_column = column;
     sum = part;
   });
-  await_inboxes();
-  if (threadIdx.x >= STRIP) return;
-  inbox.send(0, own_rank() * STRIP + threadIdx.x, make_float2(sum, 0.0f));
-  if (own_rank() > 0) return;
-  inbox.wait();
-#pragma unroll
-  for (int rank = 1; rank < CLUSTER; ++rank) sum += inbox.slots[rank * STRIP + threadIdx.x].x;
-  if (own_column < columns) out[own_column] = T(divided(sum, rows, power));
+  if (join_in_first_block<Sum, STRIP>(inbox, sum) && own_column < columns)
+    out[own_column] = T(divided(sum, rows, power));
 }

@@ -78,4 +78,4 @@ def _walk(
         return source.launch(kernel, sequences, 2 * frame, *arguments, shared=4 * shared_weights)
     padded = 32 * ceil_div(frame, 32)
     kernel = f"any_frame<{stored}>"
-    return source.launch(kernel, sequences, padded, *arguments, frame, shared=12 * padded)
+    return source.launch(kernel, sequences, padded, *arguments, frame, shared=8 * padded)

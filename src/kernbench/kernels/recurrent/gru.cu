@@ -52,11 +52,14 @@ __global__ void __launch_bounds__(1024)
               const T* __restrict__ h0, T* __restrict__ hidden, bool origin_mode,
               const Index* __restrict__ offsets, Index rows, bool is_reverse, Index units) {
   extern __shared__ __align__(16) float frames[];
-  const int frame = units;
-  float *state = frames, *reset_state = state + padded(frame), *update = state + 2 * padded(frame);
+  const int frame = units, unit = threadIdx.x;
+  const bool has_unit = unit < frame;
+  float *state = frames, *reset_state = frames + padded(frame);
   Walk walk(offsets, rows, is_reverse);
+  float h = has_unit ? value_or_zero(h0, Index(blockIdx.x) * frame + unit) : 0.0f;
 
-  const auto gate_input = [&](Gate gate, int unit, const float* from) {
+  const auto gate_input = [&](Gate gate, const float* from) {
+    if (!has_unit) return 0.0f;
     float sum = 0.0f;
 #pragma unroll 16
     for (int k = 0; k < frame; ++k)
@@ -65,19 +68,13 @@ __global__ void __launch_bounds__(1024)
     return float(x[walk.row * 3 * frame + column]) + value_or_zero(bias, column) + sum;
   };
 
-  for (int unit = threadIdx.x; unit < frame; unit += blockDim.x)
-    state[unit] = value_or_zero(h0, Index(blockIdx.x) * frame + unit);
   for (; walk.steps > 0; --walk.steps, walk.row += walk.direction) {
+    state[unit] = h;
     __syncthreads();
-    for (int unit = threadIdx.x; unit < frame; unit += blockDim.x) {
-      update[unit] = gate_input(UPDATE, unit, state);
-      reset_state[unit] = sigmoid(gate_input(RESET, unit, state)) * state[unit];
-    }
+    const float update = gate_input(UPDATE, state);
+    reset_state[unit] = sigmoid(gate_input(RESET, state)) * h;
     __syncthreads();
-    for (int unit = threadIdx.x; unit < frame; unit += blockDim.x) {
-      const float candidate = gate_input(CANDIDATE, unit, reset_state);
-      state[unit] = next_state(state[unit], update[unit], candidate, origin_mode);
-      hidden[walk.row * frame + unit] = T(state[unit]);
-    }
+    h = next_state(h, update, gate_input(CANDIDATE, reset_state), origin_mode);
+    if (has_unit) hidden[walk.row * frame + unit] = T(h);
   }
 }

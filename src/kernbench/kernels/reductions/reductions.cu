@@ -68,12 +68,5 @@ __global__ void __launch_bounds__(THREADS, 2) IN_CLUSTERS
   __shared__ Inbox<float2, CLUSTER> inbox;
   inbox.open(CLUSTER);
   float result = reduce_tiles<Op, WIDTH>(x, size);
-  await_inboxes();
-  if (threadIdx.x > 0) return;
-  inbox.send(0, own_rank(), make_float2(result, 0.0f));
-  if (own_rank() > 0) return;
-  inbox.wait();
-#pragma unroll
-  for (int rank = 1; rank < CLUSTER; ++rank) result = Op::of(result, inbox.slots[rank].x);
-  *out = T(result);
+  if (join_in_first_block<Op, 1>(inbox, result)) *out = T(result);
 }

@@ -59,3 +59,18 @@ struct Inbox {
 };
 
 __device__ inline void await_inboxes() { CLUSTER_ASM("barrier.cluster.wait;" ::: "memory"); }
+
+// Joins the values that the first COUNT threads of each block hold. Every thread calls it, and it
+// is true in those threads of the cluster's first block, which then hold the results.
+template <class Op, int COUNT>
+__device__ bool join_in_first_block(Inbox<float2, COUNT * CLUSTER>& inbox, float& value) {
+  await_inboxes();
+  if (threadIdx.x >= COUNT) return false;
+  inbox.send(0, own_rank() * COUNT + threadIdx.x, make_float2(value, 0.0f));
+  if (own_rank() > 0) return false;
+  inbox.wait();
+#pragma unroll
+  for (int rank = 1; rank < CLUSTER; ++rank)
+    value = Op::of(value, inbox.slots[rank * COUNT + threadIdx.x].x);
+  return true;
+}

@@ -47,7 +47,6 @@ class _LaunchPlan:
         start, _ = self.words.buffer_info()
         word_of = {id(each): start + 8 * i for i, each in enumerate(changing + self._constants)}
         self._tables = [Words("Q", [word_of[id(a)] for a in each.arguments]) for each in launches]
-        self._functions = [launch.function for launch in launches]
         self.launches = [
             ((each.function.ptr, *each.grid, *each.block, each.shared), table.buffer_info()[0])
             for each, table in zip(launches, self._tables, strict=True)
