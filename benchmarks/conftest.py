@@ -17,14 +17,21 @@ def _further_peers(pytestconfig):
 
 
 @pytest.fixture
-def race(kernbench, device):
-    """Race a kernel of the catalogue. On a GPU, large inputs are checked there, in PyTorch."""
+def reference_for(device):
+    """A kernel's reference. On a GPU, large inputs are checked there, in PyTorch."""
 
-    def race(kernel, *inputs, **params):
-        reference = kernel.reference
+    def choose(kernel, inputs):
         if device.kind == "cuda" and max(x.size for x in inputs) >= 1 << 20:
-            reference = kernel.implementations(device).get("torch", reference)
-        kernbench(kernel, *inputs, kwargs=params, reference=reference)
+            return kernel.implementations(device).get("torch", kernel.reference)
+        return kernel.reference
+
+    return choose
+
+
+@pytest.fixture
+def race(kernbench, reference_for):
+    def race(kernel, *inputs, **params):
+        kernbench(kernel, *inputs, kwargs=params, reference=reference_for(kernel, inputs))
 
     return race
 

@@ -9,7 +9,7 @@ SUPPLIED = {"default": [], "exec": ["exec"], "exec+io": ["exec", "io"], "multi":
 
 
 @pytest.fixture
-def infer(kernbench, tensors, case):
+def infer(kernbench, tensors, case, reference_for):
     stored = kb.kernels.resnet50_weights(kernbench.model_dir)
     weights = {name: tensors.constant(stored.pop(name)) for name in list(stored)}
     shape = (case.batch, 3, case.side, case.side)
@@ -21,7 +21,7 @@ def infer(kernbench, tensors, case):
             x,
             weights,
             name="loaded weights" if kernbench.model_dir else "seeded weights",
-            reference=resnet50.reference,
+            reference=reference_for(resnet50, weights.values()),
             flops=resnet50.flops(x, weights),
             items=(case.batch, "images"),
             clock="wall",

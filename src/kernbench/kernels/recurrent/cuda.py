@@ -13,7 +13,7 @@ from kernbench.kernels.support.cuda.source import Launches, Source, ceil_div, mo
 from kernbench.kernels.support.offsets import Offsets
 
 _WIDEST_FRAME = 1024
-"""A block has a thread for each unit. It also reads all weights, which BLAS spreads over many."""
+"""A block has at most this many threads, one for each unit."""
 
 _HELD_FRAMES = (32, 64, 96, 128)
 _KERNELS = [

@@ -24,10 +24,11 @@ __global__ void __launch_bounds__(2 * FRAME, 1)
   const int unit = own_unit();
   Walk walk(offsets, rows, is_reverse);
   float h = value_or_zero(h0, Index(blockIdx.x) * FRAME + unit);
+  // Before the weights fill the registers, or the compiler works addresses out in every step.
+  GateInputs<T, 3, FRAME> inputs(x, bias, walk, unit);
   const WeightsInRegisters<FRAME> to_reset(weight_row(weight, RESET, 0, FRAME), 2 * FRAME),
       to_update(weight_row(weight, UPDATE, 0, FRAME), 2 * FRAME),
       to_candidate(weight_row(weight, CANDIDATE, 0, FRAME), FRAME);
-  GateInputs<T, 3, FRAME> inputs(x, bias, walk, unit);
 
   hidden += walk.row * FRAME + unit;
   for (; walk.steps > 0; --walk.steps, hidden += walk.direction * FRAME) {

@@ -58,7 +58,8 @@ __device__ void hold_weights(const T* weight, int row_length, Held held) {
     const auto pack = load<4>(weight + (first_input(k / 4) + k % 4) * row_length + first_unit());
     held(k) = Pack<4>::of([&](int i) {
       float value = pack[i];
-      asm volatile("" : "+f"(value));  // Or the compiler unpacks bfloat16 again in every step.
+      // Or the compiler unpacks bfloat16 again in every step.
+      if constexpr (sizeof(T) == 2) asm volatile("" : "+f"(value));
       return value;
     });
   }

@@ -18,12 +18,14 @@ from kernbench.kernels.support.cuda.source import (
 )
 from kernbench.kernels.support.libraries import cupy
 
-_THREADS, _MOST_PARTS = 512, 288
+_MOST_THREADS, _MOST_PARTS = 512, 288
 """As in reductions.cu."""
 _BYTES_PER_BLOCK = 1 << 14
 """The least that is worth a block of its own."""
 _ONE_BLOCK, _ONE_CLUSTER = 1 << 15, 3 << 18
 """Up to these many bytes, more blocks save less than it costs to join their results."""
+_FEW_THREADS, _FOR_FEW_THREADS = 256, 1 << 23
+"""Up to these many bytes, starting the threads takes longer than reading the array."""
 SOURCE = Source(
     __file__,
     "reductions.cu",
@@ -32,7 +34,9 @@ SOURCE = Source(
         for op in ("Sum", "Max")
         for stored, width in PACKINGS
         for kernel in (
-            *(f"by_blocks<{op}, {stored}, {width}, {result}>" for result in (stored, "float")),
+            f"by_blocks<{op}, {stored}, {width}, {stored}, {_MOST_THREADS}>",
+            f"by_blocks<{op}, {stored}, {width}, float, {_MOST_THREADS}>",
+            f"by_blocks<{op}, {stored}, {width}, float, {_FEW_THREADS}>",
             f"shared_array<{op}, {stored}, {width}>",
             f"join<{op}, {stored}>",
         )
@@ -44,14 +48,20 @@ def reduce(op: str, x: Array, out: Array) -> Launches:
     """Without atomics, so the order of a sum is always the same."""
     stored, device = stored_type(x), x.device.id
     form = f"{op}, {stored}, {pack_width(x)}"
+
+    def by_blocks(result: str, blocks: int, threads: int, into: Array) -> Launches:
+        kernel = f"by_blocks<{form}, {result}, {threads}>"
+        return SOURCE.launch(kernel, blocks, threads, x, into, x.size)
+
     if x.nbytes <= _ONE_BLOCK:
-        return SOURCE.launch(f"by_blocks<{form}, {stored}>", 1, _THREADS, x, out, x.size)
+        return by_blocks(stored, 1, _MOST_THREADS, out)
     if x.nbytes <= _ONE_CLUSTER and has_clusters(device):
-        return SOURCE.launch(f"shared_array<{form}>", CLUSTER, _THREADS, x, out, x.size)
+        return SOURCE.launch(f"shared_array<{form}>", CLUSTER, _MOST_THREADS, x, out, x.size)
+    threads, each = (_FEW_THREADS, 1) if x.nbytes <= _FOR_FEW_THREADS else (_MOST_THREADS, 2)
     # No more than run at once, so that none is left to finish alone.
-    blocks = min(ceil_div(x.nbytes, _BYTES_PER_BLOCK), 2 * multiprocessors(device), _MOST_PARTS)
+    blocks = min(ceil_div(x.nbytes, _BYTES_PER_BLOCK), each * multiprocessors(device), _MOST_PARTS)
     parts = cupy.empty(blocks, np.float32)
-    first = SOURCE.launch(f"by_blocks<{form}, float>", blocks, _THREADS, x, parts, x.size)
+    first = by_blocks("float", blocks, threads, parts)
     return first + SOURCE.launch(f"join<{op}, {stored}>", 1, 32, parts, out, blocks)
 
 

@@ -3,10 +3,10 @@
 #include "../support/cuda/cluster.cuh"
 #include "../support/cuda/packs.cuh"
 
-constexpr int THREADS = 512, MOST_PARTS = 288;  // As in cuda.py.
+constexpr int MOST_THREADS = 512, MOST_PARTS = 288;  // As in cuda.py.
 
 // Only the first warp gets the result.
-template <class Op, int WIDTH, class T>
+template <class Op, int WIDTH, int THREADS, class T>
 __device__ float reduce_tiles(const T* x, Index size) {
   constexpr int IN_FLIGHT = 4, STEP = THREADS * WIDTH;
   const Index whole = size & -WIDTH, stride = Index(gridDim.x) * STEP;
@@ -35,14 +35,15 @@ __device__ float reduce_tiles(const T* x, Index size) {
   if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = result;
   __syncthreads();
   if (threadIdx.x >= WARP) return result;
-  const Pack<4> four = load<4>(of_warp + threadIdx.x % 4 * 4);
-  return reduce_lanes<Op>(Op::of(Op::of(four[0], four[1]), Op::of(four[2], four[3])), 4);
+  constexpr int FOURS = THREADS / WARP / 4;
+  const Pack<4> four = load<4>(of_warp + threadIdx.x % FOURS * 4);
+  return reduce_lanes<Op>(Op::of(Op::of(four[0], four[1]), Op::of(four[2], four[3])), FOURS);
 }
 
-template <class Op, class T, int WIDTH, class Result>
+template <class Op, class T, int WIDTH, class Result, int THREADS>
 __global__ void __launch_bounds__(THREADS, 2)
     by_blocks(const T* __restrict__ x, Result* __restrict__ out, Index size) {
-  const float result = reduce_tiles<Op, WIDTH>(x, size);
+  const float result = reduce_tiles<Op, WIDTH, THREADS>(x, size);
   if (threadIdx.x == 0) out[blockIdx.x] = Result(result);
 }
 
@@ -63,10 +64,10 @@ __global__ void join(const float* __restrict__ parts, Result* __restrict__ out, 
 
 // The grid is one cluster, whose first block joins the results.
 template <class Op, class T, int WIDTH>
-__global__ void __launch_bounds__(THREADS, 2) IN_CLUSTERS
+__global__ void __launch_bounds__(MOST_THREADS, 2) IN_CLUSTERS
     shared_array(const T* __restrict__ x, T* __restrict__ out, Index size) {
   __shared__ Inbox<float2, CLUSTER> inbox;
   inbox.open(CLUSTER);
-  float result = reduce_tiles<Op, WIDTH>(x, size);
+  float result = reduce_tiles<Op, WIDTH, MOST_THREADS>(x, size);
   if (join_in_first_block<Op, 1>(inbox, result)) *out = T(result);
 }
