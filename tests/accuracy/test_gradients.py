@@ -115,7 +115,15 @@ def test_bad_input(kerncheck, tensors):
     x = tensors.normal(4)
     with pytest.raises(UsageError, match="name them in dout="):
         kerncheck.grad(lambda x, dy: dy, x, tensors.normal(5), reference=np.sin)
-    with pytest.raises(UsageError, match="wrt= holds something that is not an input"):
+    with pytest.raises(UsageError, match="wrt= holds something that is not an array argument"):
         kerncheck.grad(np.cos, x, reference=np.sin, wrt=tensors.normal(4))
     with pytest.raises(UsageError, match="needs the forward function"):
         kerncheck.grad(np.cos, x, reference=None)
+
+
+def test_a_keyword_of_the_forward_function_does_not_hide_dout(kerncheck, tensors):
+    def backward(x, dy, a):
+        return a * dy / np.cosh(a * x) ** 2
+
+    arrays = tensors.normal(50), tensors.normal(50)
+    kerncheck.grad(backward, *arrays, reference=lambda x, a: np.tanh(a * x), kwargs={"a": 0.5})

@@ -310,3 +310,14 @@ def test_floats_made_from_integers(kerncheck, tensors):
     kerncheck(
         lambda x: x.astype("float32") * 0.1 - 12.7, pixels, reference=lambda x: x * 0.1 - 12.7
     )
+
+
+def test_sums_by_add_at(kerncheck, refused, tensors):
+    def binned(x, bins):
+        sums = np.zeros_like(x, shape=16)
+        np.add.at(sums, bins, x)
+        return sums
+
+    arrays = tensors.uniform(32768, 0, 1), tensors.integers(32768, 0, 16)
+    kerncheck(binned, *arrays, reference=binned)
+    refused(lambda x, bins: binned(x[8:], bins[8:]), *arrays, reference=binned)

@@ -137,3 +137,14 @@ class TestAdvice:
     def test_wrong_indices(self, refused, tensors):
         x = tensors.normal((16, 5000))
         self.assert_no_excuse(refused(lambda x: x.argmin(-1), x, reference=lambda x: x.argmax(-1)))
+
+
+def test_canonical_gets_the_outputs_of_a_dict_by_key(kerncheck, refused, tensors):
+    x = tensors.normal(100)
+    options = {
+        "reference": lambda x: {"a": 2 * x, "b": 3 * x},
+        "canonical": lambda a, b: (np.sort(a), np.sort(b)),
+    }
+    kerncheck(lambda x: {"b": 3 * x[::-1], "a": 2 * x}, x, **options)
+    refused(lambda x: {"b": 2 * x, "a": 3 * x}, x, **options)
+    refused(lambda x: {"a": 2 * x, "c": 3 * x}, x, saying="its outputs are", **options)

@@ -248,3 +248,19 @@ def test_a_kernel_in_place_has_all_passes(kernbench, torch, t):
     result = kb.bench(relu, x, reference=torch.nn.ReLU(), clobbers=[x], passes=ALL, **QUICK)
     assert [part.error for part in result.passes.values()] == [0, 0, 0]
     assert bool((x < 0).any())
+
+
+@pytest.mark.parametrize("which", ["backward", "full"])
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_the_outputs_of_a_dict_get_their_gradients_by_key(
+    kerncheck, refused, tensors, framework, which
+):
+    pytest.importorskip(framework)
+
+    def reference(x):
+        return {"y": 2 * x, "aux": x * x}
+
+    x = tensors.using(framework).normal(100)
+    both = {"same": reference, "reordered": lambda x: {"aux": x * x, "y": 2 * x}}
+    kerncheck(both, x, reference=reference, passes=which)
+    refused(lambda x: {"aux": 2 * x, "y": x * x}, x, reference=reference, passes=which)

@@ -279,3 +279,44 @@ def test_a_kernel_may_be_more_accurate_than_a_reference_that_cancels(kerncheck, 
 
     x = tensors.normal(9999)
     kerncheck(lambda x: x / (1 + np.exp(-2 * x)), x, reference=reference, stress=True)
+
+
+def test_ties_do_not_excuse_a_top_k_that_drops_larger_values(kerncheck, refused, tensors):
+    def top(x):
+        return np.argsort(-x, kind="stable")[:, :8]
+
+    def last_of_equals(x):
+        return np.argsort(x, kind="stable")[:, :-9:-1]
+
+    def first_above_threshold(x):
+        at = np.argsort(x < np.sort(x)[:, -8, None], kind="stable")[:, :8]
+        return np.take_along_axis(at, top(np.take_along_axis(x, at, -1)), -1)
+
+    x, flat = tensors.normal((64, 128)), {"stress": ["flat"]}
+    kerncheck(last_of_equals, x, reference=top, **flat)
+    kerncheck(lambda x: last_of_equals(abs(x)), x, reference=lambda x: top(abs(x)), **flat)
+    refused(first_above_threshold, x, reference=top, saying="stress draw flat", **flat)
+
+
+def test_a_write_into_the_gap_between_rows(refused, tensors):
+    def kernel(x, y):
+        y[...] = 2 * x
+        if y.strides[0] > y[0].nbytes:
+            np.lib.stride_tricks.as_strided(y, (1, 62), y.strides)[0, 61] = 0
+
+    arrays = tensors.normal((8, 61)), tensors.empty((8, 61))
+    refused(kernel, *arrays, reference=lambda x: 2 * x, stress=["layout"], saying="wrote outside y")
+
+
+def test_a_mask_is_judged_on_a_planted_nan(refused, tensors):
+    x = tensors.normal((64, 64))
+    refused(lambda x: x > 0, x, reference=lambda x: ~(x <= 0), stress=["nonfinite"])
+
+
+def test_each_implementation_gets_the_same_derived_values(tensors):
+    rng = np.random.default_rng(0)
+    y = tensors.derive(lambda x: x + rng.normal(size=x.shape), tensors.normal((16, 64)))
+    both = {"drops": lambda y: np.fmax(y, 0), "keeps": lambda y: np.maximum(y, 0)}
+    with pytest.raises(kb.AccuracyError, match="drops") as failure:
+        kb.check(both, y, reference=both["keeps"], stress=["nonfinite"])
+    assert "keeps" not in "".join([str(failure.value), *getattr(failure.value, "__notes__", ())])

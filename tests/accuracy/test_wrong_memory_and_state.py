@@ -212,7 +212,7 @@ def test_a_race_that_shows_only_sometimes(kerncheck, tensors, period):
         y[5] += next(calls) % period == 0
         return y
 
-    with pytest.raises(AccuracyError, match="look for a race"):
+    with pytest.raises(AccuracyError, match="look for a data race"):
         kerncheck(kernel, tensors.normal(64), reference=affine)
 
 
@@ -232,7 +232,7 @@ def test_a_real_race_between_blocks(kerncheck, tensors, device):
 def test_a_race_in_a_large_output(kerncheck, tensors, monkeypatch):
     monkeypatch.setattr("kernbench.accuracy.checker._LARGEST_ALTERNATED", 0)
     calls = itertools.count(1)
-    with pytest.raises(AccuracyError, match="look for a race"):
+    with pytest.raises(AccuracyError, match="look for a data race"):
         kerncheck(lambda x: x + (next(calls) == 4), tensors.normal(64), reference=same)
 
 

@@ -75,3 +75,9 @@ def test_bad_input(kerncheck, tensors):
     positive = tensors.derive(lambda x: x[x > 0], tensors.normal(100_000))
     with pytest.raises(kb.UsageError, match="other shapes on another draw"):
         kerncheck(np.sqrt, positive, reference=np.sqrt)
+
+
+def test_a_derived_scalar_follows_its_parent(kerncheck, tensors):
+    x = tensors.normal(50)
+    norm = tensors.derive(np.linalg.norm, x)
+    kerncheck(lambda x, n: x / n, x, norm, reference=lambda x, _: x / np.linalg.norm(x))

@@ -6,26 +6,28 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from kernbench.accuracy.structure import matched
 from kernbench.accuracy.verdict import Accepted, Judge, Wrong
-from kernbench.arrays import compute, dtypes, frameworks, outputs
+from kernbench.arrays import compute, dtypes, frameworks, outputs, signatures
 from kernbench.arrays.compute import Array
 from kernbench.errors import first_line
-from kernbench.tensors import slots
 
 
-@dataclass(frozen=True)
+@dataclass
 class Canonical:
     """The user's function. On both sides it gets float64 arrays of the reference's framework."""
 
     fn: Callable[..., Any]
     framework: str
     location: str
+    outline: outputs.Outline = None
+    """That of the reference's outputs, once it has run. It gives the order of the arguments."""
 
     def of(self, arrays: Iterable[Array]) -> Any:
         # JAX would narrow them, and its functions mostly take NumPy's arrays.
         target = frameworks.named("numpy" if self.framework == "jax" else self.framework)
         given = [a if a is None else frameworks.convert(a, target, self.location) for a in arrays]
-        required = [p for p in slots.parameters(self.fn) or () if p.default is p.empty]
+        required = [p for p in signatures.parameters(self.fn) or () if p.default is p.empty]
         if len(given) in (1, len(required)):
             return self.fn(*given)
         return self.fn(tuple(given))
@@ -42,7 +44,8 @@ class CanonicalJudge:
         return self.inner.shapes()
 
     def judge(self, returned: Any) -> Accepted:
-        given = [o if o is None else compute.computable(o) for o in outputs.split(returned)]
+        own_outputs = matched(returned, self.canonical.outline)
+        given = [o if o is None else compute.computable(o) for o in own_outputs]
         try:
             standard = self.canonical.of(o if o is None else compute.widened(o) for o in given)
         except Exception as error:  # noqa: BLE001 - it has run on the reference's outputs

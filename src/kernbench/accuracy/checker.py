@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from numbers import Number
 from time import perf_counter
 from typing import Any
-
-import numpy as np
 
 from kernbench.accuracy import explain, memory, shortcuts
 from kernbench.accuracy.judges import Judges
 from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
-from kernbench.arrays import compute, frameworks, outputs, tree
+from kernbench.arrays import compute, frameworks, outputs
 from kernbench.arrays.precision import Precision
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
@@ -64,7 +61,7 @@ class Checker:
         return self._judges.framework if self._judges else None
 
     def before_timing(self, repeat_seconds: float) -> None:
-        """Check fresh draws in the same buffers, then keep calling in case of a race."""
+        """Check fresh draws in the same buffers, then keep calling in case of a data race."""
         with self.peak_memory.counting():
             if self._judges is None:
                 # Twice, because the first call may compile and must not calibrate anything.
@@ -79,7 +76,7 @@ class Checker:
         while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
-            raise self._refusal(Wrong(message), 0)
+            raise self.refuse(Wrong(message), 0)
         self._check_waits()
         self._repeat(repeat_seconds, "")
 
@@ -167,7 +164,7 @@ class Checker:
         is_in_torch = any(frameworks.owner(array).name == "torch" for array in arrays)
         if lenient.call.device.location == "cpu" and not is_in_torch:
             return None
-        output = tree.rebuild(self.output, lambda o: frameworks.clone(o) if frameworks.of(o) else o)
+        output = frameworks.clone_all(self.output)
         try:
             with shortcuts.avoided(lenient.call) as were_taken:
                 self._check_once(draw, "")
@@ -264,12 +261,12 @@ class Checker:
                 history += plan.hints.get(self.binding.name, "")
             if "TF32" in str(wrong):
                 history += explain.tf32_default(outputs.split(output))
-            raise self._refusal(wrong, draw, history) from None
+            raise self.refuse(wrong, draw, history) from None
         self.error = max(self.error or 0.0, accepted.error)
         self._fingerprints[draw] = fingerprint or ()
         return accepted
 
-    def _refusal(self, wrong: Wrong, draw: Draw, history: str = "") -> AccuracyError:
+    def refuse(self, wrong: Wrong, draw: Draw, history: str = "") -> AccuracyError:
         self.refusal = AccuracyError(f"{self.binding.name}: {wrong}{history}")
         vars(self.refusal).update(wrong.fields, implementation=self.binding.name, draw=draw)
         return self.refusal
@@ -280,7 +277,9 @@ class Checker:
         if any(fingerprint == earlier for d, earlier in self._fingerprints.items() if d != draw):
             cause = "this is the result for earlier inputs: is it cached, or never recomputed?"
         elif draw in self._fingerprints or when:
-            cause = "it was right on these same inputs before: look for a race, or for kept state"
+            cause = (
+                "it was right on these same inputs before: look for a data race, or for kept state"
+            )
         else:
             names = ", ".join(slot.label for slot in self.binding.arguments.redrawn)
             cause = (
@@ -293,9 +292,7 @@ class Checker:
 def _fingerprint(returned: Any) -> object:
     """None if it holds anything but arrays and numbers."""
     found = outputs.split(returned)
-    if not all(
-        o is None or frameworks.of(o) or isinstance(o, Number | np.generic | list) for o in found
-    ):
+    if not all(map(outputs.is_output, found)):
         return None
     return outputs.outline(returned), [None if o is None else compute.fingerprint(o) for o in found]
 

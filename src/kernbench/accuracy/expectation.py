@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy import explain, ties
-from kernbench.accuracy.references import threaded
 from kernbench.accuracy.references.base import Reference, ReturnedNothing
 from kernbench.accuracy.screening import Finding, Screen
 from kernbench.accuracy.structure import Shape, Structure
@@ -48,7 +47,7 @@ class Expectation:
         """`screened` is shared among draws of one distribution, whose noise is alike."""
         self._reference, self._options = reference, options
         self._screened = {} if screened is None else screened
-        answer = threaded.answer(reference)
+        answer = reference.exact()
         if all(array is None for array in answer.arrays) and answer.arrays:
             raise ReturnedNothing(
                 "the reference returned [None], not numbers; "

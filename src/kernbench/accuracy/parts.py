@@ -20,6 +20,8 @@ _MOST_ELEMENTS = 1 << 27
 # Bytes to leave for each element of a part: several float64 temporaries, twice over.
 _BYTES_PER_ELEMENT = 128
 _TRIED_SLICES = 2
+# The length to which the other axes are cut, so that all slices fit at once.
+_THIN = 4
 
 Expect = Callable[[Reference], Expectation]
 
@@ -35,8 +37,7 @@ class InParts:
         ]
         self._structure = replace(small, shapes=shapes)
         sizes = [*(slot.size for slot in split.axes), *(math.prod(s) for s in shapes if s)]
-        most = min(_MOST_ELEMENTS, (reference.device.free_bytes() or 0) // _BYTES_PER_ELEMENT)
-        self._step = max(1, most * split.length // max(sizes))
+        self._step = max(1, _most_elements(reference) * split.length // max(sizes))
 
     @classmethod
     def find(cls, reference: Reference, expect: Expect) -> InParts | None:
@@ -53,8 +54,9 @@ class InParts:
                 continue
             if both and first and second and len(both) == len(first) == len(second):
                 axes = list(map(_joining_axis, both, first, second))
-                if None not in axes:
-                    return cls(reference, expect, split, [axis or 0 for axis in axes])
+                known = [axis or 0 for axis in axes]
+                if None not in axes and not _is_refuted(reference, split, known):
+                    return cls(reference, expect, split, known)
         return None
 
     def shapes(self) -> list[Shape | None]:
@@ -84,6 +86,51 @@ class InParts:
         ]
         expectation = self._expect(self._split.of(self._reference, span))
         return expectation.judge_outputs(parts, explain.Place(tuple(self._axes), span))
+
+
+def _most_elements(reference: Reference) -> int:
+    return min(_MOST_ELEMENTS, (reference.device.free_bytes() or 0) // _BYTES_PER_ELEMENT)
+
+
+def _is_refuted(reference: Reference, split: Split, axes: list[int]) -> bool:
+    """By what a few ordinary slices do not set off: a limit on a norm, or on a position."""
+    head, tail = slice(0, _TRIED_SLICES), slice(split.length - _TRIED_SLICES, split.length)
+    few, floats = split.of(reference, slice(0, 2 * _TRIED_SLICES)), reference.arguments.floats
+    trials = []
+    for value in (math.nan, 1e30, -1e30):
+        parts = {s: _spoilt(few.values(s), a, value) for s, a in split.axes.items() if s in floats}
+        trials.append((few.on(parts), head))
+    thin = {s: _thin(reference.values(s), split.axes.get(s)) for s in reference.arguments.inputs}
+    if max(map(compute.size, thin.values())) <= _most_elements(reference):
+        trials += [(reference.on(thin), span) for span in (head, tail)]
+    return any(_differs_alone(varied, split, axes, span) for varied, span in trials)
+
+
+def _spoilt(array: Any, axis: int, value: float) -> Any:
+    """A copy, with that value in all but the first slices."""
+    wide = compute.widened(compute.computable(array))
+    wide[(slice(None),) * axis + (slice(_TRIED_SLICES, None),)] = value
+    return wide
+
+
+def _thin(array: Any, kept: int | None) -> Any:
+    for axis in range(len(array.shape)):
+        array = array if axis == kept else compute.take(array, axis, slice(0, _THIN))
+    return array
+
+
+def _differs_alone(reference: Reference, split: Split, axes: list[int], span: slice) -> bool:
+    """False also where the reference does not run on such inputs."""
+    try:
+        together, alone = reference.attempt(None), split.of(reference, span).attempt(None)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return False
+    return any(
+        whole is not None and not splitting.alike(compute.take(whole, axis, span), part)
+        for whole, part, axis in zip(together or (), alone or (), axes, strict=False)
+    )
 
 
 def _joining_axis(both: Any, first: Any, second: Any) -> int | None:

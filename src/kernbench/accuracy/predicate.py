@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.accuracy.structure import require_result
 from kernbench.accuracy.verdict import Accepted, Wrong
-from kernbench.arrays import dtypes, frameworks, outputs, tree
+from kernbench.arrays import dtypes, frameworks, outputs, signatures, tree
 from kernbench.arrays.dtypes import Host
 from kernbench.call.call import Call
 from kernbench.errors import UsageError, first_line
-from kernbench.tensors import markers, slots
+from kernbench.tensors import markers
 
 # A narrower marker is too likely to be an honest result.
 _NARROWEST_MARKER = 4
@@ -30,11 +31,7 @@ class Predicate:
         return self._shapes
 
     def judge(self, returned: Any) -> Accepted:
-        if returned is None:
-            raise Wrong(
-                "it returned None; return the result, write it into an array from tensors.empty, "
-                "or name the arguments that it overwrites in outputs=[...]"
-            )
+        require_result(returned)
         output = tree.rebuild(returned, _host_copy)
         arrays = [each for each in outputs.split(output) if isinstance(each, np.ndarray)]
         self._shapes = [array.shape for array in arrays]
@@ -54,7 +51,7 @@ class Predicate:
 
     def _inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional inputs, and those keywords that the function names."""
-        arguments, accepted = self._arguments, slots.parameters(self._fn)
+        arguments, accepted = self._arguments, signatures.parameters(self._fn)
         copies = {slot: _host_copy(arguments.values(slot)) for slot in arguments.inputs}
         args, kwargs = arguments.call_on(lambda *a, **k: (a, k), copies)
         if accepted is None:
@@ -62,7 +59,7 @@ class Predicate:
         if not any(p.kind is p.VAR_KEYWORD for p in accepted):
             kwargs = {p.name: kwargs[p.name] for p in accepted if p.name in kwargs}
         takes_any = any(p.kind is p.VAR_POSITIONAL for p in accepted)
-        if not takes_any and len(slots.positional_names(self._fn)) < 1 + len(args):
+        if not takes_any and len(signatures.positional_names(self._fn)) < 1 + len(args):
             raise UsageError(
                 f"check= is called with the output and {len(args)} input(s), but takes fewer; "
                 "write it as lambda output, *inputs: ..."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernbench.accuracy.references.numpy_reference import NumpyReference
-from kernbench.arrays import compute, frameworks
+from kernbench.arrays import compute, frameworks, outputs
 from kernbench.arrays.dtypes import Host
 from kernbench.call.differentiation import Differentiation
 from kernbench.tensors.slots import Slot
@@ -97,8 +97,10 @@ class Prober:
         return [output - centre for (output, _), centre in zip(pairs, self._centre, strict=True)]
 
     def _pairs(self, forward: NumpyReference) -> list[tuple[Host, Host | None]]:
-        outputs = [None if a is None else frameworks.to_host(a) for a in forward.exact().arrays]
-        return self._plan.differentiated(outputs, [self._values[slot] for slot in self._plan.dout])
+        answer = forward.exact()
+        found = (None if array is None else frameworks.to_host(array) for array in answer.arrays)
+        douts = [self._values[slot] for slot in self._plan.dout]
+        return self._plan.differentiated(outputs.filled(answer.outline, found), douts)
 
 
 def _by_group(arrays: list[Host], groups: Groups) -> Host:

@@ -50,7 +50,7 @@ def warning(precision: Precision, call: Call) -> str:
 def avoided(call: Call) -> Iterator[Callable[[], bool]]:
     """Gives a function that says afterwards whether there may have been any to avoid."""
     if call.device.location == "cpu":
-        from kernbench.accuracy.references.torch_guards import uncompiled
+        from kernbench.accuracy.references.torch_modes import uncompiled
         from kernbench.accuracy.references.torch_widening import Widening
 
         with uncompiled(), Widening() as mode:

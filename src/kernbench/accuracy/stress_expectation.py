@@ -126,7 +126,7 @@ class StressExpectation(Expectation):
         is_float = dtypes.is_inexact(got.dtype) and dtypes.is_inexact(meant.dtype)
         if self._stress.kind == "nonfinite" and is_float:
             free = self._beside_nonfinite(index, got, meant)
-        elif self._stress.kind == "nonfinite":
+        elif self._stress.kind == "nonfinite" and got.dtype != bool:
             # What NaN is cast to, and where it sorts, differs between libraries.
             free = np.full(got.shape, self._stress.variation is NAN or got.itemsize < 4)
         else:
@@ -173,6 +173,8 @@ class StressExpectation(Expectation):
             lengths = (max(slot.shape, default=0) for slot in self._reference.arguments.inputs)
             end = max(meant.max() + 1, *lengths)
             is_valid = ~discrete.repeats(got) & (got >= min(0, meant.min())) & (got < end)
+            if self._stress.kind == "flat":
+                is_valid &= ties.picks_equal_keys(self._reference, meant, got)
         else:
             return False
         jumps = self._once(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from kernbench.accuracy.verdict import Wrong
-from kernbench.arrays import dtypes, frameworks, outputs, precision, sparse, tree
+from kernbench.arrays import dtypes, frameworks, outputs, precision
 from kernbench.arrays.dtypes import DType
 from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
@@ -40,7 +39,7 @@ class Structure:
 
     def outputs(self, returned: Any) -> list[Any]:
         """In the reference's order. A gradient that is None counts as zeros."""
-        found = outputs.split(_in_order(returned, self.outline))
+        found = matched(returned, self.outline)
         if self.plan and len(found) > len(self.shapes):
             found = [output for output in found if output is not None]
         _require_arrays(found, allow_none=self.plan is not None or None in self.shapes)
@@ -141,30 +140,26 @@ class Structure:
         )
 
 
-def _in_order(returned: Any, outline: outputs.Outline) -> Any:
-    """Two dicts are matched by key, at any depth; anything else by position."""
-    if outline is None or not (children := tree.children(returned)) or sparse.is_sparse(returned):
-        return returned
-    if isinstance(returned, dict) and isinstance(outline, dict):
-        if returned.keys() != outline.keys():
-            raise Wrong(f"its outputs are {[*returned]}, but the reference's are {[*outline]}")
-        return tuple(_in_order(returned[key], inner) for key, inner in outline.items())
-    inners = [*outline.values()] if isinstance(outline, dict) else outline
-    if len(children) != len(inners) or not any(inners):
-        return returned
-    return tuple(map(_in_order, children.values(), inners))
+def matched(returned: Any, outline: outputs.Outline) -> list[Any]:
+    """A kernel's outputs, in the order of the reference that has this outline."""
+    try:
+        return outputs.split(outputs.in_order(returned, outline))
+    except outputs.OtherKeys as error:
+        found, wanted = error.args
+        raise Wrong(f"its outputs are {found}, but the reference's are {wanted}") from None
 
 
-def _require_arrays(found: list[Any], allow_none: bool) -> None:
-    if len(found) == 1 and found[0] is None and not allow_none:
+def require_result(returned: Any) -> None:
+    if returned is None:
         raise Wrong(
             "it returned None; return the result, write it into an array from tensors.empty, "
             "or name the arguments that it overwrites in outputs=[...]"
         )
+
+
+def _require_arrays(found: list[Any], allow_none: bool) -> None:
+    if len(found) == 1 and not allow_none:
+        require_result(found[0])
     for output in found:
-        if not (
-            output is None
-            or frameworks.of(output)
-            or isinstance(output, Number | np.generic | list)
-        ):
+        if not outputs.is_output(output):
             raise Wrong(f"it returned a {type(output).__name__}, not an array or a number")

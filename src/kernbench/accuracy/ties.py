@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -24,6 +24,19 @@ def jumps(reference: Reference, expected: Array, index: int) -> Host:
     """True where the reference's output jumps when equal inputs are nudged apart."""
     meant = frameworks.to_host(expected)
     return ~_is_among(meant, _nudged_answers(reference, meant, index), np.all) & np.isfinite(meant)
+
+
+def picks_equal_keys(reference: Reference, meant: Host, got: Host) -> Host | bool:
+    """Where the reference picks an input's largest or smallest: the rows that pick equal ones."""
+    for keys, (picked, wanted) in _picked_keys(reference, got, meant):
+        count, ranked, as_sets = wanted.shape[-1], np.sort(keys), np.sort([picked, wanted])
+        if any(
+            np.array_equal(as_sets[1], end) for end in (ranked[..., :count], ranked[..., -count:])
+        ):
+            is_sorted = any(np.array_equal(wanted, as_sets[1, ..., ::step]) for step in (1, -1))
+            same: Host = picked == wanted if is_sorted else as_sets[0] == as_sets[1]
+            return same.reshape(got.shape)
+    return True
 
 
 def explanation(reference: Reference, expected: Array, index: int, got: Array, wrong: Host) -> str:
@@ -49,18 +62,23 @@ def explanation(reference: Reference, expected: Array, index: int, got: Array, w
 def _breaks_ties_otherwise(
     reference: Reference, meant: Host, index: int, got: Host, wrong: Host
 ) -> bool:
-    for slot in reference.arguments.inputs if got.dtype.kind in "iu" and got.ndim else ():
-        both = np.stack([got, meant]).astype(np.int64)
-        rows_fit = slot.shape[:-1] in (got.shape, got.shape[:-1]) and len(slot.shape) > 0
-        if rows_fit and both.min() >= 0 and both.max() < slot.shape[-1]:
-            keys = frameworks.to_host(reference.values(slot))
-            picked = np.take_along_axis(keys[None], both.reshape(2, *slot.shape[:-1], -1), -1)
-            return np.array_equal(picked[0], picked[1])
+    for _, (picked, wanted) in _picked_keys(reference, got, meant):
+        return np.array_equal(picked, wanted)
     answers = _nudged_answers(reference, meant, index)
     if _is_among(meant, answers, np.all)[wrong].mean() > 1 - _NEARLY_ALL:
         return False
     is_reordered = got.ndim > 0 and np.array_equal(np.sort(compute.widened(got)), np.sort(meant))
     return is_reordered or bool(_is_among(got, answers, np.any)[wrong].mean() > 0.5)
+
+
+def _picked_keys(reference: Reference, got: Host, meant: Host) -> Iterator[tuple[Host, Host]]:
+    """Each input whose rows these could be indices into, and its values at both."""
+    for slot in reference.arguments.inputs if got.dtype.kind in "iu" and got.ndim else ():
+        both = np.stack([got, meant]).astype(np.int64)
+        rows_fit = slot.shape[:-1] in (got.shape, got.shape[:-1]) and len(slot.shape) > 0
+        if rows_fit and both.min() >= 0 and both.max() < slot.shape[-1]:
+            keys = compute.widened(frameworks.to_host(reference.values(slot)))
+            yield keys, np.take_along_axis(keys[None], both.reshape(2, *slot.shape[:-1], -1), -1)
 
 
 def _is_among(values: Host, answers: list[Host], combine: Callable[..., Host]) -> Host:

@@ -6,10 +6,16 @@ from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
-from kernbench.arrays import sparse, tree
+import numpy as np
+
+from kernbench.arrays import frameworks, sparse, tree
 
 Outline = Any
 """The dicts and tuples around the outputs, with None for each output."""
+
+
+class OtherKeys(Exception):
+    """Its arguments are the keys that were found, and those that were wanted."""
 
 
 def split(returned: Any) -> list[Any]:
@@ -30,6 +36,34 @@ def filled(around: Outline, found: Iterable[Any]) -> Any:
     """These outputs, in those dicts and tuples."""
     remaining = iter(found)
     return tree.rebuild(around, lambda _: next(remaining))
+
+
+def in_order(returned: Any, around: Outline) -> Any:
+    """Two dicts are matched by key, at any depth; anything else by position."""
+    if around is None or not (children := _children(returned)):
+        return returned
+    if isinstance(returned, dict) and isinstance(around, dict):
+        if returned.keys() != around.keys():
+            raise OtherKeys([*returned], [*around])
+        return tuple(in_order(returned[key], inner) for key, inner in around.items())
+    inners = [*around.values()] if isinstance(around, dict) else around
+    if len(children) != len(inners) or not any(inners):
+        return returned
+    return tuple(map(in_order, children.values(), inners))
+
+
+def split_like(returned: Any, around: Outline) -> list[Any]:
+    """In the outline's order if the keys are the same. The check of the outputs reports others."""
+    try:
+        return split(in_order(returned, around))
+    except OtherKeys:
+        return split(returned)
+
+
+def is_output(value: object) -> bool:
+    """An array, a number, a list of numbers or None."""
+    is_plain = value is None or isinstance(value, Number | np.generic | list)
+    return is_plain or frameworks.of(value) is not None
 
 
 def _children(returned: Any) -> tree.Children | None:

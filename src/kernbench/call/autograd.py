@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernbench.arrays import frameworks, outputs, tree
-
-Function = Callable[..., Any]
+from kernbench.definitions.implementation import Function
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Wiring:
     """For each input that has a gradient, its places among the leaves of the arguments."""
     positions: list[int]
     """Of the outputs that are given gradients."""
+    outline: outputs.Outline
+    """That of the outputs which `positions` counts."""
     written: list[bool]
     """For each input that has a gradient, whether the kernel may overwrite it."""
 
@@ -42,7 +43,7 @@ class Wiring:
         return args[len(args) - len(self.positions) :]
 
     def chosen(self, returned: Any) -> list[Any]:
-        found = outputs.split(returned)
+        found = outputs.split_like(returned, self.outline)
         return [found[at] for at in self.positions]
 
     def inputs(self, own: Any) -> list[Any]:
@@ -110,6 +111,7 @@ def jax_pass(
 ) -> Function:
     jax, first = sys.modules["jax"], wiring.own(args, kwargs)
     waiting: list[Any] = []
+    outline: list[outputs.Outline] = []
 
     def arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         return frameworks.arrays_in(wiring.own(args, kwargs))
@@ -121,6 +123,7 @@ def jax_pass(
         def of_inputs(*inputs: Any) -> Any:
             own_args, own_kwargs = wiring.replaced(own, list(inputs))
             returned = fn(*own_args, **own_kwargs)
+            outline[:] = [outputs.outline(returned)]
             return tuple(wiring.chosen(returned)), outputs.split(returned) if full else None
 
         _, pullback, returned = jax.vjp(of_inputs, *wiring.inputs(own), has_aux=True)
@@ -139,6 +142,10 @@ def jax_pass(
     def rewind(*args: Any, **kwargs: Any) -> None:
         waiting[:] = [jax.block_until_ready(halves[0](arrays(args, kwargs)))]
 
+    def full_pass(*args: Any, **kwargs: Any) -> Any:
+        found, gradients = both(arrays(args, kwargs), wiring.douts(args))
+        return outputs.filled(outline[0], found), gradients
+
     if full:
-        return lambda *args, **kwargs: both(arrays(args, kwargs), wiring.douts(args))
+        return full_pass
     return Backward(rewind, lambda *args, **_: halves[1](waiting[0], wiring.douts(args)))

@@ -170,9 +170,7 @@ class Binding:
         """`outputs`, safe from the next implementation that writes the same buffers."""
         if not (self.arguments.outputs or self.arguments.clobbered):
             return outputs
-        return tree.rebuild(
-            outputs, lambda leaf: frameworks.clone(leaf) if frameworks.of(leaf) else leaf
-        )
+        return frameworks.clone_all(outputs)
 
     def writer(self, slot: Slot) -> MutableFramework:
         return frameworks.mutable_owner(self.arrays[slot])

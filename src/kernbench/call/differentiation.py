@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import dtypes, frameworks, modules, tree
+from kernbench.arrays import dtypes, frameworks, modules, outputs, signatures, tree
 from kernbench.errors import UsageError
 from kernbench.tensors import slots
 from kernbench.tensors.arguments import Arguments
@@ -39,6 +39,8 @@ class Differentiation:
     """Whether the call gives the forward outputs too."""
     hints: dict[str, str] = field(default_factory=dict)
     """A line for the refusal of an implementation, by its name."""
+    outline: outputs.Outline = None
+    """That of the outputs which `positions` counts."""
 
     @property
     def is_derived(self) -> bool:
@@ -49,15 +51,14 @@ class Differentiation:
     def input_variables(self) -> list[Slot]:
         return [variable for variable in self.wrt if isinstance(variable, Slot)]
 
-    def differentiated(self, outputs: list[Any], douts: list[Any]) -> list[tuple[Any, Any]]:
+    def differentiated(self, returned: Any, douts: list[Any]) -> list[tuple[Any, Any]]:
         """The reference's outputs, each with its gradient, or with None for ones."""
+        found = outputs.split_like(returned, self.outline)
         if self.positions is None:
-            chosen = [o for o in outputs if o is not None and "float" in str(o.dtype)]
+            chosen = [o for o in found if o is not None and "float" in str(o.dtype)]
         else:
             chosen = [
-                outputs[at]
-                for at in self.positions
-                if at < len(outputs) and outputs[at] is not None
+                found[at] for at in self.positions if at < len(found) and found[at] is not None
             ]
         if not douts:
             return [(output, None) for output in chosen]
@@ -108,19 +109,17 @@ def _require_real(found: list[Slot | Parameter]) -> list[Slot | Parameter]:
 
 
 def _named(arrays: Any, option: str, arguments: Arguments) -> list[Slot]:
-    found = [arguments.slot_of(array) for array in tree.leaves(arrays)]
-    named = [slot for slot in found if slot is not None and slot.is_input]
-    if len(named) != len(found):
-        raise UsageError(
-            f"{option}= holds something that is not an input; list arrays that you pass"
-        )
+    named = slots.named(arguments.slots, arrays, option)
+    if not all(slot.is_input for slot in named):
+        raise UsageError(f"{option}= lists an output or workspace; list inputs that you pass")
     return named
 
 
 def _spare_inputs(forward: Callable[..., Any], arguments: Arguments) -> list[Slot]:
     """The trailing positional inputs that the forward reference has no required parameter for."""
-    parameters = slots.parameters(forward) or []
-    required = sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)
+    parameters = signatures.parameters(forward) or []
+    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    required = sum(p.default is p.empty and p.name not in arguments.kwargs for p in positional)
     if isinstance(forward, np.ufunc):
         required = forward.nin
     given, _ = arguments.with_arrays(lambda slot: slot.array if slot.is_input else tree.OMIT)

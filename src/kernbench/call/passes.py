@@ -39,7 +39,7 @@ def derive(call: Call, which: str, seed: int) -> Call:
             f"the {which} pass needs a kernel that returns its result, without transfers=; "
             "for a backward kernel that writes into buffers, use kernbench.grad"
         )
-    positions, douts, hints = _draw_douts(call, seed if given.seed is None else given.seed)
+    positions, outline, douts, hints = _draw_douts(call, seed if given.seed is None else given.seed)
     clobbers = [*(slot.array for slot in given.clobbered), *douts]
     first = next(iter(call.implementations.values()))
     arguments = Arguments((*given.args, *douts), given.kwargs, None, first.fn, clobbers)
@@ -55,11 +55,13 @@ def derive(call: Call, which: str, seed: int) -> Call:
         positions,
         which == "full",
         hints,
+        outline,
     )
     leaves = list(map(arguments.slot_of, tree.leaves((given.args, given.kwargs))))
     wiring = Wiring(
         [[at for at, leaf in enumerate(leaves) if leaf is slot] for slot in plan.input_variables],
         positions,
+        outline,
         [slot.written for slot in plan.input_variables],
     )
     implementations = {
@@ -125,12 +127,14 @@ def _prepare(
     return autograd.torch_pass(fn, wiring, parameters, plan.with_outputs, args, kwargs)
 
 
-def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any], dict[str, str]]:
+def _draw_douts(
+    call: Call, seed: int
+) -> tuple[list[int], outputs.Outline, list[Any], dict[str, str]]:
     """One for each float output, also where only the reference passes a gradient through it."""
     failures = []
     for binding in replace(call, which_pass="full").bindings():
         try:
-            found = _float_outputs(binding)
+            outline, found = _float_outputs(binding)
         except Exception as error:  # noqa: BLE001 - it is reported when that implementation's turn comes
             failures.append(error)
             continue
@@ -148,7 +152,7 @@ def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any], dict[str, 
                 f"\n  its output {at + 1} has no gradient; if that is meant, detach the reference's"
                 for at in detached
             )
-            return list(found), douts, {binding.name: hint}
+            return list(found), outline, douts, {binding.name: hint}
     if failures:
         raise failures[0]
     raise UsageError(
@@ -157,7 +161,7 @@ def _draw_douts(call: Call, seed: int) -> tuple[list[int], list[Any], dict[str, 
     )
 
 
-def _float_outputs(binding: Binding) -> dict[int, Any]:
+def _float_outputs(binding: Binding) -> tuple[outputs.Outline, dict[int, Any]]:
     binding.load(0)
     binding.prepare()
     variables = [s for s in binding.arguments.floats if not s.is_fixed]
@@ -175,14 +179,14 @@ def _float_outputs(binding: Binding) -> dict[int, Any]:
     ):
         args, kwargs = binding.arguments.with_arrays(tracked)
         try:
-            found = outputs.split(binding.fn(*args, **kwargs))
+            returned = binding.fn(*args, **kwargs)
         except RuntimeError as error:
             if "leaf Variable" in str(error):
                 error.add_note("if it works in place, list that input in clobbers=[...]")
             raise
-    return {
+    return outputs.outline(returned), {
         at: output
-        for at, output in enumerate(found)
+        for at, output in enumerate(outputs.split(returned))
         if (framework := frameworks.of(output)) and dtypes.is_inexact(framework.dtype(output))
     }
 

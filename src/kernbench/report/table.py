@@ -184,7 +184,7 @@ def _remarks(record: Record, siblings: Sequence[Record], verbose: bool) -> Itera
     elif record.host_bound and (record.launches or 0) > 1 and record.span:
         yield f"host-bound: the launches span {units.format_seconds(record.span)}"
     if record.restored == "singly" or (verbose and record.restored):
-        yield f"in place: timed on restored inputs, {record.restored}"
+        yield f"timed on restored inputs, {record.restored}"
     if verbose:
         first = units.format_seconds(record.first_call)
         checked = record.checked_calls

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import compute, dtypes, frameworks, tree
+from kernbench.arrays import compute, dtypes, frameworks, signatures, tree
 from kernbench.tensors import slots
 from kernbench.tensors.derivation import Derived
 from kernbench.tensors.draws import Draws, fits
@@ -24,8 +24,8 @@ class Arguments:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         outputs: Any,
-        named_by: object = None,
-        clobbers: Any = None,
+        named_by: object,
+        clobbers: Any,
     ) -> None:
         self.args, self.kwargs = args, kwargs
         self._by_identity = slots.find(args, kwargs, named_by)
@@ -167,6 +167,6 @@ class Arguments:
 
 
 def without_unwanted_into(fn: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if "into" not in kwargs or any(p.name == "into" for p in slots.parameters(fn) or ()):
+    if "into" not in kwargs or any(p.name == "into" for p in signatures.parameters(fn) or ()):
         return kwargs
     return {key: value for key, value in kwargs.items() if key != "into"}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import frameworks, tree
+from kernbench.arrays import compute, frameworks, tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,8 @@ class Derivation:
         given = tree.rebuild(self.given, lambda a: current(a) if frameworks.of(a) else a)
         seed = np.random.SeedSequence([self.seed, self.position, draw]).generate_state(1)[0]
         with _seeded(int(seed)):
-            return self.fn(*given)
+            # A scalar could not be written, and so would keep its first value.
+            return tree.rebuild(self.fn(*given), compute.whole)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Redrawable:
         self.array = array
         """What holds the present draw. An immutable array is replaced."""
         self.kept: dict[int, Any] = {}
+        self.varied: dict[Stress, Any] = {}
+        """A derived array's values on the latest stress draw."""
 
     def keep(self, draw: int) -> None:
         # A derivation may use a generator of its own, so that it cannot be repeated.
@@ -94,7 +96,10 @@ class Draws:
         for home, source in self.sources.items():
             if isinstance(source.recipe, Derived):
                 if changed.intersection(map(tracking.holding, source.recipe.derivation.parents)):
-                    source.put(self._derive(source, source.recipe, 0, results))
+                    if stress not in source.varied:
+                        derived = self._derive(source, source.recipe, 0, results)
+                        source.varied = {stress: frameworks.clone(derived)}
+                    source.put(source.varied[stress])
                     changed.add(home)
             elif stress.variation and home in stress.targets:
                 array = source.array if home.layout else frameworks.to_host(source.array).copy()

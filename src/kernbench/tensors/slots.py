@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import dtypes, frameworks, modules, tree
+from kernbench.arrays import dtypes, frameworks, signatures, tree
 from kernbench.arrays.dtypes import DType
 from kernbench.arrays.frameworks.base import Framework, Layout
 from kernbench.errors import UsageError
@@ -138,23 +137,10 @@ def _slot(label: str, array: Any) -> Slot:
 def _labelled_arrays(
     args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object
 ) -> Iterator[tuple[str, Any]]:
-    names = positional_names(named_by) if callable(named_by) else []
+    names = signatures.positional_names(named_by) if callable(named_by) else []
     labels = [*names, *(f"args[{i}]" for i in range(len(names), len(args)))]
     for label, node in (*zip(labels, args, strict=False), *kwargs.items()):
         for path, leaf in tree.labelled_leaves(node, label):
             # A JAX random key is an array in name only.
             if (framework := frameworks.of(leaf)) and isinstance(framework.dtype(leaf), np.dtype):
                 yield path, leaf
-
-
-def positional_names(fn: Callable[..., Any]) -> list[str]:
-    return [p.name for p in parameters(fn) or () if p.kind <= p.POSITIONAL_OR_KEYWORD]
-
-
-def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter] | None:
-    """None where the function is compiled and does not say."""
-    fn = getattr(modules.behind(fn), "forward", fn) if modules.is_module(fn) else fn
-    try:
-        return list(inspect.signature(fn).parameters.values())
-    except (TypeError, ValueError):
-        return None

@@ -14,7 +14,7 @@ import numpy as np
 
 from kernbench.accuracy.canonical import Canonical
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, dtypes, frameworks, modules, outputs
+from kernbench.arrays import compute, dtypes, frameworks, modules, outputs, signatures
 from kernbench.arrays.compute import Array
 from kernbench.call.differentiation import Differentiation
 from kernbench.devices import threads
@@ -23,7 +23,7 @@ from kernbench.devices.cpu import HOST
 from kernbench.errors import UsageError
 from kernbench.support.limits import usable_cores
 from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.slots import Slot, parameters
+from kernbench.tensors.slots import Slot
 from kernbench.workers import whereabouts
 
 # Below this many input elements, waking other threads costs more than they save.
@@ -126,22 +126,19 @@ class Reference(ABC):
         size = sum(compute.size(self.values(slot)) for slot in self.arguments.inputs)
         size += sum(map(compute.size, modules.tensors(self.fn)))
         is_large = size >= _FEWEST_FOR_THREADS and self.device is HOST
-        with threads.fixed(usable_cores()) if is_large else nullcontext():
-            return self.on_this_thread(shaker)
-
-    def on_this_thread(self, shaker: Shaker | None = None) -> Answer:
-        """Leaves the libraries' numbers of threads as they are."""
+        cores = threads.fixed(usable_cores()) if is_large else nullcontext()
         # Whether a non-finite result matters is judged later, with a better message.
-        with np.errstate(all="ignore"):
+        with cores, np.errstate(all="ignore"):
             whereabouts.note_running("the reference")
             returned = self._run(shaker)
             whereabouts.note_running("")
             if self.canonical:
+                self.canonical.outline = self.canonical.outline or outputs.outline(returned)
                 returned = self.canonical.of(map(_wide, outputs.split(returned)))
         return Answer(list(map(_wide, outputs.split(returned))), outputs.outline(returned))
 
     def _require_fitting_signature(self) -> None:
-        accepted, arguments = parameters(self.fn), self.arguments
+        accepted, arguments = signatures.parameters(self.fn), self.arguments
         if accepted is None or all(slot.is_input for slot in arguments.slots):
             return
         needed = [

@@ -104,7 +104,7 @@ class JaxReference(Reference):
 
         def loss(*variables: Any) -> Any:
             returned = self._call(arrays | dict(zip(slots, variables, strict=True)))
-            pairs = plan.differentiated(outputs.split(returned), douts)
+            pairs = plan.differentiated(returned, douts)
             return sum(jnp.sum(y if dy is None else y * dy) for y, dy in pairs)
 
         return jax.grad(loss, tuple(range(len(slots))))(*(arrays[slot] for slot in slots))

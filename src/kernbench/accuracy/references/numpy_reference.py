@@ -7,11 +7,11 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from kernbench.accuracy.references import numpy_tracing
+from kernbench.accuracy.references import numpy_threads, numpy_tracing
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, dtypes, frameworks, outputs
+from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
 from kernbench.arrays.compute import Array
 from kernbench.tensors.slots import Slot
 
@@ -24,12 +24,12 @@ class NumpyReference(Reference):
     framework = "numpy"
 
     def _run(self, shaker: Shaker | None) -> Any:
-        arrays = {slot: self.wide(slot) for slot in self.arguments.inputs}
         if shaker is None:
             with warnings.catch_warnings():
                 # What JAX says of float64 arrays, before it turns out to be the framework.
                 warnings.filterwarnings("ignore", "Explicitly requested dtype")
-                return _unless_from_jax(self._call(arrays))
+                return _unless_from_jax(self._run_exactly())
+        arrays = self._wide_inputs()
         lineages = dict.fromkeys(arrays, Lineage.NONE)
         for slot in self.arguments.floats:
             arrays[slot], lineages[slot] = shaker.input(arrays[slot], slot.dtype)
@@ -45,6 +45,21 @@ class NumpyReference(Reference):
         floats = [arrays[slot] for slot in self.arguments.floats]
         lineage = reduce(or_, lineages.values(), Lineage.NONE)
         return tuple(_finished(each, shaker, floats, lineage) for each in outputs.split(returned))
+
+    def _run_exactly(self) -> Any:
+        arrays = self._wide_inputs()
+        if self.framework == "numpy" and numpy_threads.is_worthwhile(list(arrays.values())):
+            try:
+                returned = self._call({s: numpy_threads.threaded(a) for s, a in arrays.items()})
+                return tree.rebuild(returned, numpy_threads.plain)
+            except MemoryError:
+                raise
+            except Exception:  # noqa: BLE001 - compiled code may accept no subclass of an array
+                arrays = self._wide_inputs()
+        return self._call(arrays)
+
+    def _wide_inputs(self) -> dict[Slot, Array]:
+        return {slot: self.wide(slot) for slot in self.arguments.inputs}
 
     def wide(self, slot: Slot) -> Array:
         values = compute.computable(self.values(slot))

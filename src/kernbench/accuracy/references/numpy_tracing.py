@@ -52,7 +52,10 @@ class _Traced:
         # np.vectorize names its function "erf (vectorized)", and CuPy its own "cupy_exp".
         name = ufunc.__name__.split()[0].removeprefix("cupy_")
         if method == "at":
-            return ufunc.at(*map(plain, inputs))
+            if name != "add" or not _is_float(inputs[0]):
+                return ufunc.at(*tree.rebuild(inputs, plain))
+            self._apply(Kind.ACCUMULATION, _added_at, inputs, {"out": inputs[0]})
+            return None
         if method in _SUMMING_METHODS:
             kind = _SUMMING_METHODS[method] if name == "add" else Kind.OPAQUE
         else:
@@ -162,6 +165,12 @@ def _on_gpu() -> type:
     bases = (_Traced, np.lib.mixins.NDArrayOperatorsMixin, sys.modules["cupy"].ndarray)
     methods = {name: partialmethod(through_numpy, name) for name in _CUPY_METHODS}
     return type("_OnGpu", bases, {**methods, "__cupy_override_elementwise_kernel__": from_cupy})
+
+
+def _added_at(target: Array, indices: Any, values: Any) -> Array:
+    result = target.copy()
+    compute.namespace(result).add.at(result, indices, values)
+    return result
 
 
 def _is_float(value: Any) -> bool:

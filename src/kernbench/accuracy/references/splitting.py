@@ -1,6 +1,6 @@
 """Finding an axis along which a reference treats each slice alone, as it does a batch.
 
-Nothing is assumed: a split counts only where running the reference on some slices bears it out.
+These are guesses, which each user tests by running the reference on some slices.
 """
 
 from __future__ import annotations

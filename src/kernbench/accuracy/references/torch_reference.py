@@ -98,9 +98,7 @@ class TorchReference(Reference):
 
     def _gradients(self, returned: Any, arrays: dict[Slot, Any], variables: list[Any]) -> Any:
         assert self.plan is not None
-        results = self.plan.differentiated(
-            outputs.split(returned), [arrays[s] for s in self.plan.dout]
-        )
+        results = self.plan.differentiated(returned, [arrays[s] for s in self.plan.dout])
         pairs = [
             (y, torch.ones_like(y) if dy is None else dy) for y, dy in results if y.requires_grad
         ]

@@ -9,7 +9,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import _disable_current_modes
 
-from kernbench.accuracy.references.torch_guards import EagerMode
+from kernbench.accuracy.references.torch_modes import EagerMode
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, tree

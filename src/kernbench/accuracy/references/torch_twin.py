@@ -12,12 +12,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from kernbench.accuracy.references.torch_guards import uncompiled
+from kernbench.accuracy.references.torch_modes import uncompiled
 from kernbench.arrays import tree
 
 _WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 _WIDENING_CASTS = {"float": torch.Tensor.double, "cfloat": torch.Tensor.cdouble}
-RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 class Twin(TorchFunctionMode):  # type: ignore[misc]
@@ -72,7 +72,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         if name == "rms_norm" and len(args) < 4 and kwargs.get("eps") is None:
             # Its default follows the dtype, and kernels for narrow types compute in float32.
             kwargs = kwargs | {"eps": self._default_eps}
-        if name not in RECURRENT or self._location.type != "cuda":
+        if name not in _RECURRENT or self._location.type != "cuda":
             return (func if self._is_single else _WIDENING_CASTS.get(name, func))(*args, **kwargs)
         # Without cuDNN its steps can be seen.
         enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from kernbench.accuracy.references.torch_guards import EagerMode
+from kernbench.accuracy.references.torch_modes import EagerMode
 
 _HALVES = (torch.float16, torch.bfloat16)
 # Convolutions do so where oneDNN lacks the type, as it lacks bfloat16 without AVX-512.

@@ -6,11 +6,12 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, cast
 
-from kernbench.arrays import dtypes, frameworks
+from kernbench.accuracy.verdict import Wrong
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.call.call import Call
 from kernbench.tensors import markers, slots
 from kernbench.tensors.slots import Slot
@@ -35,6 +36,8 @@ class Arrangement:
 class Rearranged:
     arrangement: Arrangement
     slots: list[Slot]
+    _surroundings: dict[Slot, tuple[Any, Any, object]] = field(default_factory=dict)
+    """For each written view: itself, the memory around it, and that memory's fingerprint."""
 
     @property
     def words(self) -> str:
@@ -58,16 +61,29 @@ class Rearranged:
             return slot.array
         framework = frameworks.mutable_owner(slot.array)
 
+        wholes = []
+
         def allocate(shape: tuple[int, ...]) -> Any:
             nbytes = math.prod(shape) * slot.dtype.itemsize
             raw = framework.allocate(nbytes + 2 * _MARGIN, framework.location(slot.array))
             whole, start = framework.view(raw, slot.dtype), _MARGIN // slot.dtype.itemsize
             framework.write(whole, _filling(slot.dtype))
+            wholes.append(whole)
             return whole[start : start + math.prod(shape)].reshape(shape)
 
         view = self.arrangement.view(allocate, slot.shape)
+        if slot.written:
+            self._surroundings[slot] = view, wholes[0], compute.fingerprint(wholes[0])
         frameworks.copy_into(view, slot.array)
         return view
+
+    def require_untouched_gaps(self) -> None:
+        """It fills the views, so their values must have been judged."""
+        while self._surroundings:
+            slot, (view, whole, filled) = self._surroundings.popitem()
+            frameworks.mutable_owner(view).write(view, _filling(slot.dtype))
+            if compute.fingerprint(whole) != filled:
+                raise Wrong(f"it wrote outside {slot.label}, into the array that it is a view of")
 
 
 _TRANSPOSED = Arrangement(

@@ -14,7 +14,7 @@ import numpy as np
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.judges import Judges
 from kernbench.accuracy.stress import layouts, parameters, values
-from kernbench.accuracy.verdict import Unjudgeable
+from kernbench.accuracy.verdict import Unjudgeable, Wrong
 from kernbench.arrays import modules
 from kernbench.call.call import Call
 from kernbench.errors import AccuracyError, add_lines
@@ -101,6 +101,10 @@ def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> 
             if error is not binding.raised or call.device.fault():
                 raise
             return False
+        try:
+            rearranged.require_untouched_gaps()
+        except Wrong as wrong:
+            raise checker.refuse(wrong, 0) from None
     return True
 
 

@@ -15,7 +15,7 @@ EXPONENTS = 2048
 _SMALL_RANGE = -14
 
 
-def rounded(values: Array, bits: int, least_exponent: int = -1022, scale: float = 1.0) -> Array:
+def rounded(values: Array, bits: int, least_exponent: int, scale: float = 1.0) -> Array:
     """A copy with `bits` of mantissa. A `scale` shifts the grid, and so gives other errors."""
     xp, spare = compute.namespace(values), _MANTISSA_BITS - bits
     result = compute.whole(values * scale)

@@ -122,6 +122,11 @@ def clone(array: Any) -> Any:
     return framework.clone(array) if isinstance(framework, MutableFramework) else array
 
 
+def clone_all(node: Any) -> Any:
+    """`node`, with a clone of each array in it."""
+    return tree.rebuild(node, lambda leaf: clone(leaf) if of(leaf) else leaf)
+
+
 def dtype_of(value: object) -> dtypes.DType:
     framework = of(value)
     return framework.dtype(value) if framework else np.asarray(value).dtype
