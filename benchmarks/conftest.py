@@ -6,14 +6,16 @@ from itertools import accumulate
 import pytest
 
 import kernbench as kb
+from kernbench.plugin.state import VALUES
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _further_peers(pytestconfig):
-    if pytestconfig.getoption("--kernbench-level") == "full" and find_spec("torch"):
+    options = pytestconfig.stash[VALUES]
+    if options.get("level") == "full" and find_spec("torch"):
         import further_peers
 
-        further_peers.add(inputs_are_finite=not pytestconfig.getoption("--kernbench-stress"))
+        further_peers.add(inputs_are_finite=not options.get("stress"))
 
 
 @pytest.fixture

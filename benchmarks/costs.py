@@ -1,6 +1,6 @@
-"""What kernbench itself costs: at pytest's start, in checking, in sweeps, comparing and reporting.
+"""What kernbench itself costs: at pytest's start, in sweeps, comparing and reporting.
 
-python benchmarks/costs.py start | check | sweep | keeping | isolation | lone | compare | report
+python benchmarks/costs.py start | sweep | keeping | isolation | lone | compare | report
 """
 
 import argparse
@@ -11,28 +11,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-import numpy as np
-
-from kernbench.accuracy.tolerance import assessment, limits, mismatch
-
-CHECK = """
-import numpy as np, os, time
-def test_it(kerncheck, tensors):
-    size = int(os.environ["SIZE"])
-    x, y, start = tensors.normal(size), tensors.empty(size), time.perf_counter()
-    # tanh from exp: it cancels near zero, so a sixth of its elements need the full tolerance.
-    def kernel(x, y):
-        np.exp(np.multiply(x, -2, y), y)
-        np.divide(2, np.add(y, 1, y), y)
-        y -= 1
-    kerncheck(kernel, x, y, reference=np.tanh)
-    print("\\nSECONDS", time.perf_counter() - start)
-"""
 SWEEP = """
 import numpy as np, pytest
 @pytest.mark.kernbench(kernel="negative")
@@ -82,31 +64,6 @@ def start():
     pairs = [(measure(*bare)[0], measure(*bare, "-p", "no:kernbench")[0]) for _ in range(60)]
     added, without = median(a / b - 1 for a, b in pairs), median(b for _, b in pairs)
     print(f"pytest takes {1e3 * without:.0f} ms without kernbench, and {added:+.1%} with it")
-
-
-def check():
-    Path("test_it.py").write_text(CHECK)
-    print("| elements | check | peak memory | arrays, float64 copy, two references | comparing |")
-    print("|--:|--:|--:|--:|--:|")
-    for size in (6_400_000, 64_000_000):
-        _, peak, output = measure("pytest", "-qs", "--kernbench-device=cpu", SIZE=str(size))
-        seconds = float(output.partition("SECONDS")[2].split()[0])
-        needed = size * (4 + 4 + 8 + 2 * 8) / 1e6
-        row = (
-            f"{seconds:.1f} s | {peak:.0f} MB | {needed:.0f} MB | {comparison_memory(size):.0f} MB"
-        )
-        print(f"| {size:,} | {row} |")
-
-
-def comparison_memory(size):
-    """The peak beyond the two arrays, on the dearer path: every element is wrong."""
-    compared = np.ones(size, np.float32), np.full(size, 2.0), limits.Tolerance(1e-6)
-    tracemalloc.start()
-    assert assessment.assess(*compared, in_full=True).fault
-    mismatch.describe(*compared, mismatch.wrong_elements(*compared))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def run_sweep(cases, *options):
@@ -198,8 +155,7 @@ def report():
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part
-        for part in (start, check, sweep, keeping, isolation, lone, compare, report)
+        part.__name__: part for part in (start, sweep, keeping, isolation, lone, compare, report)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)

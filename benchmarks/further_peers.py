@@ -30,7 +30,7 @@ def compiled_resnet(eager):
 
 
 def afresh(compiler, eager, *args, **kwargs):
-    """PyTorch compiles a function for only eight sizes."""
+    """Without a reset, torch.compile stops compiling a function after eight sizes."""
     torch.compiler.reset()
     return compiler(eager)
 

@@ -1,6 +1,6 @@
-"""How true a race's speed-up is, and what a case costs.
+"""How true a race's speed-up is.
 
-python benchmarks/race_trials.py same | planted | lone | sustained [--device cuda] [--races 300]
+python benchmarks/race_trials.py same | planted | sustained [--device cuda] [--races 300]
 """
 
 import argparse
@@ -58,15 +58,6 @@ def planted(tensors, count):
         print(f"{kind}: of {len(results)}, {slower} called slower; read as {read:.1%}")
 
 
-def lone(tensors, _):
-    def seconds():
-        start = perf_counter()
-        kb.bench(np.exp, tensors.normal(1000), reference=np.exp)
-        return perf_counter() - start
-
-    print(f"the first {seconds():.2f} s, then {sum(seconds() for _ in range(20)) / 20:.3f} s each")
-
-
 def sustained(tensors, _):
     import torch
 
@@ -86,7 +77,7 @@ def sustained(tensors, _):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (same, planted, lone, sustained)}
+    parts = {part.__name__: part for part in (same, planted, sustained)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--device", default="cpu")

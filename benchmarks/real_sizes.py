@@ -1,8 +1,6 @@
 """What a whole case costs at the sizes of real models, checks included. It needs a GPU.
 
 python benchmarks/real_sizes.py torch | numpy | growth
-
-The part `numpy` uses only the fixtures, so that it also runs with an earlier release on the path.
 """
 
 import sys

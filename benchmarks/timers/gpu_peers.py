@@ -53,7 +53,7 @@ def torch_profiler():
         return 1e-6 * sum(median(d[-count:]) for n, d in durations.items() if "Memset" not in n)
 
     time_each("profiler warm", partial(trace, lambda: None))
-    time_each("profiler cold", partial(trace, flusher(DEVICE)))
+    time_each("profiler cold", partial(trace, flusher(DEVICE, "cold")))
 
 
 def do_bench():

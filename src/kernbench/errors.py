@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+LONGEST_CAUSE = 300
+"""The characters that a run keeps of the message of a failure."""
+
 
 class KernbenchError(Exception):
     """Base of every error raised by kernbench."""

@@ -289,3 +289,10 @@ def test_pedantic(benchmark):
     status, printed, verdicts = ab("a", "b")
     assert (status, verdicts["test_plain"]["verdict"]) == (1, "slower")
     assert "test_pedantic times nothing" in printed
+
+
+@pytest.mark.parametrize("revisions", [[""], ["HEAD", ""]])
+def test_an_empty_revision_is_refused(ab, project, revisions):
+    commit(write(project, {"k": 1e-4}))
+    status, printed, _ = ab(*revisions)
+    assert (status, "git knows no revision ''" in printed) == (2, True)

@@ -5,6 +5,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+from added_device import SLATE
 
 from kernbench import cli
 
@@ -246,6 +247,35 @@ def test_a_kill_while_saving_harms_no_earlier_file(run, baseline, pytester, opti
 def test_steps_within_the_noise_do_not_add_up_under_autosave(run, baseline):
     steps = (run(suite(first=s), *GATE, "--benchmark-autosave").ret for s in (1.3e-3, 1.69e-3))
     assert list(steps) == [0, 1]
+
+
+def test_an_unsure_row_keeps_a_baseline_from_before_a_partial_run(run, baseline):
+    run(suite(), "-k", "second", "--benchmark-save=part")
+    for _ in range(2):
+        result = run(suite(first=1.2e-3), *GATE, "--benchmark-autosave")
+        result.stdout.fnmatch_lines(["Passed: 1 unsure, 1 same."])
+
+
+def test_a_time_that_counts_speak_for_does_not_hold_the_baseline_back(run, monkeypatch):
+    def counted(instructions, seconds, *options):
+        figures = {"misses": 0, "last_level_misses": 0, "functions": {}, "method": "scripted"}
+        figures |= {"instructions": instructions, "cycles": instructions}
+        monkeypatch.setattr(
+            "kernbench.plugin.counting.Counting.of",
+            lambda _, item, rows: {row.name: figures for row in rows},
+        )
+        return run(suite(seconds, seconds), "--kernbench-count", "--benchmark-autosave", *options)
+
+    monkeypatch.setattr("kernbench.timing.counting.valgrind.why_unavailable", lambda: None)
+    counted(800_000, 1.2e-3)
+    assert counted(650_000, 1e-3, *GATE).ret == 0
+    assert counted(800_000, 1.2e-3, *GATE).ret == 1
+
+
+def test_rows_are_gone_on_a_device_with_capitals(run, pytester):
+    pytester.makeconftest(SLATE.replace('"slate"', '"Slate"'))
+    run(suite(), "--benchmark-save=base", device="Slate")
+    assert run(suite(name="left_out"), *GATE, device="Slate").ret == 2
 
 
 def test_a_baseline_from_a_slow_spell_is_replaced(run, baseline):

@@ -1,8 +1,10 @@
 """What only the CUDA code does: streams, and offsets that the host has not seen."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from kernel_calls import NAMES, as_into, assert_outputs, convert, expected_outputs, host_call
+from kernel_calls import NAMES, SIZES, as_into, assert_outputs, convert, expected_outputs, host_call
 
 import kernbench as kb
 
@@ -50,3 +52,19 @@ def test_bad_offsets_on_the_device(tuned, device, name, n):
 def test_a_host_into_is_refused(device):
     with pytest.raises(kb.UsageError, match="on the host"):
         kb.kernels.vexp(device.xp.ones(3, "float32"), into=np.empty(3, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [("hsum", "reductions"), ("softmax", "normalization"), ("seqpool", "pooling")],
+)
+def test_the_launches_for_a_card_without_clusters(tuned, device, monkeypatch, name, family):
+    def check(size):
+        args, params = host_call(name, *size)
+        outputs = tuned(name)(*convert(device.xp.asarray, args), **params)
+        assert_outputs(device, outputs, expected_outputs(name, args, params))
+
+    monkeypatch.setattr(f"kernbench.kernels.{family}.cuda.has_clusters", lambda _: False)
+    # Another thread has none of the plans that were made with clusters.
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(check, SIZES[name]))

@@ -6,7 +6,16 @@ import sys
 
 import numpy as np
 import pytest
-from kernel_calls import HALVES, IN_HALVES, NAMES, TUNED, convert, host_call, make_call
+from kernel_calls import (
+    HALVES,
+    IN_HALVES,
+    NAMES,
+    TUNED,
+    assert_outputs,
+    convert,
+    host_call,
+    make_call,
+)
 
 import kernbench as kb
 
@@ -146,3 +155,34 @@ def test_jax_arrays_on_the_host_may_fill_a_numpy_array():
     jax = pytest.importorskip("jax")
     x = jax.device_put(np.ones(9000, np.float16), jax.devices("cpu")[0])
     assert (kb.kernels.vadd(x, x, into=np.zeros(9000, np.float16)) == 2).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("name", ["lstm_ctht", "lstm_c1h1"])
+def test_a_first_output_may_overlap_an_input(device, name, dtype):
+    args, params = host_call(name, 8, variant=1, dtype=dtype)
+    inputs, kernel = convert(device.xp.asarray, args), getattr(kb.kernels, name)
+    expected = convert(device.to_host, kernel(*inputs, **params))
+    into = inputs[0][24:], device.xp.empty(8, dtype)
+    assert_outputs(device, kernel(*inputs, **params, into=into), expected)
+
+
+def test_a_numpy_scalar_does_not_widen_the_result(device):
+    x = device.xp.ones(6, "float32")[::2]
+    assert kb.kernels.vscal(x, a=np.float64(2)).dtype == "float32"
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_a_chain_runs_where_autograd_is_off(mode):
+    torch = pytest.importorskip("torch")
+    with getattr(torch, mode)():
+        x = torch.ones(10_000, dtype=torch.float16)
+        into = torch.empty_like(x), torch.empty_like(x)
+        kb.kernels.scale_chain(x, scale=0.5, bias=1.0, steps=2, into=into)
+    assert [output[0].item() for output in into] == [1.75, 0.25]
+
+
+@pytest.mark.parametrize("params", [{"offsets": [0, [1], 3]}, {"pool_type": ["avg"]}])
+def test_a_nested_parameter_is_refused(params):
+    with pytest.raises(kb.UsageError, match=next(iter(params))):
+        kb.kernels.seqpool(np.ones((3, 2), "float32"), **params)

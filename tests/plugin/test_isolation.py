@@ -193,6 +193,23 @@ def test_codspeed_times_what_has_been_checked(bench, pytester):
     ]
 
 
+def test_codspeed_empties_the_caches_for_a_cold_row(bench):
+    pytest.importorskip("pytest_codspeed")
+    body = """
+    def test_it(kernbench, tensors, monkeypatch):
+        flushes = []
+        flusher = lambda device, cache: lambda: flushes.append(cache)
+        monkeypatch.setattr("kernbench.timing.cache_flush.flusher", flusher)
+        kernbench(double, tensors.normal(9), reference=double, cache="cold")
+        assert set(flushes) == {"cold"}
+    """
+    bench(body, "--codspeed", "--codspeed-warmup-time=0", subprocess=True).assert_outcomes(passed=1)
+
+
+def test_a_timeout_that_no_clock_can_hold(bench):
+    bench("", "--kernbench-timeout=1e30s").stderr.fnmatch_lines(["*give a number of seconds*"])
+
+
 @pytest.mark.kernbench(devices=["cuda"])
 def test_a_gpu_fault_and_a_long_spin_cost_one_test_each(bench, device):
     body = """

@@ -111,6 +111,12 @@ def test_a_torch_device_is_followed(bench):
 
 def test_kerncheck_works_without_pytest_benchmark(bench, pytester):
     pytester.makepyfile(
-        "def test_it(kerncheck, tensors): kerncheck(abs, tensors.normal(3), reference=abs)"
+        """
+        import pytest
+        def test_it(kerncheck, tensors): kerncheck(abs, tensors.normal(3), reference=abs)
+        @pytest.fixture
+        def benchmark(): return "the suite's own"
+        def test_other(benchmark): assert benchmark
+        """
     )
     assert pytester.runpytest("-p", "no:benchmark", "--kernbench-device=cpu").ret == 0

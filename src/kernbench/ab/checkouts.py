@@ -45,7 +45,8 @@ def from_git(base: str, head: str | None, here: Path, scratch: Path) -> tuple[Ch
     """Two revisions. Without `head`, the working tree with its uncommitted and untracked files."""
     outside = f"{here} is not in a git repository; give two folders instead"
     top = Path(git.run(here, "rev-parse", "--show-toplevel", otherwise=outside).strip()).resolve()
-    commits = {side: _commit(top, name) for side, name in (("base", base), ("head", head)) if name}
+    names = {"base": base} if head is None else {"base": base, "head": head}
+    commits = {side: _commit(top, name) for side, name in names.items()}
     if commits["base"] == commits.get("head"):
         raise UsageError(f"{base} and {head} are one commit, and would always agree; give two")
     for side, commit in commits.items():

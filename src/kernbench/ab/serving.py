@@ -25,8 +25,7 @@ _HELD_BYTES = 256 << 20
 class Server:
     def __init__(self, outcomes: dict[str, Outcome], call: Call, settings: Settings) -> None:
         self._outcomes, self._call, self._settings = outcomes, call, settings
-        cold = call.cache(settings) == "cold"
-        self._flush = cache_flush.flusher(call.device) if cold else None
+        self._flush = cache_flush.flusher(call.device, call.cache(settings))
         self._held: list[object] = []
         self._held_bytes = 0
         self._attached = ExitStack()

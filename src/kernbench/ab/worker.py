@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from kernbench.ab.provenance import Inspector
+from kernbench.ab.inspector import Inspector
 from kernbench.plugin import options
 from kernbench.workers import whereabouts
 from kernbench.workers.channel import PROTOCOL, Channel

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from kernbench.commands import shared
 from kernbench.regression.verdicts import Policy
-from kernbench.report import verdict_views
+from kernbench.report import verdict_files
 
 # Seconds for which a side may be silent within a test. Compiling a large model takes minutes.
 _TIMEOUT = 900
@@ -43,8 +44,11 @@ def run(given: Namespace) -> int:
     own.add_argument("--kernbench-threshold", dest="threshold")
     own.add_argument("--kernbench-allow", dest="allow", action="append")
     own.add_argument("--kernbench-verdicts", dest="output", action="append", type=Path)
+    own.add_argument("--kernbench-report", dest="report")
     _, pytest_arguments = own.parse_known_args(given.pytest_arguments, given)
-    verdict_views.check_destinations(given.output)
+    if given.report:
+        print("ab makes no rows, so --kernbench-report has no effect; use -o", file=sys.stderr)
+    verdict_files.check_destinations(given.output)
     values = shared.values(given)
     request = setup.Request(
         given.base,

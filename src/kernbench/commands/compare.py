@@ -10,7 +10,7 @@ from kernbench.commands import shared
 from kernbench.errors import UsageError
 from kernbench.regression import baseline, judge
 from kernbench.regression.verdicts import Policy
-from kernbench.report import verdict_views
+from kernbench.report import verdict_files
 from kernbench.results import saved_run
 
 
@@ -26,7 +26,7 @@ def add_to(commands: Any) -> ArgumentParser:
 
 
 def run(given: Namespace) -> int:
-    verdict_views.check_destinations(given.output)
+    verdict_files.check_destinations(given.output)
     values = shared.values(given)
     old, new = shared.find_runs([given.old, given.new], values)
     if old.is_file() and old.samefile(new):

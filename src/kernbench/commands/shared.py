@@ -10,7 +10,7 @@ from typing import Any
 
 from kernbench.config import options, project
 from kernbench.regression.verdicts import Conclusion
-from kernbench.report import verdict_views
+from kernbench.report import verdict_files, verdict_views
 from kernbench.results import storage
 
 STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
@@ -51,7 +51,7 @@ def find_runs(wanted: list[str], values: Mapping[str, Any]) -> list[Path]:
 
 def show(conclusion: Conclusion, destinations: list[Path]) -> int:
     print_lines(line for line, _ in verdict_views.terminal(conclusion))
-    verdict_views.publish(conclusion, destinations)
+    verdict_files.publish(conclusion, destinations)
     return conclusion.status
 
 

@@ -5,13 +5,12 @@ Every pytest run loads this, so it imports nothing heavy.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernbench.errors import UsageError, unknown
-from kernbench.support import units
+from kernbench.support import files, units
 
 CACHES = ("warm", "cold")
 CLOCKS = ("device", "wall")
@@ -90,7 +89,7 @@ def _allowances(value: Any, label: str) -> list[str]:
 def _path(value: Any, label: str) -> Path:
     if not _text(value, label):
         raise UsageError(f"{label} is empty; give it a path, or leave it out")
-    return Path(os.path.expanduser(value))  # noqa: PTH111 - pathlib raises for an unknown user
+    return files.typed(value)
 
 
 def _paths(value: Any, label: str) -> list[Path]:
@@ -102,7 +101,7 @@ def _seconds(value: Any, label: str) -> float:
     try:
         seconds = float(str(value))
     except ValueError:
-        return units.parse_seconds(value, label)
+        seconds = units.parse_seconds(value, label)
     if not 0 < seconds < _LONGEST_WAIT:
         raise UsageError(f"{label} is {value!r}; give a number of seconds above 0, such as 60")
     return seconds

@@ -27,8 +27,12 @@ _SCALARS: dict[str, Any] = {
     "long": ctypes.c_long,
     "unsigned long": ctypes.c_ulong,
     "long long": ctypes.c_longlong,
+    "unsigned long long": ctypes.c_ulonglong,
+    "unsigned short": ctypes.c_ushort,
+    "unsigned char": ctypes.c_ubyte,
     "bool": ctypes.c_bool,
 }
+_ENDS_OF_TYPES = ("char", "short", "int", "long", "float", "double", "complex", "_Complex")
 _DECLARATION = re.compile(r"\s*([\w\s]+?)\s*\((.*)\)\s*;?\s*", re.DOTALL)
 _EXAMPLE = "signature='void(float*, float*, int64)'"
 
@@ -139,9 +143,12 @@ def _from_text(text: str) -> Any:
     if any(mark in text for mark in ("*", "[", "CPointer", "voidptr")):
         return ctypes.c_void_p
     words = [word.removesuffix("_t") for word in text.split() if word != "const"]
-    for name in (" ".join(words), " ".join(words[:-1])):
-        if name in _SCALARS:
-            return _SCALARS[name]
+    if words[1:] and words[-1] not in _ENDS_OF_TYPES:
+        words.pop()  # The parameter's name.
+    if words[-2:] == ["long", "int"]:
+        words.pop()
+    if (name := " ".join(words)) in _SCALARS:
+        return _SCALARS[name]
     raise UsageError(unknown("C type", text.strip(), [*_SCALARS, "any pointer"]))
 
 

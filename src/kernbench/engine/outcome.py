@@ -11,11 +11,9 @@ from typing import Any
 
 from kernbench.accuracy.checker import Checker
 from kernbench.call.binding import Binding
-from kernbench.errors import AccuracyError, add_lines, first_line
+from kernbench.errors import LONGEST_CAUSE, AccuracyError, add_lines, first_line
 from kernbench.results.row import Row
 from kernbench.timing.measurement import Measurement
-
-_LONGEST_CAUSE = 300
 
 
 @dataclass
@@ -47,8 +45,8 @@ class Outcome:
         if isinstance(draw := getattr(self.failure, "draw", None), str):
             line += f" (stress draw {draw})"
         if self.status == "wrong":
-            return line.removeprefix(f"{self.name}: ")[:_LONGEST_CAUSE]
-        return (line if line == kind else f"{kind}: {line}")[:_LONGEST_CAUSE]
+            return line.removeprefix(f"{self.name}: ")[:LONGEST_CAUSE]
+        return (line if line == kind else f"{kind}: {line}")[:LONGEST_CAUSE]
 
 
 def still_right(outcomes: Sequence[Outcome]) -> list[Outcome]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kernbench.regression import paired
+from kernbench.regression import rounds
 from kernbench.results.record import BEST, TIED, Record
 from kernbench.timing.measurement import Measurement
 
@@ -72,9 +72,7 @@ def _is_tie(first: Timed, second: Timed) -> bool:
 
 def _speedup(base: Timed, other: Timed) -> tuple[float, float, float]:
     clock = "device" if base.record.clock == other.record.clock == "device" else "wall"
-    change, low, high = paired.of_rounds(
-        *(each.measurement.rounds[clock] for each in (other, base))
-    )
+    change, low, high = rounds.change(*(each.measurement.rounds[clock] for each in (other, base)))
     floor = _SAME_CODE + (_DEVICE_TICK / base.record.time if clock == "device" else 0)
     below, above = (
         min(_LARGEST_CHANGE, math.hypot(gap, floor)) for gap in (change - low, high - change)

@@ -11,6 +11,7 @@ from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome
+from kernbench.timing import cache_flush
 from kernbench.timing.workload import Workload
 
 
@@ -26,9 +27,10 @@ def time(
     settings: Settings,
     origin: Origin,
 ) -> None:
+    flush = cache_flush.flusher(call.device, call.cache(settings))
     for outcome in outcomes:
         # Its fixture serves one call, and takes the name from the test.
-        name, workload = origin.row_name(call, outcome.name), Workload(outcome.binding, None)
+        name, workload = origin.row_name(call, outcome.name), Workload(outcome.binding, flush)
         node = SimpleNamespace(nodeid=name, get_closest_marker=item.get_closest_marker)
         fixture = type(benchmark)(SimpleNamespace(node=node, config=item.config))
 

@@ -20,7 +20,7 @@ def stand_in(channel: Channel, dumps: Path, version: str) -> Timing:
     counter, method = CallCounter(dumps), f"{version} on {instruction_set()}"
 
     def count(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
-        flush = cache_flush.flusher(call.device) if call.cache(settings) == "cold" else None
+        flush = cache_flush.flusher(call.device, call.cache(settings))
         for outcome in outcomes if call.device.kind == "cpu" else ():
             counts = counter.count(Workload(outcome.binding, flush)) | {"method": method}
             channel.send(event="counted", counts={origin.row_name(call, outcome.name): counts})

@@ -47,7 +47,7 @@ def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]
         if picks_by_history or row.test in deselected or _function(row.test) in passed_over:
             return False
         devices = [name.lower() for name in chosen.devices]
-        if devices and not row.is_plain and row.record.device not in devices:
+        if devices and not row.is_plain and row.record.device.lower() not in devices:
             return False
         if row.record.sizes not in ("", chosen.sizes) and _function(row.test) in functions:
             return False

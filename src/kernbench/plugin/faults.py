@@ -7,7 +7,7 @@ from collections.abc import Generator
 import pytest
 
 from kernbench.devices.base import Device
-from kernbench.plugin.running_test import RUNNING_TEST
+from kernbench.plugin.running_test import RUNNING_TEST, params_of
 from kernbench.workers.processes import CRASHED
 
 _PLACES = ("raised by the implementation", "on the stress draw")
@@ -30,7 +30,7 @@ class Faults:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         # Before any fixture of the test can touch the device.
-        params = item.callspec.params if hasattr(item, "callspec") else {}
+        params = params_of(item)
         if self._broken and (reason := self._broken.get(str(params.get("device")).split(":")[0])):
             pytest.skip(reason)
 

@@ -25,7 +25,7 @@ from kernbench.regression.verdicts import (
     Policy,
     Verdict,
 )
-from kernbench.report import verdict_views
+from kernbench.report import verdict_files
 from kernbench.results import storage
 from kernbench.results.row import Row
 
@@ -42,7 +42,7 @@ class Gate:
         if (handed := inherited(config)) is not None:
             self._baseline: Baseline = pickle.loads(handed[BASELINE])
         else:
-            verdict_views.check_destinations(self.destinations)
+            verdict_files.check_destinations(self.destinations)
             self._baseline = _load(config, bridge)
         self._expected = list(self._baseline.rows)
         self._deselected: set[str] = set()
@@ -118,13 +118,12 @@ class Gate:
             self._bridge.mark_run(output_json, {"gate": "failed"}, ())
             return
         judged = {verdict.name for verdict in conclusion.verdicts}
-        unsure = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == UNSURE}
-        old, new = self._baseline.rows, self._rows
+        unsure = {verdict.name for verdict in conclusion.telling if verdict.verdict == UNSURE}
+        old, new = self._baseline.older_rows | self._baseline.rows, self._rows
         unsure -= {n for n in unsure & old.keys() if noise.baseline_ran_slow(old[n], new[n])}
         # If these moved on with the run, steps within the noise could add up unseen.
-        kept = {
-            n: r.source for n, r in self._baseline.rows.items() if n in unsure or n not in judged
-        }
+        left_out = self._baseline.rows.keys() - judged
+        kept = {name: row.source for name, row in old.items() if name in unsure or name in left_out}
         marks = {"gate": "passed" if conclusion.status == PASSED else "failed", "kept": kept}
         slower = {verdict.name for verdict in conclusion.verdicts if verdict.verdict == SLOWER}
         self._bridge.mark_run(output_json, marks, slower)

@@ -124,8 +124,7 @@ def _is_asked_for(config: pytest.Config) -> bool:
 
 
 def _is_supervisor(config: pytest.Config) -> bool:
-    values = config.stash[VALUES]
-    isolates = values.get("isolate", "timeout" in values)
+    isolates = config.stash[VALUES]["isolate"]
     return isolates and SUPERVISOR not in config.stash and not _is_distributed(config)
 
 

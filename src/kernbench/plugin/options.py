@@ -46,6 +46,7 @@ def read(config: pytest.Config) -> dict[str, Any]:
         raise pytest.UsageError(str(error)) from None
     if "timeout" in typed and typed.get("isolate") is not False:
         values["isolate"] = True
+    values.setdefault("isolate", "timeout" in values)
     # A project's default must not break the runs that it has no bearing on.
     if "gate" not in typed and not config.getoption("benchmark_compare", None):
         values.pop("gate", None)

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from _pytest.terminal import TerminalReporter
 
-from kernbench.errors import KernbenchError, UsageError
+from kernbench.errors import LONGEST_CAUSE, KernbenchError, UsageError
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.keeping import first_few
@@ -18,12 +18,11 @@ from kernbench.plugin.progress import Progress
 from kernbench.plugin.report_option import ReportOption
 from kernbench.plugin.state import ROWS, STATUS, VALUES, inherited
 from kernbench.regression.verdicts import CANNOT_JUDGE
-from kernbench.report import table, terminal, verdict_views
+from kernbench.report import table, terminal, verdict_files, verdict_views
 from kernbench.report.text import Line
 from kernbench.workers.processes import CRASHED, TIMEOUT
 
 _REPORTING = pytest.StashKey["Reporting"]()
-_LONGEST_CAUSE = 300
 
 
 class Reporting:
@@ -68,7 +67,7 @@ class Reporting:
         if report.failed and report.nodeid not in self._failures:
             crash = getattr(report.longrepr, "reprcrash", None)
             message = (crash.message if crash else str(report.longrepr)).strip()
-            self._failures[report.nodeid] = message.partition("\n")[0][:_LONGEST_CAUSE]
+            self._failures[report.nodeid] = message.partition("\n")[0][:LONGEST_CAUSE]
             # xdist and pytest-forked make the report themselves when a process is lost.
             was_lost = report.when not in ("setup", "call", "teardown")
             self._statuses[report.nodeid] = vars(report).get(
@@ -116,7 +115,7 @@ class Reporting:
         conclusion = self.gate and self.gate.conclusion()
         if self.gate and conclusion:
             status = conclusion.status or status
-            if not self._attempt(verdict_views.publish, conclusion, self.gate.destinations):
+            if not self._attempt(verdict_files.publish, conclusion, self.gate.destinations):
                 status = status or CANNOT_JUDGE
         ran = session.exitstatus != pytest.ExitCode.USAGE_ERROR
         if self._report and ran and not self._config.option.collectonly:

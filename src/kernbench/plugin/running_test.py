@@ -38,7 +38,7 @@ class RunningTest:
 
     @property
     def params(self) -> Mapping[str, Any]:
-        return self.item.callspec.params if hasattr(self.item, "callspec") else {}
+        return params_of(self.item)
 
     @property
     def case(self) -> Case | None:
@@ -94,3 +94,7 @@ class RunningTest:
                 "give each call its own name='...'"
             )
         self.row_names.update(rows)
+
+
+def params_of(item: pytest.Item) -> Mapping[str, Any]:
+    return item.callspec.params if hasattr(item, "callspec") else {}

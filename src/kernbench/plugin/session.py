@@ -27,7 +27,7 @@ from kernbench.plugin.faults import FAULTED, Faults
 from kernbench.plugin.gate import Gate
 from kernbench.plugin.options import PREFIX
 from kernbench.plugin.reporting import Reporting
-from kernbench.plugin.running_test import RUNNING_TEST, RunningTest
+from kernbench.plugin.running_test import RUNNING_TEST, RunningTest, params_of
 from kernbench.plugin.selection import Selection
 from kernbench.plugin.state import ROWS, STATUS, SUPERVISOR, VALUES, WAS_STRESSED
 from kernbench.regression import judge
@@ -95,7 +95,7 @@ class Session:
         self, item: pytest.Item, device: Device | None = None
     ) -> AbstractContextManager[None]:
         """Under xdist, a GPU is one test's alone while that test is timed."""
-        named = getattr(getattr(item, "callspec", None), "params", {}).get("device")
+        named = params_of(item).get("device")
         if device is None and named in self.selection.devices:
             device = self.registry.get(named)
         if self.seat is None or device is None or device.kind == "cpu":
@@ -148,9 +148,10 @@ class Session:
         test = item.stash.get(RUNNING_TEST, None)
         with test.repeating_examples() if test else nullcontext():
             yield
-        if "benchmark" not in getattr(item, "fixturenames", ()):
+        is_timed = "benchmark" in getattr(item, "fixturenames", ())
+        if not (is_timed and Bridge.is_available(self.config)):
             return
-        if self.counting and Bridge.is_available(self.config):
+        if self.counting:
             self.bridge.add_counts(item, self.counting.of(item, self.bridge.rows_of(item)))
         if self.gate:
             found = self.gate.regressions_of(item)

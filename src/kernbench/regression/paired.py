@@ -1,6 +1,6 @@
-"""From paired blocks to a change and its interval. Changes are log ratios, head over base.
+"""For `kernbench ab`: from blocks in several pairs of processes to a change and its interval.
 
-Races pair blocks within one process, and `kernbench ab` across several pairs of processes.
+Changes are log ratios, head over base.
 """
 
 from __future__ import annotations
@@ -10,17 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, stdev
 
-Block = Sequence[float]
+from kernbench.regression.rounds import STUDENTS_T, Block
+
 Placement = Sequence[tuple[Block, Block]]
 """The rounds on one set of buffers, each with the base's samples and the head's."""
 
 FEWEST_PAIRS, MOST_PAIRS = 3, 7
 # Two processes with the same code differ by about this, however long they are timed.
 _BETWEEN_PROCESSES = 0.005
-# Half an interval this wide keeps 99 in 100 races within 2%, even where it is a lucky estimate.
-_SHARP = 0.006
-# Student's t at 97.5%, by degrees of freedom.
-_T = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45}
 
 
 @dataclass(frozen=True)
@@ -31,28 +28,6 @@ class Estimate:
 
     def is_clear_of(self, limit: float) -> bool:
         return abs(abs(self.change) - limit) > 2.5 * self.error
-
-
-def of_rounds(base: Block, head: Block) -> tuple[float, float, float]:
-    """The median change over the rounds that both took part in, and its 95% interval."""
-    changes = sorted(math.log(h / b) for b, h in zip(base, head, strict=False))
-    count, middle = len(changes), median(changes)
-    if count < 2:
-        return middle, -math.inf, math.inf
-    if count - 1 in _T:
-        half = _T[count - 1] * stdev(changes) / math.sqrt(count)
-        return middle, middle - half, middle + half
-    # The sign test's, which assumes nothing of the noise. Ranks are interpolated.
-    rank = (count - 1) / 2 - 0.98 * math.sqrt(count)
-    below, share = int(rank), rank % 1
-    low = changes[below] + share * (changes[below + 1] - changes[below])
-    return middle, low, changes[-1 - below] + share * (changes[-2 - below] - changes[-1 - below])
-
-
-def is_sharp(base: Block, head: Block) -> bool:
-    """Whether more rounds would be wasted. Nobody needs the third digit of a large ratio."""
-    change, low, high = of_rounds(base, head)
-    return (high - low) / 2 <= max(_SHARP, abs(change) / 25)
 
 
 def typical(placements: Sequence[Placement]) -> Estimate:
@@ -96,7 +71,7 @@ def combined(pairs: Sequence[Estimate]) -> tuple[float, float]:
     if len(pairs) < FEWEST_PAIRS:
         # Too few to call anything a change: the interval reaches zero.
         return change, max(2 * _error_of_mean(pairs), abs(change))
-    return change, _T[len(pairs) - 1] * _error_of_mean(pairs)
+    return change, STUDENTS_T[len(pairs) - 1] * _error_of_mean(pairs)
 
 
 def _error_of_mean(pairs: Sequence[Estimate]) -> float:

@@ -73,7 +73,7 @@ def _markdown_lines(report: Report) -> Iterator[str]:
     columns = ("case", "device", "implementation", "clock", "time:", "+-:", "speed-up:", "GB/s:")
     yield from markdown_table((*columns, "error:", "note"), map(_row_cells, report.rows))
     if report.failed_rows:
-        yield from ("", "## Failed implementations", "")
+        yield from ("", "## Failed tests and implementations", "")
         yield from markdown_table(
             ("row", "status", "cause"),
             ([*map(for_markdown, (r.name, r.status, r.cause))] for _, r in report.failed_rows),

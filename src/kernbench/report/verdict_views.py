@@ -1,27 +1,22 @@
-"""A conclusion for the terminal, and as Markdown, JSON and CSV."""
+"""A conclusion for the terminal, and as Markdown, JSON, CSV and HTML."""
 
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from html import escape
 from importlib import resources
-from pathlib import Path
 from statistics import median
 from string import Template
 
-from kernbench.errors import UsageError
 from kernbench.regression import verdicts
 from kernbench.regression.verdicts import Conclusion, Verdict
 from kernbench.report import text
 from kernbench.report.text import WIDTH, Line
-from kernbench.support import files, units
+from kernbench.support import units
 
 _LISTED_IN_FULL = 60
-# GitHub drops a step's summary beyond 1 MB.
-_MOST_IN_STEP_SUMMARY = 500
 _STATUS = ("passed", "regressed", "cannot judge")
 _COLOURS = {
     "failed": "red",
@@ -102,31 +97,6 @@ def as_html(conclusion: Conclusion) -> str:
         summary="".join(f"<p>{escape(text.printable(each))}</p>" for each in _summary(conclusion)),
         rows="\n".join([line("th", (*_COLUMNS, "note")), *rows]),
     )
-
-
-FORMATS: dict[str, Callable[[Conclusion], str]] = {
-    ".md": markdown,
-    ".json": as_json,
-    ".csv": as_csv,
-    ".html": as_html,
-}
-
-
-def check_destinations(paths: Iterable[Path]) -> None:
-    for path in paths:
-        files.require_destination(path, FORMATS)
-
-
-def publish(conclusion: Conclusion, paths: Iterable[Path]) -> None:
-    """Write each file in the format of its extension, and add to GitHub's step summary."""
-    try:
-        for path in paths:
-            files.write_whole(path, FORMATS[path.suffix.lower()](conclusion).encode())
-        if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with Path(step_summary).open("a", encoding="utf-8") as summary:
-                summary.write("\n" + markdown(conclusion, _MOST_IN_STEP_SUMMARY))
-    except OSError as error:
-        raise UsageError(f"cannot write the verdicts: {error}; choose another path") from None
 
 
 def describe(verdict: Verdict) -> str:

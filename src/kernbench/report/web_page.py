@@ -20,6 +20,11 @@ _SCRIPTS = (
     *("labels", "plot", "sweep", "case", "roofline", "main"),
 )
 
+_NOT_SHOWN = {
+    *("timer", "status", "cause", "speedup_low", "speedup_high"),
+    *("misses", "last_level_misses", "cycles"),
+}
+
 
 def render(report: Report) -> str:
     from plotly.offline import get_plotlyjs
@@ -53,8 +58,7 @@ def _data(report: Report) -> dict[str, Any]:
 
 
 def _row(row: ReportRow) -> dict[str, Any]:
-    unused = ("timer", "status", "cause")
-    figures = {key: value for key, value in row.figures.items() if key not in unused}
+    figures = {key: value for key, value in row.figures.items() if key not in _NOT_SHOWN}
     return figures | row.details | {"run": row.run, "history": row.history}
 
 

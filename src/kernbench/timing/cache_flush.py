@@ -14,8 +14,10 @@ from kernbench.errors import UsageError
 _LINE = 64
 
 
-def flusher(device: Device) -> Callable[[], None]:
-    """A function that overwrites twice the last-level cache."""
+def flusher(device: Device, cache: str) -> Callable[[], None] | None:
+    """A function that overwrites twice the last-level cache, if that is to be cold."""
+    if cache != "cold":
+        return None
     size, framework = device.cache_bytes(), frameworks.named(device.framework)
     if size is None or not isinstance(framework, MutableFramework):
         raise UsageError(f"the cache size of {device.name} is not known; use cache='warm'")

@@ -43,7 +43,7 @@ def _compile(formula: Callable[[Lanes, Lanes], Lanes], y_type: Any) -> Compiled:
         i, stop = share(out.size, LANES, part, parts)
         target = address(out.data)
         in_place = target == address(x.data) or (is_array and target == address(y.data))
-        # Such an output is not fetched merely to be written.
+        # Written around the cache, so that its lines are not read only to be overwritten.
         if out.size >= BEYOND_CACHE and not in_place:
             head = min(-(target // 4 + i) % LANES, stop - i)
             store(out.data, i, head, result(i, head))

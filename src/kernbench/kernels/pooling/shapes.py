@@ -11,6 +11,6 @@ from kernbench.kernels.support.offsets import Offsets, count_sequences
 
 def seqpool(x: Array, *, pool_type: str = "sum", offsets: Offsets = None) -> list[Shape]:
     rows, width = axes_of("x", x, "rows", "width")
-    if pool_type not in POWERS:
+    if not isinstance(pool_type, str) or pool_type not in POWERS:
         raise UsageError(f"unknown pool_type {pool_type!r}; use one of: {', '.join(POWERS)}")
     return [(width,) if offsets is None else (count_sequences(offsets, rows), width)]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from kernbench import Implementation, Kernel
 from kernbench.kernels.support import arrays, fallback, halves, offsets
 from kernbench.kernels.support.checks import ShapeRule, check_call
@@ -40,6 +42,12 @@ class BuiltinKernel(Kernel):
             results = self._plans.repeat(args, kwargs, into)
             if results is not None:
                 return results
+        if scalars := {k: v.item() for k, v in kwargs.items() if isinstance(v, np.generic)}:
+            # Unlike Python's numbers, they would widen the result of NumPy's operations.
+            return self(*args, into=into, **kwargs | scalars)
+        if into is not None and _is_read_after_writing(arrays.operands(args, kwargs), into):
+            self._check(*args, into=into, **kwargs)
+            return arrays.deliver(self(*args, **kwargs), into)
         results = super().__call__(*args, **kwargs, **({} if into is None else {"into": into}))
         return results if into is None else into  # Not another framework's view of it.
 
@@ -62,6 +70,13 @@ class BuiltinKernel(Kernel):
         if kwargs.get("offsets") is not None:
             kwargs["offsets"] = offsets.on_host(kwargs["offsets"])
         check_call(self._shapes, args, kwargs, into)
+
+
+def _is_read_after_writing(inputs: list[Any], into: Any) -> bool:
+    """Possibly: the libraries write one output and then read the inputs for the next."""
+    outputs = arrays.buffers(into)
+    pairs = ((out, x) for out in outputs[:-1] for x in inputs if type(out) is type(x))
+    return any(out is not x and fallback.may_overlap(out, x) for out, x in pairs)
 
 
 def assemble(

@@ -12,10 +12,14 @@ from kernbench.kernels.support import arrays
 
 Offsets: TypeAlias = Any
 """A list, a tuple or an array of integers."""
+_NOT_FLAT = "offsets are not a flat list of integers; pass one such as (0, 4, 9)"
 
 
 def on_host(offsets: Offsets) -> NDArray[np.int64]:
-    values = np.asarray(offsets.tolist() if arrays.is_on_gpu(offsets) else offsets)
+    try:
+        values = np.asarray(offsets.tolist() if arrays.is_on_gpu(offsets) else offsets)
+    except ValueError:
+        raise UsageError(_NOT_FLAT) from None
     _expect_integers(values)
     return values.astype(np.int64)
 
@@ -40,4 +44,4 @@ def count_sequences(offsets: Offsets, rows: int) -> int:
 
 def _expect_integers(values: arrays.Array) -> None:
     if values.ndim != 1 or not len(values) or "int" not in arrays.dtype_name(values.dtype):
-        raise UsageError("offsets are not a flat list of integers; pass one such as (0, 4, 9)")
+        raise UsageError(_NOT_FLAT)

@@ -18,7 +18,7 @@ function drawSamples(siblings, chosen, colourOf) {
     line: { width: 1.5 }, marker: { color: colourOf(row), size: 4, opacity: 0.6 },
   }));
   draw("samples-chart", traces, {
-    xaxis: timeAxis("", traces.flatMap((trace) => trace.x), false),
+    xaxis: timeAxis(traces.flatMap((trace) => trace.x), false),
     yaxis: listAxis(rows.map(clockedLabel), rows.indexOf(chosen)),
     showlegend: false,
     height: Math.max(300, listHeight(rows.length)),
@@ -53,7 +53,7 @@ function drawErrors(alike, chosen, colourOf, choose) {
   const ticktext = tickvals.map((power) => (power < first ? "exact" : `1e${power}`));
   draw("error-chart", traces, {
     xaxis: { title: { text: "error" }, tickvals, ticktext, range: [start - 0.3, last + 0.3] },
-    yaxis: timeAxis("", rows.map((row) => row.time)),
+    yaxis: timeAxis(rows.map((row) => row.time)),
     height: 300,
   }, choose);
 }
@@ -68,7 +68,7 @@ function drawClocks(siblings, chosen, choose) {
       marker: { color: themed(index ? "--line" : "--faint") },
     }));
   draw("clocks-chart", traces, {
-    xaxis: timeAxis("", [0, ...traces.flatMap((trace) => trace.x)]),
+    xaxis: timeAxis([0, ...traces.flatMap((trace) => trace.x)]),
     yaxis: listAxis(rows.map(seriesOf), rows.indexOf(chosen)),
     height: listHeight(1.5 * rows.length),
   }, choose);
@@ -101,6 +101,6 @@ function drawHistory(siblings, chosen, runs, colourOf) {
   }));
   const tickvals = runs.map((_, index) => index).filter((index) => index % Math.ceil(runs.length / 12) === 0);
   const ticktext = shortLabels(tickvals.map((index) => runs[index].label.replace(/\.json$/, "")), 14);
-  const yaxis = timeAxis("", traces.flatMap((trace) => trace.y));
+  const yaxis = timeAxis(traces.flatMap((trace) => trace.y));
   draw("history-chart", traces, { xaxis: { tickvals, ticktext }, yaxis });
 }

@@ -47,3 +47,5 @@ function percent(fraction) {
 
 const ratio = (value) => `${threeDigits(value)}×`;
 const errorText = (error) => (error ? error.toExponential(0) : "0");
+
+const mostBy = (items, scoreOf) => items.reduce((a, b) => (scoreOf(b) > scoreOf(a) ? b : a));

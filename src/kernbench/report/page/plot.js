@@ -57,8 +57,8 @@ function sizeAxis(title, sizes) {
 const plainTime = (value) => seconds(value).replace(/\.0+ /, " ");
 
 // Times stay in seconds, so a linear axis gets its ticks written out too.
-function timeAxis(title, values, fromZero = true) {
-  const made = axis(title, values, plainTime);
+function timeAxis(values, fromZero = true) {
+  const made = axis("", values, plainTime);
   if (made.type) return made;
   const [low, high] = [fromZero ? 0 : smallest(values), largest(values)];
   const rough = Math.max(high - low, high * 1e-3) / 5;
@@ -71,7 +71,7 @@ function timeAxis(title, values, fromZero = true) {
 }
 
 // One labelled line for each of `labels`, from the top down. `marked` is the chosen one's place.
-function listAxis(labels, marked = -1) {
+function listAxis(labels, marked) {
   return {
     tickvals: labels.map((_, index) => index),
     ticktext: shortLabels(labels, 36).map((label, index) => (index === marked ? `<b>▸ ${label}</b>` : label)),

@@ -11,8 +11,8 @@ class Table {
     this.sorted = null;
   }
 
-  show(items, chosen) {
-    Object.assign(this, { items, chosen, shown: this.page });
+  show(items) {
+    Object.assign(this, { items, chosen: undefined, shown: this.page });
     this.draw();
   }
 

@@ -1,7 +1,6 @@
 // The fastest implementation of each kernel, over some races. winners.py does it for a whole run.
 
 const geometricMean = (values) => Math.exp(values.reduce((sum, v) => sum + Math.log(v), 0) / values.length);
-const mostBy = (items, scoreOf) => items.reduce((a, b) => (scoreOf(b) > scoreOf(a) ? b : a));
 
 function winnersOf(races, failed) {
   const groups = groupBy(races, ([{ row }]) => JSON.stringify([row.kernel, row.device]));

@@ -52,7 +52,7 @@ class Compiled:
         self.entry: Callable[..., bool] = self._compile_and_run
         """After the first call the machine code itself, without Numba's search for a signature.
 
-        It does all the work, since reading `part` and `parts` would add a tenth to a short call.
+        It ignores `part` and `parts` and does all the work, since reading them slows a short call.
         """
 
     def _compile(self, *, nogil: bool) -> Callable[..., bool]:
@@ -78,16 +78,15 @@ class Compiled:
 
     @functools.cached_property
     def _without_gil(self) -> Callable[..., bool]:
-        """Compiled apart, since releasing the GIL would add a tenth to a short call."""
+        """Compiled apart, since releasing the GIL would slow a short call down."""
         return self._compile(nogil=True)
 
     def threaded(self, *args: Any) -> bool:
-        """As `entry`, with the share divided among as many threads as Numba is set to use."""
+        """As `entry`, with the work divided among as many threads as Numba is set to use."""
         entry = self._without_gil
         if (threads := _thread_count()()) == 1:
             return entry(*args)
-        *given, part, parts = args
-        own, *rest = [(*given, part * threads + each, parts * threads) for each in range(threads)]
+        own, *rest = [(*args[:-2], part, threads) for part in range(threads)]
         others = [_pool(os.getpid()).submit(entry, *call) for call in rest]
         return all([entry(*own), *(other.result() for other in others)])
 
@@ -102,7 +101,7 @@ def compiled(*parameters: Any) -> Callable[[Callable[..., bool]], Compiled]:
 
 @functools.cache
 def _thread_count() -> Callable[[], int]:
-    """Asked from Python, Numba takes two locks: 5% of a call that has just emptied the caches."""
+    """Asked from Python, Numba takes two locks, which is slow once the caches are emptied."""
     count: Callable[[], int] = numba.njit(lambda: numba.get_num_threads())
     return count
 
@@ -111,7 +110,7 @@ def _thread_count() -> Callable[[], int]:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork.
 
-    `parallel=True` would triple the time to compile and slow the small calls down.
+    `parallel=True` would take far longer to compile, and slow the small calls down.
     """
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "kernbench")
 
