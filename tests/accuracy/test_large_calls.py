@@ -92,6 +92,7 @@ def centred_but_for_the_tail(x):
     return x - x.mean(1, keepdims=True) * (np.arange(len(x)) < 900)[:, None]
 
 
+@pytest.mark.kernbench(devices=["cpu"])
 @pytest.mark.usefixtures("little_memory")
 @pytest.mark.parametrize(
     ("reference", "as_in_slices"),

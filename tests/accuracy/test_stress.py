@@ -298,11 +298,11 @@ def test_ties_do_not_excuse_a_top_k_that_drops_larger_values(kerncheck, refused,
     refused(first_above_threshold, x, reference=top, saying="stress draw flat", **flat)
 
 
-def test_a_write_into_the_gap_between_rows(refused, tensors):
+def test_a_write_into_the_gap_between_rows(refused, tensors, device):
     def kernel(x, y):
         y[...] = 2 * x
         if y.strides[0] > y[0].nbytes:
-            np.lib.stride_tricks.as_strided(y, (1, 62), y.strides)[0, 61] = 0
+            device.xp.lib.stride_tricks.as_strided(y, (1, 62), y.strides)[0, 61] = 0
 
     arrays = tensors.normal((8, 61)), tensors.empty((8, 61))
     refused(kernel, *arrays, reference=lambda x: 2 * x, stress=["layout"], saying="wrote outside y")
@@ -313,9 +313,11 @@ def test_a_mask_is_judged_on_a_planted_nan(refused, tensors):
     refused(lambda x: x > 0, x, reference=lambda x: ~(x <= 0), stress=["nonfinite"])
 
 
-def test_each_implementation_gets_the_same_derived_values(tensors):
+def test_each_implementation_gets_the_same_derived_values(tensors, device):
     rng = np.random.default_rng(0)
-    y = tensors.derive(lambda x: x + rng.normal(size=x.shape), tensors.normal((16, 64)))
+    y = tensors.derive(
+        lambda x: x + device.xp.asarray(rng.normal(size=x.shape)), tensors.normal((16, 64))
+    )
     both = {"drops": lambda y: np.fmax(y, 0), "keeps": lambda y: np.maximum(y, 0)}
     with pytest.raises(kb.AccuracyError, match="drops") as failure:
         kb.check(both, y, reference=both["keeps"], stress=["nonfinite"])

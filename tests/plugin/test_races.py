@@ -71,5 +71,16 @@ def test_a_row_beyond_the_ceiling_is_implausible(bench, monkeypatch):
     assert beyond["warnings"][0].startswith("implausible")
 
 
+def test_progress_counts_the_tests_before_the_first_benchmark(bench, monkeypatch):
+    monkeypatch.setattr("kernbench.plugin.progress._SECONDS_BETWEEN", 0)
+    body = """
+    @pytest.mark.parametrize("n", range(5))
+    def test_plain(n): pass
+    @pytest.mark.parametrize("n", range(3))
+    def test_timed(kernbench, n): kernbench(int, reference=None)
+    """
+    bench(body, "-q").stdout.fnmatch_lines(["kernbench: 7 of 8 tests done*"])
+
+
 def test_the_time_left():
-    assert time_left(60, 10, 30) == "kernbench: 10 of 40 tests done, about 3 min left"
+    assert time_left(6, 10, 30) == "kernbench: 10 of 40 tests done, about 3 min left"

@@ -23,14 +23,16 @@ class Progress:
         terminal, session = plugins.get_plugin("terminalreporter"), plugins.get_plugin("session")
         if now - self._said < _SECONDS_BETWEEN or terminal is None or session is None:
             return
-        self._said, left = now, session.testscollected - self._done
+        # Its own count lacks the tests before the first benchmark, which is when it was made.
+        self._said, reported = now, len(terminal._progress_nodeids_reported)
+        left = session.testscollected - reported
         if left > 0 and self._bridge.has_rows:
             terminal.write("\n" * bool(terminal._width_of_current_line))
             terminal.currentfspath = None
-            terminal.write_line(time_left(now - self._start, self._done, left))
+            terminal.write_line(time_left((now - self._start) / self._done, reported, left))
 
 
-def time_left(elapsed: float, done: int, left: int) -> str:
-    seconds = elapsed / done * left
+def time_left(seconds_each: float, done: int, left: int) -> str:
+    seconds = seconds_each * left
     words = f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
     return f"kernbench: {done} of {done + left} tests done, about {words} left"
