@@ -170,6 +170,7 @@ def test_a_first_output_may_overlap_an_input(device, name, dtype):
 def test_a_numpy_scalar_does_not_widen_the_result(device):
     x = device.xp.ones(6, "float32")[::2]
     assert kb.kernels.vscal(x, a=np.float64(2)).dtype == "float32"
+    assert kb.kernels.vscal(np.ones(3, np.longdouble), a=np.longdouble(2)).sum() == 6
 
 
 @pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])

@@ -42,10 +42,10 @@ class BuiltinKernel(Kernel):
             results = self._plans.repeat(args, kwargs, into)
             if results is not None:
                 return results
-        if scalars := {k: v.item() for k, v in kwargs.items() if isinstance(v, np.generic)}:
+        if scalars := {k: v.item() for k, v in kwargs.items() if _is_numpy_scalar(v)}:
             # Unlike Python's numbers, they would widen the result of NumPy's operations.
             return self(*args, into=into, **kwargs | scalars)
-        if into is not None and _is_read_after_writing(arrays.operands(args, kwargs), into):
+        if isinstance(into, tuple | list) and _is_read_after_writing(arrays.operands(args, kwargs), into):
             self._check(*args, into=into, **kwargs)
             return arrays.deliver(self(*args, **kwargs), into)
         results = super().__call__(*args, **kwargs, **({} if into is None else {"into": into}))
@@ -70,6 +70,11 @@ class BuiltinKernel(Kernel):
         if kwargs.get("offsets") is not None:
             kwargs["offsets"] = offsets.on_host(kwargs["offsets"])
         check_call(self._shapes, args, kwargs, into)
+
+
+def _is_numpy_scalar(value: object) -> bool:
+    """One that a Python number can stand for."""
+    return isinstance(value, np.generic) and not isinstance(value.item(), np.generic)
 
 
 def _is_read_after_writing(inputs: list[Any], into: Any) -> bool:
