@@ -45,7 +45,7 @@ class BuiltinKernel(Kernel):
         if scalars := {k: v.item() for k, v in kwargs.items() if _is_numpy_scalar(v)}:
             # Unlike Python's numbers, they would widen the result of NumPy's operations.
             return self(*args, into=into, **kwargs | scalars)
-        if isinstance(into, tuple | list) and _is_read_after_writing(arrays.operands(args, kwargs), into):
+        if isinstance(into, tuple | list) and _is_read_after_writing(args, kwargs, into):
             self._check(*args, into=into, **kwargs)
             return arrays.deliver(self(*args, **kwargs), into)
         results = super().__call__(*args, **kwargs, **({} if into is None else {"into": into}))
@@ -77,9 +77,9 @@ def _is_numpy_scalar(value: object) -> bool:
     return isinstance(value, np.generic) and not isinstance(value.item(), np.generic)
 
 
-def _is_read_after_writing(inputs: list[Any], into: Any) -> bool:
+def _is_read_after_writing(args: tuple[Any, ...], kwargs: dict[str, Any], into: Any) -> bool:
     """Possibly: the libraries write one output and then read the inputs for the next."""
-    outputs = arrays.buffers(into)
+    inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
     pairs = ((out, x) for out in outputs[:-1] for x in inputs if type(out) is type(x))
     return any(out is not x and fallback.may_overlap(out, x) for out, x in pairs)
 
