@@ -24,7 +24,7 @@ def suits_torch(*args: Any, into: Any = None, **kwargs: Any) -> bool:
     return (
         bool(inputs)
         and _is_faster(inputs, outputs)
-        and not any(out is not x and may_overlap(out, x) for out in outputs for x in inputs)
+        and not any(may_overlap(out, x) for out in outputs for x in inputs)
         and not any(map(_is_reversed, [*inputs, *outputs, kwargs.get("offsets")]))
     )
 
@@ -68,7 +68,9 @@ def _is_faster(inputs: list[Array], outputs: tuple[Array, ...]) -> bool:
 
 
 def may_overlap(output: Array, x: Array) -> bool:
-    """PyTorch refuses such an output or spoils it, where the other two work on a copy."""
+    """Without being `x` itself. PyTorch refuses such an output or spoils it."""
+    if output is x:
+        return False
     if type(output) is not type(x):
         return arrays.is_on_gpu(output) == arrays.is_on_gpu(x)
     if hasattr(x, "untyped_storage"):

@@ -81,7 +81,7 @@ def _is_read_after_writing(args: tuple[Any, ...], kwargs: dict[str, Any], into: 
     """Possibly: the libraries write one output and then read the inputs for the next."""
     inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
     pairs = ((out, x) for out in outputs[:-1] for x in inputs if type(out) is type(x))
-    return any(out is not x and fallback.may_overlap(out, x) for out, x in pairs)
+    return any(fallback.may_overlap(out, x) for out, x in pairs)
 
 
 def assemble(

@@ -56,7 +56,7 @@ class Sweep {
 
   draw(colourOf, choose) {
     const time = (row) => this.timeOf(row);
-    this.chart("time-chart", this.rows, time, seconds, (v) => timeAxis(v), colourOf, choose);
+    this.chart("time-chart", this.rows, time, seconds, timeAxis, colourOf, choose);
     const [work, unit] = this.rows.some((row) => row.flops) ? ["flops", "GFLOP/s"] : ["bytes", "GB/s"];
     const rate = (row) => row[work] / time(row) / 1e9;
     const text = (value) => `${threeDigits(value)} ${unit}`;
