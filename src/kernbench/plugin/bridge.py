@@ -25,6 +25,7 @@ from kernbench.config.settings import Settings
 from kernbench.engine.result import Result, python_profiles, rows_of
 from kernbench.errors import UsageError
 from kernbench.plugin.keeping import Destination, first_few
+from kernbench.plugin.options import is_timing_disabled
 from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
 from kernbench.results import row_json, saved_run, saving
 from kernbench.results.row import PLAIN_ENVIRONMENT, STATS, FailedRow, Row
@@ -179,8 +180,7 @@ class Bridge:
 
     @property
     def why_not_timing(self) -> str | None:
-        option = self._config.getoption
-        if option("benchmark_disable") and not option("benchmark_enable"):
+        if is_timing_disabled(self._config):
             return "--benchmark-disable"
         only = self._session.only or self._config.stash[WITHHELD].get("benchmark_only")
         return "--benchmark-skip" if self._session.skip and not only else None

@@ -52,7 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
         else:
             config.pluginmanager.register(xdist_controller.XdistController(config))
         # It refuses this option under xdist, before anyone knows whose benchmarks these are.
-        if not config.getoption("benchmark_disable", False) or config.option.benchmark_enable:
+        if not options.is_timing_disabled(config):
             withheld.append("benchmark_only")
     config.stash[WITHHELD] = {name: config.getoption(name, None) for name in withheld}
     for name in withheld:

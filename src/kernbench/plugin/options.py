@@ -71,7 +71,13 @@ def foretell_isolation(early_config: pytest.Config) -> bool:
     return bool(known["kernbench_timeout"] or defaults.get("isolate", "timeout" in defaults))
 
 
-def _may_time(config: pytest.Config) -> bool:
+def is_timing_disabled(config: pytest.Config) -> bool:
+    """By --benchmark-disable, or because pytest-benchmark is not loaded."""
     option = config.getoption
-    disabled = option("benchmark_disable", True) and not option("benchmark_enable", False)
-    return not disabled and (option("benchmark_only") or not option("benchmark_skip"))
+    return bool(option("benchmark_disable", True) and not option("benchmark_enable", False))
+
+
+def _may_time(config: pytest.Config) -> bool:
+    if is_timing_disabled(config):
+        return False
+    return bool(config.getoption("benchmark_only") or not config.getoption("benchmark_skip"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -33,30 +34,32 @@ class NumpyReference(Reference):
         lineages = dict.fromkeys(arrays, Lineage.NONE)
         for slot in self.arguments.floats:
             arrays[slot], lineages[slot] = shaker.input(arrays[slot], slot.dtype)
-        try:
-            traced = {
-                s: numpy_tracing.traced(a.copy(), shaker, lineages[s]) for s, a in arrays.items()
-            }
-            returned = self._call(traced)
-        except MemoryError:
-            raise
-        except Exception:  # noqa: BLE001 - compiled code may accept no subclass of an array
-            returned = self._call(arrays)
+        returned = self._call_on_subclass(
+            {s: numpy_tracing.traced(a.copy(), shaker, lineages[s]) for s, a in arrays.items()},
+            plain_inputs=lambda: arrays,
+        )
         floats = [arrays[slot] for slot in self.arguments.floats]
         lineage = reduce(or_, lineages.values(), Lineage.NONE)
         return tuple(_finished(each, shaker, floats, lineage) for each in outputs.split(returned))
 
     def _run_exactly(self) -> Any:
         arrays = self._wide_inputs()
-        if self.framework == "numpy" and numpy_threads.is_worthwhile(list(arrays.values())):
-            try:
-                returned = self._call({s: numpy_threads.threaded(a) for s, a in arrays.items()})
-                return tree.rebuild(returned, numpy_threads.plain)
-            except MemoryError:
-                raise
-            except Exception:  # noqa: BLE001 - compiled code may accept no subclass of an array
-                arrays = self._wide_inputs()
-        return self._call(arrays)
+        if self.framework != "numpy" or not numpy_threads.is_worthwhile(list(arrays.values())):
+            return self._call(arrays)
+        arrays = {slot: numpy_threads.threaded(array) for slot, array in arrays.items()}
+        return tree.rebuild(self._call_on_subclass(arrays, self._wide_inputs), numpy_threads.plain)
+
+    def _call_on_subclass(
+        self, inputs: dict[Slot, Array], plain_inputs: Callable[[], dict[Slot, Array]]
+    ) -> Any:
+        """Compiled code may accept no subclass of an array, and then gets the plain inputs."""
+        try:
+            return self._call(inputs)
+        except MemoryError:
+            raise
+        except Exception:  # noqa: BLE001 - a fault of the reference's own is raised again below
+            inputs.clear()  # To make room for the plain ones.
+        return self._call(plain_inputs())
 
     def _wide_inputs(self) -> dict[Slot, Array]:
         return {slot: self.wide(slot) for slot in self.arguments.inputs}
