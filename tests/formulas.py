@@ -56,3 +56,7 @@ def beyond(xp, array, offset):
         address = array.ctypes.data + offset * array.itemsize
         return np.frombuffer((ctypes.c_char * array.itemsize).from_address(address), array.dtype)
     return xp.ndarray((1,), array.dtype, array.data + offset * array.itemsize)
+
+
+def clipped(x):
+    return x * min(1, 200 / np.linalg.norm(x))

@@ -17,7 +17,7 @@ def record(time=1e-6, **fields):
 
 
 def run(*rows, hardware="a processor", **fields):
-    """A saved run of these records. Each is one entry of a race, in the test of its case."""
+    """A saved run of these records. Each is an implementation that the test of its case races."""
     benchmarks = []
     for ours in map(dict, rows):
         params = ours.pop("params", {})

@@ -91,7 +91,7 @@ def test_the_tests_arrays_end_as_after_one_call(kerncheck, tensors, device):
     assert (result.time, result.wall) == (None, None)
 
 
-def test_each_racer_keeps_its_own_output(kerncheck, tensors, device):
+def test_each_implementation_keeps_its_own_output(kerncheck, tensors, device):
     def nudged(x, y):
         y[...] = np.nextafter(x, np.float32(9))
 
@@ -105,9 +105,9 @@ def test_each_racer_keeps_its_own_output(kerncheck, tensors, device):
 
 
 def test_a_slow_reference_runs_no_more_often_for_more_implementations(kerncheck, tensors):
-    def count_runs(racers):
+    def count_runs(count):
         runs = []
-        race = {str(i): affine for i in range(racers)}
+        race = {str(i): affine for i in range(count)}
         kerncheck(race, x, reference=lambda x: runs.append(1) or affine(x))
         return len(runs)
 
@@ -171,9 +171,9 @@ def test_a_small_error_of_scale_is_told_from_rounding(kerncheck, tensors):
 
 
 def test_a_kernels_own_error_names_it_and_the_arrays_that_it_got(kerncheck, tensors):
-    racers = {"fine": abs, "foreign": lambda x: x.relu()}
+    race = {"fine": abs, "foreign": lambda x: x.relu()}
     with pytest.raises(AttributeError, match=r"'foreign', which got \w+ arrays.*framework="):
-        kerncheck(racers, tensors.normal(3), reference=abs)
+        kerncheck(race, tensors.normal(3), reference=abs)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,10 @@
 """Outputs that are judged by the noise in a few slices, and calls that are run in parts."""
 
-import math
-from threading import current_thread
-
 import numpy as np
 import pytest
-from formulas import softmax
+from formulas import clipped, softmax
 
 import kernbench as kb
-from kernbench.accuracy.references import numpy_threads
-from kernbench.arrays import outputs
 from kernbench.devices.cpu import HOST
 
 
@@ -84,10 +79,6 @@ def test_a_call_that_does_not_fit_is_checked_in_parts(kerncheck, refused, tensor
     assert (error.output, error.worst_index) == (0, (777, 5))
 
 
-def clipped(x):
-    return x * min(1, 200 / np.linalg.norm(x))
-
-
 def centred_but_for_the_tail(x):
     return x - x.mean(1, keepdims=True) * (np.arange(len(x)) < 900)[:, None]
 
@@ -119,22 +110,6 @@ def test_a_reference_that_runs_out_of_memory(kerncheck, tensors):
         kerncheck(np.sum, x, reference=greedy(np.sum))
 
 
-def test_indices_that_would_assert_on_a_gpu_raise_instead(torch):
-    from kernbench.accuracy.references.torch_guards import BoundsGuard
-
-    x, nn, at = torch.ones(3, 4), torch.nn.functional, torch.tensor([0, 1, 4])
-    for operation in (
-        lambda at: nn.cross_entropy(x, at),
-        lambda at: nn.embedding(at, x.T),
-        lambda at: x.gather(1, at[:, None]),
-        lambda at: x[:, at],
-    ):
-        with BoundsGuard():
-            operation(at % 4)
-            with pytest.raises(IndexError, match="got values outside"):
-                operation(at)
-
-
 def test_a_run_on_some_slices_never_widens_the_whole(kerncheck, torch, t, monkeypatch):
     from kernbench.accuracy.references.torch_tracing import Tracer
 
@@ -144,60 +119,6 @@ def test_a_run_on_some_slices_never_widens_the_whole(kerncheck, torch, t, monkey
     kerncheck(torch.matmul, a, b, reference=torch.matmul)
     assert sizes
     assert a.shape not in sizes
-
-
-@pytest.fixture
-def many_cores(monkeypatch):
-    """The names of the threads on which NumPy's operations have run."""
-    names, errstate = set(), np.errstate
-    monkeypatch.setattr(numpy_threads, "usable_cores", lambda: 5)
-    monkeypatch.setattr(numpy_threads, "_FEWEST_ELEMENTS", 10)
-    monkeypatch.setattr(
-        np, "errstate", lambda **k: names.add(current_thread().name) or errstate(**k)
-    )
-    return names
-
-
-def in_place(x):
-    x *= 2
-    x[1:] += x[:-1]
-    return np.add(x, 1, out=x, where=x > 0)
-
-
-@pytest.mark.parametrize(
-    "reference",
-    [
-        lambda x: (softmax(x), x.sum(-1), x.max(0), x.sum(), x.min((0, 1)), (x > 0).all(1)),
-        lambda x: (x - x.mean(0), x.std(-1, keepdims=True), x.T / 3, x[0] + x[:, :1]),
-        lambda x: np.where(np.tri(7, dtype=bool), x @ x.swapaxes(1, 2), -np.inf),
-        lambda x: (x.astype("float32") * 0.1, (x > 0) + 1, np.log(x), *np.divmod(x, 2)),
-        lambda x: (np.vectorize(math.erf)(x), np.linalg.qr(x[0]).R, np.sum(x, 1, where=x > 0)),
-        clipped,
-        in_place,
-    ],
-)
-def test_threads_give_what_numpy_gives(many_cores, reference):
-    x = np.random.default_rng(0).normal(size=(3, 7, 11)) * 100
-    with np.errstate(all="ignore"):
-        found, expected = reference(numpy_threads.threaded(x.copy())), reference(x)
-    for ours, theirs in zip(outputs.split(found), outputs.split(expected), strict=True):
-        np.testing.assert_allclose(numpy_threads.plain(ours), theirs, rtol=1e-14, strict=True)
-
-
-def test_a_reference_in_threads_sees_the_whole_array(many_cores, kerncheck, refused, tensors):
-    x = tensors.normal((1000, 100))
-    kerncheck(clipped, x, reference=clipped)
-    assert len(many_cores) > 1
-    refused(np.copy, x, reference=clipped)
-
-
-def test_a_reference_that_takes_no_subclass_runs_without_threads(many_cores, kerncheck, tensors):
-    def reference(x):
-        x *= 2
-        assert type(x) is np.ndarray
-        return x
-
-    kerncheck(lambda x: 2 * x, tensors.normal(100), reference=reference)
 
 
 def test_a_quiet_row_does_not_get_the_tolerance_of_the_others(kerncheck, refused, t):

@@ -313,3 +313,19 @@ def test_narrow_sums_are_excused_only_in_pytorchs_own_convolution(kerncheck, ref
 def test_a_wrong_kernel_that_is_compiled_whole_is_refused(refused, torch, t):
     wrong = torch.compile(lambda x: x.tanh() * 1.05, fullgraph=True, backend="eager")
     refused(wrong, t.normal(999, dtype="bfloat16"), reference=torch.tanh)
+
+
+def test_indices_that_would_assert_on_a_gpu_raise_instead(torch):
+    from kernbench.accuracy.references.torch_guards import BoundsGuard
+
+    x, nn, at = torch.ones(3, 4), torch.nn.functional, torch.tensor([0, 1, 4])
+    for operation in (
+        lambda at: nn.cross_entropy(x, at),
+        lambda at: nn.embedding(at, x.T),
+        lambda at: x.gather(1, at[:, None]),
+        lambda at: x[:, at],
+    ):
+        with BoundsGuard():
+            operation(at % 4)
+            with pytest.raises(IndexError, match="got values outside"):
+                operation(at)

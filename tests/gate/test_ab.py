@@ -11,6 +11,7 @@ import time
 from collections import Counter
 
 import pytest
+from repositories import git
 
 BENCHMARKS = """
 import itertools, pytest, mylib
@@ -32,11 +33,6 @@ def write(folder, seconds, package="src/mylib", extra=""):
     (folder / "test_it.py").write_text(BENCHMARKS + extra)
     (folder / "pytest.ini").write_text(CONFIG)
     return folder
-
-
-def git(folder, *words):
-    identity = "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"
-    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
 
 
 def commit(folder):

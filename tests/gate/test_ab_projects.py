@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from repositories import git
 
 from kernbench.ab import building
 
@@ -75,11 +76,7 @@ class Repository:
         self.git("init")
 
     def git(self, *words):
-        settings = "user.name=a", "user.email=a@example.com", "protocol.file.allow=always"
-        command = ["git", *(part for each in settings for part in ("-c", each)), *words]
-        return subprocess.run(
-            command, cwd=self.path, check=True, capture_output=True, text=True
-        ).stdout
+        return git(self.path, *words)
 
     def write(self, files):
         for name, text in files.items():

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from kernel_calls import (
@@ -24,13 +24,7 @@ import kernbench as kb
 
 pytestmark = pytest.mark.usefixtures("_quiet_numpy")
 each_kernel = pytest.mark.parametrize("name", NAMES)
-quick = settings(
-    max_examples=30,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
+quick = settings(max_examples=30)
 FLOAT32 = np.finfo(np.float32)
 EDGES = np.array(
     [
@@ -141,6 +135,14 @@ def test_elementwise_on_every_half(tuned, device, name, dtype):
     assert (
         np.mean(found.view(np.uint16) == wanted.view(np.uint16), where=abs(wanted) > 1e-30) > 0.99
     )
+
+
+@pytest.mark.parametrize("name", ["vexp", "vsigmoid", "vtanh"])
+def test_the_relative_error_of_activations(tuned, device, name):
+    x = np.linspace(-87, 88, 500_000, dtype="float32")
+    expected = getattr(kb.kernels, name).reference(x.astype("float64"))
+    found = device.to_host(tuned(name)(device.xp.asarray(x)))
+    np.testing.assert_allclose(found, expected, rtol=5e-7)
 
 
 @pytest.mark.parametrize("name", ["vexp", "vsigmoid", "vtanh"])

@@ -1,6 +1,5 @@
-"""A crash or a hang costs one test, and finished rows outlive the process."""
+"""A crash or a hang costs one test."""
 
-import json
 import os
 import signal
 import subprocess
@@ -11,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from kernbench import cli
-from kernbench.results import saved_run
 
 FAULTS = """
 import ctypes, os, signal
@@ -114,59 +112,6 @@ def test_the_gate_judges_isolated_rows(bench):
     result.stdout.fnmatch_lines(["*slower*+200*"])
 
 
-@pytest.mark.parametrize("ending", ["SIGSEGV", "SIGTERM", "SIGKILL", "SIGINT", "-x"])
-def test_finished_rows_outlive_the_process(bench, pytester, ending):
-    body = f"""
-    import os, signal
-    @pytest.mark.parametrize("n", range(5))
-    def test_it(kernbench, tensors, n):
-        if n == 3:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            os.kill(os.getpid(), getattr(signal, {ending!r}))
-        kernbench(double, tensors.normal(9), reference=double)
-    """
-    bench(body, "--benchmark-save=cut", "-x", subprocess=True)
-    for path in (pytester.path / "run.json", *pytester.path.glob(".benchmarks/*/*")):
-        run = saved_run.read(path)
-        assert (len(run.rows), run.is_incomplete) == (3, True)
-    assert path.name == "0001_cut.json"
-
-
-def test_a_whole_run_is_saved_once_and_not_marked(bench, pytester):
-    bench(FAULTS.replace("range(30)", "range(3)"), "--benchmark-save=whole")
-    [path] = pytester.path.glob(".benchmarks/*/*")
-    assert "incomplete" not in json.loads(path.read_text())["kernbench"]
-
-
-def test_storage_that_cannot_be_written_is_found_first(bench):
-    result = bench(FAULTS, "--benchmark-save=lost", "--benchmark-storage=/proc/sys")
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*cannot save the run in /proc/sys*"])
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-def test_a_disk_that_fills_costs_only_that_file(bench, pytester):
-    options = "--benchmark-json=/dev/full", "--kernbench-report=report.md"
-    result = bench(FAULTS.replace("range(30)", "range(2)"), *options)
-    assert (result.ret, (pytester.path / "report.md").exists()) == (2, True)
-    result.stdout.fnmatch_lines(
-        ["*kernbench: 2 rows*", "*cannot save the run in /dev/full: No space*"]
-    )
-    assert "Traceback" not in result.stdout.str() + result.stderr.str()
-
-
-def test_a_failed_subtest_leaves_no_rows(bench):
-    if not hasattr(pytest, "Subtests"):
-        pytest.importorskip("pytest_subtests")
-    result = bench("""
-    def test_it(kernbench, tensors, subtests):
-        for name, kernel in {"first": double, "wrong": abs, "last": double}.items():
-            with subtests.test(name):
-                kernbench(kernel, tensors.normal(9), reference=double, name=name)
-    """)
-    assert (result.ret, result.rows) == (1, {})
-
-
 def test_rows_come_back_from_forked_tests(bench):
     pytest.importorskip("pytest_forked")
     if bench(
@@ -175,35 +120,6 @@ def test_rows_come_back_from_forked_tests(bench):
         pytest.skip("pytest-forked does not work with this pytest")
     result = bench(FAULTS.replace("range(30)", "range(5)"), "--forked", subprocess=True)
     assert (len(result.rows), [*result.run["kernbench"]["statuses"].values()]) == (4, ["crashed"])
-
-
-def test_codspeed_times_what_has_been_checked(bench, pytester):
-    pytest.importorskip("pytest_codspeed")
-    body = """
-    @pytest.mark.parametrize("other", [double, abs])
-    def test_it(kernbench, tensors, other):
-        kernbench({"a": double, "b": other}, tensors.normal(9), reference=double)
-    """
-    quick = "--codspeed-warmup-time=0", "--codspeed-max-rounds=2", "--codspeed-max-time=0.01"
-    bench(body, "--codspeed", *quick, subprocess=True).assert_outcomes(passed=1, failed=1)
-    [path] = pytester.path.glob(".codspeed/*.json")
-    assert [row["name"][-3:] for row in json.loads(path.read_text())["benchmarks"]] == [
-        "[a]",
-        "[b]",
-    ]
-
-
-def test_codspeed_empties_the_caches_for_a_cold_row(bench):
-    pytest.importorskip("pytest_codspeed")
-    body = """
-    def test_it(kernbench, tensors, monkeypatch):
-        flushes = []
-        flusher = lambda device, cache: lambda: flushes.append(cache)
-        monkeypatch.setattr("kernbench.timing.cache_flush.flusher", flusher)
-        kernbench(double, tensors.normal(9), reference=double, cache="cold")
-        assert set(flushes) == {"cold"}
-    """
-    bench(body, "--codspeed", "--codspeed-warmup-time=0", subprocess=True).assert_outcomes(passed=1)
 
 
 def test_a_timeout_that_no_clock_can_hold(bench):

@@ -96,13 +96,13 @@ def test_cold_rows_are_single_calls_placed_against_memory(bench):
     assert result.rows["test_it[None-cpu]"]["stats"]["iterations"] == 1
 
 
-def test_racers_are_timed_in_turns(bench):
+def test_implementations_are_timed_in_turns(bench):
     body = """
     def test_it(kernbench):
         order = []
-        def racer(name):
+        def named(name):
             return lambda: (order.append(name), time.sleep(0.005))
-        kernbench({"a": racer("a"), "b": racer("b")}, reference=None)
+        kernbench({"a": named("a"), "b": named("b")}, reference=None)
         assert "".join(order).count("ab") >= 4
     """
     bench(body).assert_outcomes(passed=1)

@@ -20,7 +20,7 @@ def test_plain(benchmark):
 def test_check(kerncheck, tensors):
     kerncheck(double, tensors.normal(3), reference=double)
 """
-RACERS = [f"test_race[{n}-cpu][{name}]" for n in (8, 64) for name in ("numpy", "add")]
+RACE_ROWS = [f"test_race[{n}-cpu][{name}]" for n in (8, 64) for name in ("numpy", "add")]
 SLEEPER = """
 def test_it(kernbench):
     kernbench(lambda: time.sleep({}), reference=None)
@@ -30,8 +30,8 @@ def test_it(kernbench):
 def test_rows_and_their_records(bench):
     result = bench(MIXED)
     result.assert_outcomes(passed=4)
-    assert list(result.rows) == [*RACERS, "test_plain"]
-    row, record = result.rows[RACERS[3]], result.records[RACERS[3]]
+    assert list(result.rows) == [*RACE_ROWS, "test_plain"]
+    row, record = result.rows[RACE_ROWS[3]], result.records[RACE_ROWS[3]]
     assert row["fullname"] == "test_it.py::test_race[64-cpu][add]"
     assert row["params"] == {"n": 64, "device": "cpu", "implementation": "add"}
     assert row["stats"]["median"] == pytest.approx(record["time"])
@@ -143,7 +143,7 @@ def test_cprofile(bench):
     result.stdout.fnmatch_lines(
         ["*cProfile*", "test_it.py::test_race[[]8-cpu][[]numpy]", "*(double)"]
     )
-    assert any("double" in f["function_name"] for f in result.rows[RACERS[0]]["cprofile"])
+    assert any("double" in f["function_name"] for f in result.rows[RACE_ROWS[0]]["cprofile"])
 
 
 def test_profile_writes_a_file_for_each_row(bench, pytester):
@@ -186,7 +186,7 @@ def test_a_test_that_fails_keeps_no_row(bench):
     def test_teardown(bad_teardown, kernbench, tensors):
         kernbench(double, tensors.normal(3), reference=double)
 
-    def test_one_wrong_racer(kernbench, tensors):
+    def test_one_wrong_implementation(kernbench, tensors):
         kernbench({"right": double, "wrong": np.square}, tensors.normal(3), reference=double)
 
     def test_wrong_once_it_has_been_timed(kernbench, tensors):

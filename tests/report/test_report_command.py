@@ -34,7 +34,7 @@ def test_regressions_come_first_and_then_the_fastest(report):
     assert "hardware\\: a processor; host\\: a host; numpy\\: 2\\.0" in text
 
 
-def test_the_lead_is_over_the_best_rival_of_each_case_and_counts_losses(report):
+def test_the_lead_is_over_the_next_fastest_of_each_case_and_counts_losses(report):
     won, lost = sweep("k", [1, 2], {"a": 1, "b": 4}), sweep("k", [3], {"a": 2, "b": 9, "c": 1})
     target = sweep("k", [1], {"target": 0.5}, target="a")
     assert (
@@ -46,7 +46,7 @@ def test_the_lead_is_over_the_best_rival_of_each_case_and_counts_losses(report):
 @pytest.mark.parametrize(
     "unlike", [{"name": "backward"}, {"dtypes": ["float16"]}, {"cache": "cold"}]
 )
-def test_rows_timed_in_different_ways_are_not_rivals(report, unlike):
+def test_rows_timed_in_different_ways_are_not_raced(report, unlike):
     text = report(run(record(), record(1e-9, implementation="other", **unlike)))[2].read_text()
     assert "Fastest" not in text
 
@@ -57,7 +57,7 @@ def test_a_native_row_can_win_and_wins_are_counted_over_cache_modes(report):
     assert "| k | cpu | a | b | 2 of 2 | 4.00x |" in report(run(*native, *cold))[2].read_text()
 
 
-def test_tests_of_one_name_in_two_files_are_not_rivals(report):
+def test_tests_of_one_name_in_two_files_are_not_raced(report):
     both = run(record(), record(1e-9, implementation="other"))
     both["benchmarks"][1]["extra_info"]["kernbench"]["test"] = "elsewhere.py::test_it"
     assert "Fastest" not in report(both)[2].read_text()
@@ -139,7 +139,7 @@ def plain_row(name, seconds, **fields):
     return {"name": name, "fullname": f"m.py::{name}", "stats": {"median": seconds}, **fields}
 
 
-def test_plain_benchmarks_are_rivals_only_within_a_group(report):
+def test_plain_benchmarks_are_raced_only_within_a_group(report):
     grouped = [
         plain_row(f"test_sort[{how}-9]", seconds, group="sorting", params={"how": how, "n": 9})
         for how, seconds in (("quick", 1), ("bubble", 5))
@@ -151,7 +151,7 @@ def test_plain_benchmarks_are_rivals_only_within_a_group(report):
     assert "| load | cpu |" not in text
 
 
-def test_plain_rows_of_other_shapes_are_not_rivals_and_words_among_samples_are_skipped(report):
+def test_plain_rows_of_other_shapes_are_not_raced_and_words_among_samples_are_skipped(report):
     stats = {"median": 1, "data": [1, "... omitted"]}
     shapes = [
         plain_row(f"test_sum[{n}]", n, group="sum", params={"shape": [n, n]}, stats=stats)

@@ -6,8 +6,8 @@ BODY = """
 from scripted_times import taking
 
 def test_race(kernbench, tensors):
-    racers = {"numpy": taking(4e-3), "mine": taking(SECONDS)}
-    kernbench(racers, tensors.normal(8), reference=double)
+    race = {"numpy": taking(4e-3), "mine": taking(SECONDS)}
+    kernbench(race, tensors.normal(8), reference=double)
 """
 
 
