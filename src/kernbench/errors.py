@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 LONGEST_CAUSE = 300
 """The characters that a run keeps of the message of a failure."""
+_OUT_OF_MEMORY = (
+    "OutOfMemory",  # PyTorch's and CuPy's allocators
+    "can't allocate memory",  # PyTorch on the host
+    "RESOURCE_EXHAUSTED",  # JAX
+    "out of memory",  # CUDA itself, as when it loads a kernel
+    "STATUS_ALLOC_FAILED",  # cuBLAS and cuDNN
+    "ALLOCATION_FAILED",  # cuDNN 9
+)
 
 
 class KernbenchError(Exception):
@@ -55,6 +63,11 @@ def unknown(what: str, given: object, known: Iterable[str]) -> str:
     nearest = get_close_matches(str(given), choices, n=1)
     guess = f" (did you mean {nearest[0]!r}?)" if nearest else ""
     return f"unknown {what} {given!r}{guess}; use one of: {', '.join(choices)}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    said = f"{type(error).__name__} {error}"
+    return isinstance(error, MemoryError) or any(sign in said for sign in _OUT_OF_MEMORY)
 
 
 def first_line(error: BaseException) -> str:

@@ -5,6 +5,8 @@ import pytest
 from formulas import clipped, softmax
 
 import kernbench as kb
+from kernbench.accuracy.tolerance import rounding
+from kernbench.arrays import compute
 from kernbench.devices.cpu import HOST
 
 
@@ -134,3 +136,60 @@ def test_a_quiet_row_does_not_get_the_tolerance_of_the_others(kerncheck, refused
     args = t.normal((4096, 64), dtype="bfloat16"), t.normal((64, 256), dtype="bfloat16"), scales
     kerncheck(scaled, *args, reference=scaled)
     assert refused(cut_short, *args, reference=scaled).worst_index[0] == 77
+
+
+@pytest.mark.parametrize(
+    "said", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"]
+)
+def test_want_of_memory_is_never_called_a_wrong_result(kerncheck, tensors, said):
+    def after_one_call(fn):
+        calls = []
+
+        def tiring(*args):
+            calls.append(1)
+            if len(calls) > 1:
+                raise RuntimeError(said)
+            return fn(*args)
+
+        return tiring
+
+    def cancelling(x):
+        return (x + 1000) - 1000
+
+    x = tensors.normal(1000)
+    with pytest.raises(kb.DeviceError, match="does not fit"):
+        kerncheck(cancelling, x, reference=after_one_call(cancelling))
+    for option in ({"canonical": after_one_call(abs)}, {"check": after_one_call(np.not_equal)}):
+        with pytest.raises(RuntimeError, match=said):
+            kerncheck(np.negative, x, reference=np.negative, **option)
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_a_reference_whose_slices_do_not_fit_either(kerncheck, tensors):
+    def reference(x):
+        if type(x) is not np.ndarray:
+            raise MemoryError
+        return (x + 1000) - 1000
+
+    with pytest.raises(kb.DeviceError, match="does not fit on cpu, even in slices"):
+        kerncheck(lambda x: (x + 1000) - 1000, tensors.normal((1000, 100)), reference=reference)
+
+
+def test_parameters_that_do_not_fit_are_refused_at_once(kerncheck, torch, t):
+    vast = torch.nn.Module()
+    vast.register_buffer("weight", torch.zeros(()).expand(10**6, 10**6))
+    with pytest.raises(kb.DeviceError, match=r"reference's parameters needs 8\.00 TB"):
+        kerncheck(abs, t.normal(9), reference=vast)
+
+
+def test_large_parameters_are_shaken_in_pieces(kerncheck, refused, torch, t, device, monkeypatch):
+    sizes, rounded = [], rounding.rounded
+    monkeypatch.setattr(compute, "_DEVICE_PIECE", 1 << 12)
+    monkeypatch.setattr(rounding, "rounded", lambda *a: (sizes.append(a[0].shape), rounded(*a))[1])
+    layers = torch.nn.Linear(512, 300), torch.nn.SiLU()
+    module = torch.nn.Sequential(*layers).to(device.location)
+    x = t.normal((4, 512))
+    kerncheck(module, x, reference=module)
+    refused(lambda x: module(x) * 1.001, x, reference=module)
+    assert (8, 512) in sizes
+    assert (300, 512) not in sizes

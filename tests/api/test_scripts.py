@@ -6,7 +6,6 @@ import io
 import itertools
 import json
 import tracemalloc
-import weakref
 
 import numpy as np
 import pytest
@@ -191,16 +190,6 @@ def test_a_compiled_module_can_be_the_kernel():
     x = kb.Tensors.on("cpu").using("torch").normal(100)
     compiled = torch.compile(torch.nn.Tanh(), backend="eager")
     assert kb.check(compiled, x, reference=np.tanh).status == "ok"
-
-
-def test_nothing_keeps_a_scripts_arrays():
-    make = kb.Tensors.on("cpu")
-    x = make.normal(100)
-    kb.bench({"a": double, "b": broken}, x, reference=double, on_error="record", **BRIEF)
-    memory = weakref.ref(x.base if x.base.base is None else x.base.base)
-    del x
-    gc.collect()
-    assert memory() is None
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from kernbench.accuracy.structure import matched
 from kernbench.accuracy.verdict import Accepted, Judge, Wrong
 from kernbench.arrays import compute, dtypes, frameworks, outputs, signatures
 from kernbench.arrays.compute import Array
-from kernbench.errors import first_line
+from kernbench.errors import first_line, is_out_of_memory
 
 
 @dataclass
@@ -48,7 +48,9 @@ class CanonicalJudge:
         given = [o if o is None else compute.computable(o) for o in own_outputs]
         try:
             standard = self.canonical.of(o if o is None else compute.widened(o) for o in given)
-        except Exception as error:  # noqa: BLE001 - it has run on the reference's outputs
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
             shapes = [getattr(each, "shape", None) for each in given]
             raise Wrong(
                 f"canonical= raised on its outputs, of shapes {shapes}: {first_line(error)}"

@@ -187,12 +187,12 @@ class Checker:
         self.output = None
         with self.peak_memory.excluding():
             binding.load(draw)
-            judge = self._judges.of(draw)
+            self._judges.of(draw)  # Made now, so that its memory is not counted as the kernel's.
         self._prepare()
         surroundings = self._surroundings = memory.Surroundings(binding)
         binding.poison_outputs(self.calls)
         binding.rewind()
-        memory.spoil_free_memory(binding, judge.shapes())
+        memory.spoil_free_memory(binding, self._judges.of(draw).shapes())
         # Poisoning an allocation waits for its stream, which would undo the delay.
         with delay or binding.device.poisoning_allocations():
             self._call()
@@ -252,6 +252,8 @@ class Checker:
                 return Accepted()
             accepted = self._judges.of(draw).judge(output)
         except Wrong as wrong:
+            # Its frames hold float64 arrays, and another check may need their room.
+            wrong.__traceback__ = None
             if isinstance(wrong, Unjudgeable) and isinstance(draw, Stress):
                 raise
             history = "" if self._is_under_stress else self._history(draw, when, fingerprint)

@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 from kernbench.accuracy.parts import Expect, InParts
-from kernbench.accuracy.references.base import Reference, is_out_of_memory
+from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.structure import Shape
 from kernbench.accuracy.verdict import Accepted, Judge
-from kernbench.arrays import dtypes
-from kernbench.errors import DeviceError, first_line
+from kernbench.arrays import compute, dtypes, modules
+from kernbench.errors import DeviceError, first_line, is_out_of_memory
 
 # Float64 copies of the inputs, results, noise and temporaries come to this many times the first.
 _ROOM = 16
@@ -25,11 +25,14 @@ class Fitting:
             sum(slot.size * dtypes.wide(slot.dtype).itemsize for slot in slots)
             for slots in (arguments.inputs, arguments.outputs)
         )
+        weights = sum(8 * compute.size(tensor) for tensor in modules.tensors(reference.fn))
+        # Slices do not help with these, since each slice needs them all.
+        device.require_memory(weights, "a float64 copy of the reference's parameters")
         is_tight = inputs > _ALWAYS_FITS and _ROOM * inputs > (device.free_bytes() or math.inf)
         self._judge: Judge | None = InParts.find(reference, expect) if is_tight else None
         if self._judge is None:
             device.require_memory(
-                inputs + 2 * results, "checking this call against its float64 reference"
+                weights + inputs + 2 * results, "checking this call against its float64 reference"
             )
             try:
                 self._judge = expect(reference)
@@ -46,10 +49,10 @@ class Fitting:
         assert self._judge is not None
         try:
             return self._judge.judge(returned)
-        except Exception as error:
-            if isinstance(self._judge, InParts):
-                raise
+        except Exception as error:  # noqa: BLE001 - raised again unless it is for want of memory
             cause = _want_of_memory(error)
+        if isinstance(self._judge, InParts):
+            raise self._too_large("even in slices", cause)
         self._fall_back(cause)
         return self.judge(returned)
 
@@ -58,10 +61,13 @@ class Fitting:
         self._judge = None
         self._judge = InParts.find(self._reference, self._expect)
         if self._judge is None:
-            raise DeviceError(
-                f"the float64 reference does not fit on {self._reference.device.name}, and cannot "
-                f"be run in slices ({cause:.80}); use a smaller size"
-            )
+            raise self._too_large("and cannot be run in slices", cause)
+
+    def _too_large(self, slices: str, cause: str) -> DeviceError:
+        return DeviceError(
+            f"the float64 reference does not fit on {self._reference.device.name}, {slices} "
+            f"({cause:.80}); use a smaller size"
+        )
 
 
 def _want_of_memory(error: Exception) -> str:

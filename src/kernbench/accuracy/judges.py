@@ -59,6 +59,12 @@ class Judges:
         if lenient := vars(self).get("allowing_shortcuts"):
             lenient.forget(draw)
 
+    def forget_all(self) -> None:
+        """They refer back to this object, so their arrays would wait for the garbage collector."""
+        self._made.clear()
+        if lenient := vars(self).get("allowing_shortcuts"):
+            lenient.forget_all()
+
     def _by_reference(self, draw: Draw) -> Judge:
         if self.framework is None:
             self.framework, judge = choice.first_that_runs(self.call, self._judge)

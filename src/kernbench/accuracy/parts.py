@@ -10,11 +10,12 @@ from typing import Any
 from kernbench.accuracy import explain
 from kernbench.accuracy.expectation import Expectation
 from kernbench.accuracy.references import splitting
-from kernbench.accuracy.references.base import Reference, is_out_of_memory
+from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.references.splitting import Split
 from kernbench.accuracy.structure import Shape
 from kernbench.accuracy.verdict import Accepted
 from kernbench.arrays import compute
+from kernbench.errors import is_out_of_memory
 
 _MOST_ELEMENTS = 1 << 27
 # Bytes to leave for each element of a part: several float64 temporaries, twice over.

@@ -12,7 +12,7 @@ from kernbench.accuracy.verdict import Accepted, Wrong
 from kernbench.arrays import dtypes, frameworks, outputs, signatures, tree
 from kernbench.arrays.dtypes import Host
 from kernbench.call.call import Call
-from kernbench.errors import UsageError, first_line
+from kernbench.errors import UsageError, first_line, is_out_of_memory
 from kernbench.tensors import markers
 
 # A narrower marker is too likely to be an honest result.
@@ -40,7 +40,9 @@ class Predicate:
         args, kwargs = self._inputs()
         try:
             verdict = self._fn(output, *args, **kwargs)
-        except Exception as error:  # noqa: BLE001 - raising is how it says no
+        except Exception as error:
+            if is_out_of_memory(error) and not isinstance(error, AssertionError):
+                raise
             said = str(error).strip() or type(error).__name__
             if not isinstance(error, AssertionError):
                 said = f"{type(error).__name__}: {first_line(error)}"

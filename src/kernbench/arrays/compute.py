@@ -103,9 +103,12 @@ def widened(array: Array) -> Array:
 
 def spans(array: Array) -> list[slice]:
     """Pieces of the first axis."""
-    piece = _HOST_PIECE if isinstance(array, np.ndarray) else _DEVICE_PIECE
-    length, step = array.shape[0], max(1, piece // max(1, math.prod(array.shape[1:])))
+    length, step = array.shape[0], max(1, _piece(array) // max(1, math.prod(array.shape[1:])))
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def _piece(array: Array) -> int:
+    return _HOST_PIECE if isinstance(array, np.ndarray) else _DEVICE_PIECE
 
 
 def in_pieces(work: Callable[[slice], T], array: Array) -> Sequence[T]:
@@ -123,13 +126,13 @@ def in_pieces(work: Callable[[slice], T], array: Array) -> Sequence[T]:
 
 
 def mapped(work: Callable[[Array], Array], array: Array) -> Array:
-    """An elementwise `work` that keeps the dtype. A large host array is done in pieces."""
-    is_large = type(array) is np.ndarray and array.size > 4 * _HOST_PIECE
-    if not (is_large and (array.flags.c_contiguous or array.flags.f_contiguous)):
+    """An elementwise `work` that keeps the dtype. A large array is done in pieces."""
+    if size(array) <= 4 * _piece(array):
         return work(array)
-    result = np.empty_like(array)
-    flat, target = array.ravel("K"), result.ravel("K")
-    in_pieces(lambda span: np.copyto(target[span], work(flat[span])), flat)
+    result = target = namespace(array).empty_like(array)
+    if isinstance(array, np.ndarray) and (array.flags.c_contiguous or array.flags.f_contiguous):
+        array, target = array.ravel("K"), result.ravel("K")
+    in_pieces(lambda span: target.__setitem__(span, work(array[span])), array)
     return result
 
 

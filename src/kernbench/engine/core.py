@@ -96,12 +96,17 @@ def _bench(
             outcome.row = recording.row(outcome, part, settings, origin)
         return outcomes
 
-    if stand_in or not settings.timed:
-        outcomes = phases.run(call, settings, judges, origin, stand_in if settings.timed else None)
-    else:
-        outcomes = remeasuring.until_believed(measure, call, is_suspect)
-    if judges and call.stress(settings):
-        phases.stress(outcomes, call, settings, judges)
+    try:
+        if stand_in or not settings.timed:
+            timing = stand_in if settings.timed else None
+            outcomes = phases.run(call, settings, judges, origin, timing)
+        else:
+            outcomes = remeasuring.until_believed(measure, call, is_suspect)
+        if judges and call.stress(settings):
+            phases.stress(outcomes, call, settings, judges)
+    finally:
+        if judges:
+            judges.forget_all()
     _require_memory_budget(call, outcomes)
     timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
     ranking.rank(timed, call.baseline)

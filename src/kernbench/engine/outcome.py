@@ -70,6 +70,9 @@ def catching(*suspects: Outcome) -> Iterator[None]:
 
 def settle(outcomes: Sequence[Outcome], on_error: str) -> None:
     """Raise the first failure, naming them all; unless they are recorded, and the race goes on."""
+    for outcome in still_right(outcomes):
+        # One that was excused, as for a library's shortcut, would keep the call's arrays alive.
+        outcome.checker.refusal = None
     failed = [outcome for outcome in outcomes if outcome.failure is not None]
     if on_error == "record" and len(failed) < len(outcomes):
         for outcome in failed:

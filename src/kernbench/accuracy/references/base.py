@@ -20,7 +20,7 @@ from kernbench.call.differentiation import Differentiation
 from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
-from kernbench.errors import UsageError
+from kernbench.errors import UsageError, is_out_of_memory
 from kernbench.support.limits import usable_cores
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
@@ -150,12 +150,6 @@ class Reference(ABC):
                 f"the reference wants {missing[-1]!r}, but it is not given arrays from "
                 "tensors.empty or tensors.scratch; drop that parameter and return the result"
             )
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    said = f"{type(error).__name__} {error}"
-    signs = ("OutOfMemory", "RESOURCE_EXHAUSTED", "can't allocate memory")
-    return isinstance(error, MemoryError) or any(sign in said for sign in signs)
 
 
 def _wide(output: Any) -> Array:

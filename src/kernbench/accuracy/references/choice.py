@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.canonical import Canonical
-from kernbench.accuracy.references.base import Reference, ReturnedNothing, is_out_of_memory
+from kernbench.accuracy.references.base import Reference, ReturnedNothing
 from kernbench.accuracy.references.numpy_reference import (
     CupyReference,
     NumpyReference,
@@ -18,7 +18,7 @@ from kernbench.accuracy.references.numpy_reference import (
 from kernbench.arrays import dtypes, frameworks, modules
 from kernbench.call.call import Call
 from kernbench.definitions.implementation import Implementation
-from kernbench.errors import KernbenchError, UsageError, first_line
+from kernbench.errors import KernbenchError, UsageError, first_line, is_out_of_memory
 
 # From this many elements on, copying to the host only to find that NumPy will not do is slow.
 _FEWEST_FOR_REHEARSAL = 1 << 20

@@ -14,6 +14,7 @@ from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
 from kernbench.arrays.compute import Array
+from kernbench.errors import is_out_of_memory
 from kernbench.tensors.slots import Slot
 
 
@@ -55,9 +56,9 @@ class NumpyReference(Reference):
         """Compiled code may accept no subclass of an array, and then gets the plain inputs."""
         try:
             return self._call(inputs)
-        except MemoryError:
-            raise
-        except Exception:  # noqa: BLE001 - a fault of the reference's own is raised again below
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
             inputs.clear()  # To make room for the plain ones.
         return self._call(plain_inputs())
 

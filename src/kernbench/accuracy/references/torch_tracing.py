@@ -14,6 +14,7 @@ from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operat
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, tree
 from kernbench.arrays.compute import Array
+from kernbench.errors import is_out_of_memory
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _WIDE = (torch.float64, torch.complex128)
@@ -98,7 +99,9 @@ class Tracer(EagerMode):
         try:
             with self:
                 steps = decomposition_table[func](*args, **kwargs)
-        except (RuntimeError, TypeError, AssertionError, NotImplementedError):
+        except (RuntimeError, TypeError, AssertionError, NotImplementedError) as error:
+            if is_out_of_memory(error):
+                raise
             return False
         pairs = list(zip(tree.leaves(returned), tree.leaves(steps), strict=False))
         pairs = [(a, b) for a, b in pairs if _floats(a) and _floats(b) and a.shape == b.shape]

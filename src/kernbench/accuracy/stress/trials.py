@@ -100,6 +100,7 @@ def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> 
             # Refusing a layout is as good as handling it.
             if error is not binding.raised or call.device.fault():
                 raise
+            binding.raised = None
             return False
         try:
             rearranged.require_untouched_gaps()
