@@ -58,6 +58,12 @@ def test_cublas(kerncheck, torch, t, shape, dtype):
     )
 
 
+def test_the_worst_of_millions_of_deep_products(kerncheck, refused, torch, t):
+    a, b = t.normal((2048, 65536)), t.normal((65536, 2048))
+    kerncheck(torch.matmul, a, b, reference=torch.matmul)
+    refused(lambda a, b: a[:, :-1] @ b[:-1], a, b, reference=torch.matmul)
+
+
 @pytest.mark.parametrize("out", ["bfloat16", "float32"])
 @pytest.mark.parametrize("first", ["float8_e4m3fn", "float8_e5m2"])
 @pytest.mark.parametrize("low", [-4, 0])

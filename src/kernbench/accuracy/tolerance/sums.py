@@ -17,6 +17,8 @@ ANY_ORDER_TERMS = 4096
 # A rounding errs by 0.21 eps of its result, rms. Partial sums that grow evenly to S have an rms
 # of S / sqrt(3), and those that wander to S one of S / sqrt(2).
 _GROWING, _WANDERING = 0.21 / math.sqrt(3), 0.21 / math.sqrt(2)
+# They wander by the terms' rms, which is this many mean magnitudes for products of normal values.
+_RMS_OF_PRODUCTS = math.pi / 2
 # Equal terms round the same way each time: the errors reach n / 4 eps, which is 4 of these.
 _REPEATING = 1 / 16
 _FEW_VALUES = 64
@@ -44,10 +46,10 @@ def deviation(operation: Operation, result: Array, magnitudes: Array, terms: flo
         growth = _REPEATING * ordered
     # The worst order, as when terms are sorted, fades out beyond the length that is promised.
     worst_order = growth * (ordered / terms) ** 2
-    run = ordered if operation.is_tree else terms
+    run, rms = (ordered, 1.0) if operation.is_tree else (terms, _RMS_OF_PRODUCTS)
     as_given = _WANDERING * math.sqrt(run)
     return compute.namespace(result).maximum(
-        abs(result) * as_given, magnitudes * max(worst_order, as_given / math.sqrt(terms))
+        abs(result) * as_given, magnitudes * max(worst_order, as_given * rms / math.sqrt(terms))
     )
 
 
