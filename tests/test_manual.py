@@ -25,6 +25,7 @@ def samples(name, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[ROOT / name], re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_python_samples_run(bench, pytester):
     """A page's samples are one module. In a process apart, as one adds to a built-in kernel."""
     pytest.importorskip("torch")

@@ -79,6 +79,7 @@ def ab(start, tmp_path, project):
     return ab
 
 
+@pytest.mark.slow
 def test_a_revision_against_the_working_tree_with_an_editable_install(ab, project):
     commit(write(project, dict.fromkeys(["slower", "faster", "same", "rarely", "gone"], 1e-4)))
     rarely = "itertools.cycle([1e-4] * 9 + [3e-4]).__next__"
@@ -185,6 +186,7 @@ def test_hang(kernbench):
             os.kill(int(path.stem), 0)
 
 
+@pytest.mark.slow
 def test_real_kernels_on_each_device(ab, project, device):
     body = """
 import numpy as np

@@ -27,6 +27,7 @@ def unbounded(tensors, dtype="float32"):
     return lambda shape, limit: tensors.normal(shape, std=min(1, limit / 2), dtype=dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n", "rows", "variant"),
     [(name, *size) for name in NAMES for size in SIZES.get(name, VECTORS)],
@@ -36,6 +37,7 @@ def test_every_implementation(kerncheck, tensors, name, n, rows, variant):
     kerncheck(getattr(kb.kernels, name), *args, kwargs=params)
 
 
+@pytest.mark.slow
 @pytest.mark.kernbench(devices=["cuda"])
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 import kernbench as kb
 from kernbench.kernels.support.cuda.source import OPTIONS, Source
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = Path(kb.__file__).parent
 FILES = sorted(PACKAGE.rglob("*.cu"))
 

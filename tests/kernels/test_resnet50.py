@@ -38,6 +38,7 @@ def test_seeded_weights_give_outputs_that_are_neither_flat_nor_saturated(seeded)
     assert np.abs(probabilities[0] / probabilities[1] - 1).max() > 0.01
 
 
+@pytest.mark.slow
 def test_every_implementation_agrees_with_the_reference(kerncheck, device, tensors, weights):
     x, into = tensors.normal((2, 3, 37, 50)), tensors.empty((2, 1000))
     result = kerncheck(resnet50, x, weights, kwargs={"into": into})
@@ -45,6 +46,7 @@ def test_every_implementation_agrees_with_the_reference(kerncheck, device, tenso
     np.testing.assert_allclose(device.to_host(into).sum(1), 1, rtol=1e-5)
 
 
+@pytest.mark.slow
 @on_cpu
 def test_a_dropped_residual_is_caught(kerncheck, tensors, weights, monkeypatch):
     fold = peers.fold

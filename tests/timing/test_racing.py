@@ -61,6 +61,7 @@ def seeded_order(monkeypatch):
     monkeypatch.setattr(racing, "random", type("", (), {"Random": lambda: order}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [3e-4, 0.02, 1.0])
 @pytest.mark.parametrize("ratio", [1, 1.05])
 def test_the_interval_of_a_race_covers_the_truth_about_95_times_in_100(seconds, ratio):
