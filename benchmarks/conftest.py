@@ -6,12 +6,12 @@ from itertools import accumulate
 import pytest
 
 import kernbench as kb
-from kernbench.plugin.state import VALUES
+from kernbench.plugin.stash_keys import OPTIONS
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _further_peers(pytestconfig):
-    options = pytestconfig.stash[VALUES]
+    options = pytestconfig.stash[OPTIONS]
     if options.get("level") == "full" and find_spec("torch"):
         import further_peers
 

@@ -154,3 +154,21 @@ def test_a_broken_device_fails_one_test_and_skips_its_others(bench, pytester):
     result.assert_outcomes(passed=4, failed=1, skipped=1)
     result.stdout.fnmatch_lines(["the slate cracked*", "*slate is unusable after a fault in*"])
     assert len(result.rows) == 4
+
+
+def test_a_device_fault_names_the_implementation_and_the_stress_draw(bench, pytester):
+    faulty = "    broken = None\n    def fault(self): return self.broken\n    def sync"
+    pytester.makeconftest(SLATE.replace("    def sync", faulty))
+    body = """
+    def test_it(kerncheck, device, tensors):
+        def mine(x):
+            if abs(x).max() > 10:
+                device.broken = "the slate cracked"
+                raise RuntimeError("the launch failed")
+            return 2 * x
+        kerncheck(mine, tensors.normal(9), reference=double, stress=["large"])
+    """
+    result = bench(body, device="slate")
+    place = "in the implementation 'mine', during the stress draw large"
+    result.stdout.fnmatch_lines([f"the slate cracked. A kernel of this test crashed {place}*"])
+    assert list(result.run["kernbench"]["statuses"].values()) == ["crashed"]

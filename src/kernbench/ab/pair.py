@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kernbench.ab.side import CannotJudge, Side, environment
-from kernbench.workers import processes, whereabouts
+from kernbench.workers import crash_context, processes
 from kernbench.workers.channel import PROTOCOL, Message
 from kernbench.workers.processes import Ended, Worker
 
@@ -16,14 +16,14 @@ class SideLost(Exception):
     """A side crashed or hung."""
 
     def __init__(self, side: Side, ended: Ended) -> None:
-        super().__init__(f"{ended.status}: {ended}{whereabouts.read(side.board)}")
+        super().__init__(f"{ended.status}: {ended}{crash_context.read(side.board)}")
         self.side = side
 
 
 @contextmanager
 def started(sides: Sequence[Side], hash_seed: int) -> Iterator[list[SideWorker]]:
     for side in sides:
-        whereabouts.create(side.board)
+        crash_context.create(side.board)
     jobs = [side.job("kernbench.ab.worker", side.worker_arguments()) for side in sides]
     with processes.started(jobs, environment(hash_seed)) as workers:
         yield list(map(SideWorker, sides, workers))

@@ -15,7 +15,7 @@ import pytest
 
 from kernbench.ab.inspector import Inspector
 from kernbench.plugin import options
-from kernbench.workers import whereabouts
+from kernbench.workers import crash_context
 from kernbench.workers.channel import PROTOCOL, Channel
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def main(descriptor: str, folders: str, *arguments: str) -> int:
     root, *foreign = map(Path, json.loads(folders))
     # An earlier release's controller does not ask what was running.
     if (board := root.with_suffix(".whereabouts")).exists():
-        whereabouts.share(str(board))
+        crash_context.share(str(board))
     worker = SideRunner(Channel.of_worker(descriptor), Inspector(root, foreign))
     forced = ["--benchmark-only", "--benchmark-enable", *(["-n0"] if find_spec("xdist") else [])]
     # No bytecode may be written, so every process would rewrite every plugin: half its start.

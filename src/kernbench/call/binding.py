@@ -18,7 +18,7 @@ from kernbench.tensors import markers
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
 from kernbench.tensors.variations import Draw
-from kernbench.workers import whereabouts
+from kernbench.workers import crash_context
 
 _OBJECT_DEPTH = 2
 
@@ -109,17 +109,18 @@ class Binding:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Around the user's code: what is raised inside is this implementation's failure."""
-        whereabouts.note_running(f"the implementation {self.name!r}")
+        crash_context.note_running(f"the implementation {self.name!r}")
         try:
             with sys.modules["torch"].no_grad() if self._without_autograd else nullcontext():
                 yield
         except Exception as error:
             self.raised = error
+            crash_context.attach_to(error)
             if (note := self._describe(error)) not in getattr(error, "__notes__", ()):
                 error.add_note(note)
             raise
         finally:
-            whereabouts.note_running("")
+            crash_context.note_running("")
 
     def _describe(self, error: Exception) -> str:
         given = sorted({frameworks.owner(array).name for array in self.arrays.values()})

@@ -28,7 +28,7 @@ class Accelerator(Device):
 
     framework = "torch"
 
-    def __init__(self, name: str, seat: int = 0) -> None:
+    def __init__(self, name: str, local_rank: int = 0) -> None:
         """Without a number it is the first, or for the workers of one host each in turn."""
         match = _NAME.fullmatch(name)
         assert match is not None
@@ -36,7 +36,7 @@ class Accelerator(Device):
         self._type = match[1] or match[2] or match[4]
         self._backend = _backend(self._type)
         count = self._backend.device_count()
-        self._index = int(match[3]) if match[3] else seat % count
+        self._index = int(match[3]) if match[3] else local_rank % count
         if self._index >= count:
             raise DeviceError(f"PyTorch sees {count} {self._type} device(s), numbered from 0")
         # Apple's has one device, and its functions take no number.

@@ -20,10 +20,10 @@ from kernbench.errors import DeviceError, first_line
 class CudaDevice(Device):
     framework = "cupy"
 
-    def __init__(self, name: str, seat: int = 0) -> None:
+    def __init__(self, name: str, local_rank: int = 0) -> None:
         """Plain 'cuda' is the first GPU, or for the workers of one host each GPU in turn."""
         self.name = name
-        self.index = _usable_index(name.partition(":")[2], seat)
+        self.index = _usable_index(name.partition(":")[2], local_rank)
         self._device = self.xp.cuda.Device(self.index)
         os.environ.update(NO_PREALLOCATION | os.environ)
 
@@ -101,7 +101,7 @@ def _installed_version(cuda: Any) -> str | None:
     return "{}.{}".format(*divmod(version // 10, 100))
 
 
-def _usable_index(named: str, seat: int) -> int:
+def _usable_index(named: str, local_rank: int) -> int:
     major = cuda_driver.cuda_major()
     if major is None:
         raise DeviceError("no NVIDIA driver was found")
@@ -118,7 +118,7 @@ def _usable_index(named: str, seat: int) -> int:
         if type(sys.modules.get("cupy.testing")) is not ModuleType:
             sys.modules.pop("cupy.testing", None)
         count: int = cupy.cuda.runtime.getDeviceCount()
-        index = int(named) if named else seat % count
+        index = int(named) if named else local_rank % count
         if index < count:
             with cupy.cuda.Device(index):
                 cupy.arange(1).get()

@@ -17,8 +17,8 @@ _CUDA_NAME = re.compile(r"cuda(:\d+)?")
 
 
 class Registry:
-    def __init__(self, added: Iterable[Device] = (), seat: int = 0) -> None:
-        self._seat = seat
+    def __init__(self, added: Iterable[Device] = (), local_rank: int = 0) -> None:
+        self._local_rank = local_rank
         self._opened: dict[str, Device] = {"cpu": HOST}
         for device in added:
             _require_complete(device)
@@ -44,7 +44,7 @@ class Registry:
         if name not in self._opened and name not in self._problems:
             opening = accelerator.Accelerator if accelerator.is_name(name) else CudaDevice
             try:
-                self._opened[name] = opening(name, self._seat)
+                self._opened[name] = opening(name, self._local_rank)
             except DeviceError as error:
                 self._problems[name] = str(error)
         return self._problems.get(name)

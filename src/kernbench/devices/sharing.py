@@ -16,18 +16,18 @@ NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """JAX would take three quarters of a GPU, and leave too little for anything beside it."""
 
 
-class Seat:
-    """A process's number on its host. Locks keep apart those whose hardware coincides."""
+class HardwareShare:
+    """One process's share of its host's cores and GPUs. Where shares overlap, locks make turns."""
 
     def __init__(self, run: str) -> None:
         self._folder = Path(tempfile.gettempdir(), f"kernbench-{run}")
         self._cores = allowed_cores()
         self._held = ExitStack()
-        self.number = next(filter(self._take, itertools.count()))
+        self.local_rank = next(filter(self._take, itertools.count()))
 
     def _take(self, number: int) -> bool:
         try:
-            self._held.enter_context(self.holding(f"seat-{number}", alone=True, wait=False))
+            self._held.enter_context(self.holding(f"rank-{number}", alone=True, wait=False))
         except BlockingIOError:
             return False
         return True
@@ -36,13 +36,13 @@ class Seat:
         """The last process to leave clears up."""
         self._held.close()
         with suppress(OSError):
-            if all(self._take(int(p.name[5:])) for p in self._folder.glob("seat-*")):
+            if all(self._take(int(p.name[5:])) for p in self._folder.glob("rank-*")):
                 shutil.rmtree(self._folder)
         self._held.close()
 
     @contextmanager
     def on_cores(self, count: int, alone: bool) -> Iterator[None]:
-        first = self.number * count
+        first = self.local_rank * count
         cores = sorted({self._cores[(first + i) % len(self._cores)] for i in range(count)})
         with ExitStack() as stack:
             # In order, so that two processes cannot each hold what the other waits for.

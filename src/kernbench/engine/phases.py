@@ -17,7 +17,7 @@ from kernbench.engine.outcome import Outcome, catching, settle, still_right
 from kernbench.regression import rounds
 from kernbench.timing import cache_flush, performance, profiling
 from kernbench.timing.workload import Workload
-from kernbench.workers import whereabouts
+from kernbench.workers import crash_context
 
 # Seconds of further checked calls, in search of a data race: around timing, and in place of it.
 _REPEATS_AROUND_TIMING = 0.004
@@ -34,7 +34,7 @@ def run(
     outcomes = [Outcome(binding, Checker(binding, judges)) for binding in call.bindings()]
     with _restoring_on_error(call):
         with _set_up(call.device, settings):
-            whereabouts.note_phase("the first check")
+            crash_context.note_phase("the first check")
             if judges:
                 # First of all, so that a check which cannot fit is refused before any copy.
                 judges.of(0)
@@ -43,7 +43,7 @@ def run(
         # Once more, for the libraries that first calls have loaded.
         with _set_up(call.device, settings):
             while timing and (timed := still_right(outcomes)):
-                whereabouts.note_phase("warm-up and timing")
+                crash_context.note_phase("warm-up and timing")
                 with catching(*timed):
                     timing(timed, call, settings, origin)
                     break
@@ -60,7 +60,7 @@ def stress(outcomes: list[Outcome], call: Call, settings: Settings, judges: Judg
     with _restoring_on_error(call):
         with _set_up(call.device, settings):
             for trial in trials.trials(call, judges, kinds):
-                whereabouts.note_phase(f"the stress draw {trial.draw}")
+                crash_context.note_phase(f"the stress draw {trial.draw}")
                 for outcome in still_right(outcomes):
                     with catching(outcome):
                         trial.run(outcome.checker, kinds)
@@ -101,7 +101,7 @@ def _check_first(outcomes: list[Outcome], repeat_seconds: float) -> None:
 
 def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
     """The caller's arrays are left as the last right implementation leaves them."""
-    whereabouts.note_phase("the last check")
+    crash_context.note_phase("the last check")
     checked = still_right(outcomes)
     for outcome in checked:
         with catching(outcome):
@@ -123,9 +123,9 @@ def _restoring_on_error(call: Call) -> Iterator[None]:
     except Exception:
         if call.device.fault() is None:
             call.arguments.restore()
-            whereabouts.note_phase("")
+            crash_context.note_phase("")
         raise
-    whereabouts.note_phase("")
+    crash_context.note_phase("")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from kernbench.engine.result import Result, python_profiles, rows_of
 from kernbench.errors import UsageError
 from kernbench.plugin.keeping import Destination, first_few
 from kernbench.plugin.options import is_timing_disabled
-from kernbench.plugin.state import ARGUMENTS, VALUES, WITHHELD
+from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WITHHELD
 from kernbench.results import row_json, saved_run, saving
 from kernbench.results.row import PLAIN_ENVIRONMENT, STATS, FailedRow, Row
 from kernbench.results.row_json import KEY, PROCESSOR_KEY, VERDICT_KEY
@@ -68,7 +68,7 @@ class Bridge:
         """Ours, with what pytest-benchmark's options and marker say for this test."""
         asked = benchmark._max_time != _DEFAULT_MAX_TIME or self._typed("--benchmark-max-time")
         compared = ("benchmark_save", "benchmark_autosave", "benchmark_compare")
-        gated = self._config.stash[VALUES].get("gate")
+        gated = self._config.stash[OPTIONS].get("gate")
         loops = benchmark.cprofile_loops or _AUTOMATIC_CPROFILE_CALLS
         return replace(
             base,

@@ -9,7 +9,7 @@ import pytest
 
 from kernbench.errors import UsageError
 from kernbench.plugin.options import PREFIX
-from kernbench.plugin.state import VALUES
+from kernbench.plugin.stash_keys import OPTIONS
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Choices:
 
 
 def choices(config: pytest.Config) -> Choices:
-    values = config.stash[VALUES]
+    values = config.stash[OPTIONS]
     if (model_dir := values.get("model-dir")) and not model_dir.exists():
         raise UsageError(f"{PREFIX}model-dir {model_dir} does not exist; check the path")
     return Choices(

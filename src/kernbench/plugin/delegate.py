@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from kernbench.workers import processes, whereabouts
+from kernbench.workers import crash_context, processes
 from kernbench.workers.processes import Job, Worker
 
 _MODULE = "kernbench.plugin.isolated"
@@ -73,7 +73,7 @@ class Delegate:
     def begin(self, handed: Mapping[str, Any]) -> None:
         assert self._worker is not None
         self._handed.write_bytes(pickle.dumps({**handed, "board": str(self.board)}))
-        whereabouts.create(self.board)
+        crash_context.create(self.board)
         self._worker.tell(do="begin")
 
     def ready(self) -> Worker:

@@ -8,9 +8,9 @@ import pytest
 
 from kernbench.devices.base import Device
 from kernbench.plugin.running_test import RUNNING_TEST, params_of
+from kernbench.workers import crash_context
 from kernbench.workers.processes import CRASHED
 
-_PLACES = ("raised by the implementation", "on the stress draw")
 FAULTED = pytest.StashKey[bool]()
 
 
@@ -59,10 +59,9 @@ class Faults:
                 if self._is_isolated
                 else f", so later {kind} tests are skipped (--kernbench-isolate runs them)"
             )
-            said = [*str(error or "").splitlines(), *getattr(error, "__notes__", ())]
-            places = [line.strip() for line in said if line.strip().startswith(_PLACES)]
-            cause = (
-                f"{fault}. A kernel of this test {CRASHED}, and left {test.device} unusable"
-                f"{later}; run this one under compute-sanitizer to find the access"
-            )
-            raise pytest.fail.Exception("\n".join([cause, *places]), pytrace=False) from None
+            raise pytest.fail.Exception(
+                f"{fault}. A kernel of this test {CRASHED}{crash_context.of(error)}, and left "
+                f"{test.device} unusable{later}; run this one under compute-sanitizer to find "
+                "the access",
+                pytrace=False,
+            ) from None

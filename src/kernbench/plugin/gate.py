@@ -12,7 +12,7 @@ from kernbench.errors import UsageError
 from kernbench.plugin import expected_rows
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.options import PREFIX
-from kernbench.plugin.state import BASELINE, VALUES, WITHHELD, inherited
+from kernbench.plugin.stash_keys import BASELINE, OPTIONS, WITHHELD, inherited
 from kernbench.regression import baseline as baselines
 from kernbench.regression import judge, noise
 from kernbench.regression.baseline import Baseline
@@ -38,7 +38,7 @@ class Gate:
     ) -> None:
         """`failed` is a live view of the tests that have failed."""
         self._config, self._bridge, self._policy = config, bridge, policy
-        self.destinations = config.stash[VALUES].get("verdicts", [])
+        self.destinations = config.stash[OPTIONS].get("verdicts", [])
         if (handed := inherited(config)) is not None:
             self._baseline: Baseline = pickle.loads(handed[BASELINE])
         else:
@@ -55,7 +55,7 @@ class Gate:
     def from_options(
         cls, config: pytest.Config, bridge: Bridge, failed: KeysView[str]
     ) -> Gate | None:
-        values = config.stash[VALUES]
+        values = config.stash[OPTIONS]
         if values.get("gate"):
             return cls(config, bridge, Policy.of(values, PREFIX), failed)
         if values.get("verdicts"):

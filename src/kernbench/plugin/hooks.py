@@ -10,7 +10,7 @@ import pytest
 
 from kernbench.plugin import fixtures, hookspec, options
 from kernbench.plugin.startup import session_of, try_starting
-from kernbench.plugin.state import ARGUMENTS, SUPERVISOR, VALUES, WAS_STRESSED, WITHHELD
+from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, SUPERVISOR, WAS_STRESSED, WITHHELD
 from kernbench.support import strict_json
 
 _NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout", "count")
@@ -40,8 +40,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "and the devices that the test can run on.",
     )
     withheld = []
-    config.stash[VALUES] = options.read(config)
-    if config.stash[VALUES].get("gate") or SUPERVISOR in config.stash:
+    config.stash[OPTIONS] = options.read(config)
+    if config.stash[OPTIONS].get("gate") or SUPERVISOR in config.stash:
         # It would pass over a damaged baseline, and take a regressed run for the latest.
         withheld += ["benchmark_compare", "benchmark_compare_fail"]
     if _is_distributed(config) or hasattr(config, "workerinput"):
@@ -119,12 +119,12 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 
 def _is_asked_for(config: pytest.Config) -> bool:
-    values = config.stash[VALUES]
+    values = config.stash[OPTIONS]
     return bool(options.given(config) or any(map(values.get, _NEEDING_A_SESSION)))
 
 
 def _is_supervisor(config: pytest.Config) -> bool:
-    isolates = config.stash[VALUES]["isolate"]
+    isolates = config.stash[OPTIONS]["isolate"]
     return isolates and SUPERVISOR not in config.stash and not _is_distributed(config)
 
 

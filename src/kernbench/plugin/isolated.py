@@ -20,8 +20,8 @@ import pytest
 from kernbench.devices.sharing import pin
 from kernbench.plugin import counting_worker, options
 from kernbench.plugin.startup import session_of
-from kernbench.plugin.state import SUPERVISOR, VALUES
-from kernbench.workers import whereabouts
+from kernbench.plugin.stash_keys import OPTIONS, SUPERVISOR
+from kernbench.workers import crash_context
 from kernbench.workers.channel import Channel
 
 # The supervisor chooses the tests, and writes every output.
@@ -55,7 +55,7 @@ class Isolated:
         self._channel.receive()
         self._handed = pickle.loads(self._handed_file.read_bytes())
         self._config, early_config.stash[SUPERVISOR] = early_config, self._handed
-        whereabouts.share(self._handed["board"])
+        crash_context.share(self._handed["board"])
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -96,7 +96,7 @@ class Isolated:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        ours, timeout = session_of(session.config), session.config.stash[VALUES].get("timeout")
+        ours, timeout = session_of(session.config), session.config.stash[OPTIONS].get("timeout")
         items = {item.nodeid: item for item in session.items}
         if "dumps" in self._handed:
             handed, timeout = self._handed, None

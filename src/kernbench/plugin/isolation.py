@@ -14,9 +14,9 @@ import pytest
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.delegate import Delegate
 from kernbench.plugin.startup import session_of
-from kernbench.plugin.state import BASELINE, STATUS, VALUES
+from kernbench.plugin.stash_keys import BASELINE, OPTIONS, STATUS
 from kernbench.support.limits import allowed_cores
-from kernbench.workers import whereabouts
+from kernbench.workers import crash_context
 from kernbench.workers.channel import Message
 from kernbench.workers.processes import Ended, Worker
 
@@ -25,7 +25,7 @@ class Supervisor:
     def __init__(self, config: pytest.Config) -> None:
         if os.name != "posix":
             raise pytest.UsageError("--kernbench-isolate needs Linux or macOS; leave it out here")
-        self._config, self._timeout = config, config.stash[VALUES].get("timeout")
+        self._config, self._timeout = config, config.stash[OPTIONS].get("timeout")
         self._delegate = Delegate.for_isolation(config)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -45,7 +45,7 @@ class Supervisor:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         try:
             with session_of(self._config).holding_gpu(item):
-                whereabouts.create(self._delegate.board)
+                crash_context.create(self._delegate.board)
                 following = nextitem and nextitem.nodeid
                 worker.tell(do="run", test=item.nodeid, next=following, cores=allowed_cores())
                 since = monotonic()
@@ -78,7 +78,7 @@ class Supervisor:
         handed: dict[str, Any] = {BASELINE: session.gate and session.gate.packed_baseline}
         if not self._delegate.is_started:
             self._delegate.start()
-        self._delegate.begin(handed | {"seat": session.seat.number if session.seat else 0})
+        self._delegate.begin(handed | {"seat": session.seat.local_rank if session.seat else 0})
 
     def _ready_worker(self) -> Worker:
         if not self._delegate.is_started:
@@ -116,7 +116,7 @@ class Supervisor:
     def _report_loss(
         self, item: pytest.Item, ended: Ended, done: set[str | None], start: float
     ) -> None:
-        cause = f"{ended.status}: {ended}{whereabouts.read(self._delegate.board)}"
+        cause = f"{ended.status}: {ended}{crash_context.read(self._delegate.board)}"
         self._delegate.kill()
         failed = "teardown" if "call" in done else "call"
         for when in dict.fromkeys((failed, "teardown")):

@@ -11,7 +11,7 @@ from kernbench.errors import UsageError
 from kernbench.plugin import options
 from kernbench.plugin.bridge import Bridge
 from kernbench.plugin.options import PREFIX
-from kernbench.plugin.state import VALUES, WITHHELD
+from kernbench.plugin.stash_keys import OPTIONS, WITHHELD
 from kernbench.regression.verdicts import Conclusion, Policy
 from kernbench.report import content, report_files
 from kernbench.results import saved_run, storage
@@ -21,13 +21,13 @@ from kernbench.results.saved_run import SavedRun
 class ReportOption:
     def __init__(self, config: pytest.Config, bridge: Bridge) -> None:
         self._bridge = bridge
-        self._destinations: list[Path] = config.stash[VALUES]["report"]
+        self._destinations: list[Path] = config.stash[OPTIONS]["report"]
         self._was_typed = "report" in options.given(config)
         self.written: list[Path] = []
         report_files.check_destinations(self._destinations)
         if reason := bridge.why_not_timing:
             raise UsageError(f"{PREFIX}report has nothing to show under {reason}; leave one out")
-        self._policy = Policy.of(config.stash[VALUES], PREFIX)
+        self._policy = Policy.of(config.stash[OPTIONS], PREFIX)
         # Now, before this run is among them.
         self._earlier = _read_earlier(_earlier_paths(config, bridge))
 

@@ -16,7 +16,7 @@ from kernbench.plugin.gate import Gate
 from kernbench.plugin.keeping import first_few
 from kernbench.plugin.progress import Progress
 from kernbench.plugin.report_option import ReportOption
-from kernbench.plugin.state import ROWS, STATUS, VALUES, inherited
+from kernbench.plugin.stash_keys import OPTIONS, ROWS, STATUS, inherited
 from kernbench.regression.verdicts import CANNOT_JUDGE
 from kernbench.report import table, terminal, verdict_files, verdict_views
 from kernbench.report.text import Line
@@ -35,7 +35,7 @@ class Reporting:
         self._statuses: dict[str, str] = {}
         self._is_incomplete = False
         self._complaints: list[str] = []
-        wanted = config.stash[VALUES].get("report") and not self._is_worker
+        wanted = config.stash[OPTIONS].get("report") and not self._is_worker
         self._report = ReportOption(config, self.bridge) if wanted else None
         self._written: list[Path] = []
         _require_distinct_outputs(config)
@@ -167,7 +167,7 @@ def _has_missed_tests(session: pytest.Session) -> bool:
 
 def _require_distinct_outputs(config: pytest.Config) -> None:
     run = config.getoption("benchmark_json")
-    kinds = [config.stash[VALUES].get(name, []) for name in ("report", "verdicts")]
+    kinds = [config.stash[OPTIONS].get(name, []) for name in ("report", "verdicts")]
     kinds.append([Path(run)] if isinstance(run, str | Path) else [])
     for first, second in combinations(({path.resolve() for path in kind} for kind in kinds), 2):
         for path in first & second:

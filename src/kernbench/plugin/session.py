@@ -15,7 +15,7 @@ import pytest
 from kernbench.config.settings import Settings
 from kernbench.devices.base import Device
 from kernbench.devices.registry import Registry
-from kernbench.devices.sharing import Seat
+from kernbench.devices.sharing import HardwareShare
 from kernbench.engine.phases import Timing
 from kernbench.errors import AccuracyError, KernbenchError, add_lines
 from kernbench.plugin import choices
@@ -29,7 +29,7 @@ from kernbench.plugin.options import PREFIX
 from kernbench.plugin.reporting import Reporting
 from kernbench.plugin.running_test import RUNNING_TEST, RunningTest, params_of
 from kernbench.plugin.selection import Selection
-from kernbench.plugin.state import ROWS, STATUS, SUPERVISOR, VALUES, WAS_STRESSED
+from kernbench.plugin.stash_keys import OPTIONS, ROWS, STATUS, SUPERVISOR, WAS_STRESSED
 from kernbench.regression import judge
 from kernbench.report import verdict_views
 from kernbench.suite import case as cases
@@ -47,13 +47,13 @@ _SHAPING_OPTIONS = ("suite", "level", "max-size", "threads", "cache", "model-dir
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.settings = Settings.of(config.stash[VALUES], config.invocation_params.dir)
+        self.settings = Settings.of(config.stash[OPTIONS], config.invocation_params.dir)
         added = config.hook.pytest_kernbench_devices(config=config)
         self.seat = _seat(config)
         listed = (d for each in added for d in (each if isinstance(each, Iterable) else [each]))
         supervisor = config.stash.get(SUPERVISOR, None)
         self.registry = Registry(
-            listed, self.seat.number if self.seat else (supervisor or {}).get("seat", 0)
+            listed, self.seat.local_rank if self.seat else (supervisor or {}).get("seat", 0)
         )
         self.ships_rows = supervisor is not None
         """Whether another process concludes the run, and gets each test's rows with its report."""
@@ -61,7 +61,7 @@ class Session:
         conditions.idle_gpu_processes = int(supervisor is not None)
         self.selection = Selection(config, choices.choices(config), self.registry)
         self.faults = Faults(is_isolated=supervisor is not None)
-        self.counting = Counting(config) if config.stash[VALUES].get("count") else None
+        self.counting = Counting(config) if config.stash[OPTIONS].get("count") else None
         self.stand_in: Timing | None = None
         """Takes the place of the performance phase, in a worker that counts or that `ab` runs."""
         choice.require_usable(self.settings, map(self.registry.get, self.selection.devices))
@@ -75,7 +75,7 @@ class Session:
             raise pytest.UsageError(str(error)) from None
         if Bridge.is_available(config):
             Reporting.of(config)
-        elif asked := [name for name in ("gate", "report") if config.stash[VALUES].get(name)]:
+        elif asked := [name for name in ("gate", "report") if config.stash[OPTIONS].get(name)]:
             raise pytest.UsageError(
                 f"{PREFIX}{asked[0]} needs the pytest-benchmark plugin; enable it"
             )
@@ -205,10 +205,10 @@ def _status(item: pytest.Item, error: BaseException) -> str:
     return "wrong" if isinstance(error, AccuracyError) else "raised"
 
 
-def _seat(config: pytest.Config) -> Seat | None:
+def _seat(config: pytest.Config) -> HardwareShare | None:
     if not hasattr(config, "workerinput") or os.name != "posix":
         return None
-    seat = Seat(config.workerinput["testrunuid"])
+    seat = HardwareShare(config.workerinput["testrunuid"])
     config.add_cleanup(seat.leave)
     return seat
 

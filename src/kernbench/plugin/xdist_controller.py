@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from kernbench.plugin.state import ROWS, WITHHELD
+from kernbench.plugin.stash_keys import ROWS, WITHHELD
 
 PROBLEM, TIMING = "kernbench_problem", "kernbench_timing"
 

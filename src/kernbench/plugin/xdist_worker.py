@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from kernbench.plugin.startup import session_of
-from kernbench.plugin.state import VALUES, WITHHELD
+from kernbench.plugin.stash_keys import OPTIONS, WITHHELD
 from kernbench.plugin.xdist_controller import PROBLEM, TIMING
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class XdistWorker:
         ours = any("kernbench" in getattr(item, "fixturenames", ()) for item in items)
         # An error in starting comes again from the hooks below.
         with suppress(pytest.UsageError):
-            if ours or any(map(self._config.stash[VALUES].get, ("gate", "report"))):
+            if ours or any(map(self._config.stash[OPTIONS].get, ("gate", "report"))):
                 session = session_of(self._config)
                 if session.seat and session.bridge.time_in_this_worker(only):
                     self._timing, self._output[TIMING] = session, True

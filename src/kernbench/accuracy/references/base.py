@@ -24,7 +24,7 @@ from kernbench.errors import UsageError, is_out_of_memory
 from kernbench.support.limits import usable_cores
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
-from kernbench.workers import whereabouts
+from kernbench.workers import crash_context
 
 # Below this many input elements, waking other threads costs more than they save.
 _FEWEST_FOR_THREADS = 1 << 20
@@ -129,9 +129,9 @@ class Reference(ABC):
         cores = threads.fixed(usable_cores()) if is_large else nullcontext()
         # Whether a non-finite result matters is judged later, with a better message.
         with cores, np.errstate(all="ignore"):
-            whereabouts.note_running("the reference")
+            crash_context.note_running("the reference")
             returned = self._run(shaker)
-            whereabouts.note_running("")
+            crash_context.note_running("")
             if self.canonical:
                 self.canonical.outline = self.canonical.outline or outputs.outline(returned)
                 returned = self.canonical.of(map(_wide, outputs.split(returned)))
