@@ -57,7 +57,7 @@ def test_after_a_benchmark(alive, device, kernel, options):
     assert not list(alive)
 
 
-def test_after_the_passes_of_a_module(alive, torch, t, device):
+def test_after_the_passes_of_a_module(torch, t, alive, device):
     layers = torch.nn.Conv1d(64, 64, 3), torch.nn.Tanh()
     module = torch.nn.Sequential(*layers).to(device.location)
     kb.check(module, t.normal((4, 64, 256)), reference=module, passes=("forward", "backward"))
