@@ -5,7 +5,7 @@ A kernel's time is its `seconds` attribute, or the next of them if that is an it
 
 import pytest
 
-from kernbench.timing.blocks import BlockTimer
+from kernbench.timing.wall import WallTimer
 
 
 def scripted(timer, count):
@@ -28,7 +28,7 @@ def taking(seconds):
 
 def pytest_configure(config):
     patch = pytest.MonkeyPatch()
-    patch.setattr(BlockTimer, "take", scripted)
+    patch.setattr(WallTimer, "take", scripted)
     patch.setattr("kernbench.timing.host_speed.probe", lambda: 1.0)
     patch.setattr("kernbench.timing.conditions._seconds_without_a_core", lambda: 0.0)
     patch.setattr("kernbench.engine.remeasuring._PAUSES", (0, 0, 0))

@@ -7,9 +7,9 @@ import pytest
 
 from kernbench.config.settings import Settings
 from kernbench.regression import paired
-from kernbench.regression import rounds as race_rounds
+from kernbench.support.stats import paired_change
 from kernbench.timing import racing
-from kernbench.timing.racing import HOST_RACE_PACE, Pairing
+from kernbench.timing.racing import HOST_RACE_PACE
 from kernbench.timing.sampling import Series
 from kernbench.timing.timer import TimerUnfit
 
@@ -50,8 +50,7 @@ class Simulated:
 
 def race(machine, *timers, **settings):
     series = [Series(timer, timer.seconds or 1e-3) for timer in timers]
-    pairing = Pairing(series[0], race_rounds.is_sharp)
-    racing.sample(series, Settings(**settings), HOST_RACE_PACE, lambda: machine.now, pairing)
+    racing.sample(series, Settings(**settings), HOST_RACE_PACE, lambda: machine.now, series[0])
     return series
 
 
@@ -69,7 +68,7 @@ def test_the_interval_of_a_race_covers_the_truth_about_95_times_in_100(seconds, 
     for seed in range(300):
         machine = Machine(seed)
         base, head = race(machine, Simulated(machine, seconds), Simulated(machine, seconds * ratio))
-        _, low, high = race_rounds.change(base.rounds, head.rounds)
+        _, low, high = paired_change(base.rounds, head.rounds)
         covered += low <= math.log(ratio) <= high
     assert 0.91 <= covered / 300 <= 0.99
 
@@ -95,7 +94,7 @@ def test_the_interval_of_ab_covers_the_truth_about_95_times_in_100(pairs, bias):
 def test_each_is_timed_warm_although_the_other_empties_the_cache():
     machine = Machine(0, jitter=0)
     base, head = race(machine, Simulated(machine, 4e-4), Simulated(machine, 4e-4, refill=4e-4))
-    assert race_rounds.change(base.rounds, head.rounds)[0] == pytest.approx(0, abs=0.01)
+    assert paired_change(base.rounds, head.rounds)[0] == pytest.approx(0, abs=0.01)
 
 
 def test_a_far_slower_one_drops_out_and_the_others_race_on():
@@ -114,7 +113,8 @@ def test_exact_counts():
 def test_an_unfit_timer_stops_only_its_own_implementation():
     machine = Machine(0)
     found = race(machine, Simulated(machine, None), Simulated(machine, 1e-4))
-    assert [(s.unfit, bool(s.samples)) for s in found] == [("no good", False), (None, True)]
+    assert [(str(s.unfit), bool(s.samples)) for s in found] == [("no good", False), ("None", True)]
+    assert found[0].unfit.__traceback__ is None
 
 
 @pytest.mark.parametrize(("repeat", "rounds"), [(1, 1), (10, 10), (25, 13), (1200, 100)])

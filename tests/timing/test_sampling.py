@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kernbench.config.settings import Settings
 from kernbench.timing import sampling
 from kernbench.timing.sampling import COMPARED_HOST_PACE as HOST_PACE
-from kernbench.timing.sampling import Series, median_margin
+from kernbench.timing.sampling import Series, is_precise
 
 
 class Clock:
@@ -64,12 +64,12 @@ def test_a_steady_kernel_stops_at_the_least_time():
 def test_a_noisy_kernel_stops_when_its_budget_is_spent():
     series, _ = run(noisy(1e-4, 0.5))
     assert series.spent == pytest.approx(HOST_PACE.most, abs=0.005)
-    assert median_margin(series.samples) > 0.005
+    assert not is_precise(series.samples)
 
 
 def test_a_longer_budget_is_used_only_until_the_median_is_precise():
     series, elapsed = run(noisy(1e-4, 0.1), max_time=60)
-    assert median_margin(series.samples) <= 0.005
+    assert is_precise(series.samples)
     assert HOST_PACE.most < elapsed < 1
 
 
@@ -111,11 +111,3 @@ def test_exact_counts(warmup, repeat, seconds):
     series, _ = run(lambda _: seconds, seconds, warmup=warmup, repeat=repeat)
     assert len(series.samples) * series.timer.calls == repeat
     assert series.timer.made == warmup + repeat
-
-
-def test_the_margin_covers_the_true_median_about_95_times_in_100():
-    rng, covered = random.Random(1), 0
-    for _ in range(1000):
-        samples = [rng.gauss(100, 5) for _ in range(200)]
-        covered += abs(median(samples) - 100) <= median_margin(samples) * median(samples)
-    assert 920 <= covered <= 985

@@ -17,7 +17,7 @@ from kernbench.ab.side import Side
 from kernbench.regression import paired
 from kernbench.regression.verdicts import Conclusion, Policy
 from kernbench.timing import choice
-from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.timer import NoDeviceWork, TimerUnfit
 
 
 class Controller:
@@ -132,8 +132,8 @@ class Controller:
             try:
                 timing = turns.time_in_turns(workers, row.name, clock, timer, row.limit, self._rng)
             except TimerUnfit as reason:
-                row.notes[choice.fallback_note(timers, timer, str(reason))] = None
-                if str(reason) == choice.NO_DEVICE_WORK:
+                row.notes[choice.fallback_note(timers, timer, reason)] = None
+                if isinstance(reason, NoDeviceWork):
                     return
             else:
                 row.timings.setdefault(clock, []).append(timing)

@@ -11,8 +11,7 @@ from time import perf_counter
 from kernbench.ab.pair import SideWorker
 from kernbench.regression import paired
 from kernbench.regression.paired import Estimate, Placement
-from kernbench.timing.choice import NO_DEVICE_WORK
-from kernbench.timing.timer import TimerUnfit
+from kernbench.timing.timer import NoDeviceWork, TimerUnfit
 from kernbench.workers.channel import Message
 
 _SAMPLE_SECONDS = 60e-6
@@ -109,7 +108,7 @@ def _calls_for(seconds: float) -> int:
 def _block(worker: SideWorker, calls: int, samples: int, warm: bool) -> list[float]:
     taken: list[float] = _ask(worker, do="time", calls=calls, samples=samples, warm=warm)["samples"]
     if min(taken) <= 0:
-        raise TimerUnfit(NO_DEVICE_WORK)
+        raise NoDeviceWork
     return taken
 
 

@@ -19,9 +19,9 @@ from kernbench.devices.base import Device
 from kernbench.devices.registry import Registry
 from kernbench.engine import phases
 from kernbench.engine.origin import Origin
-from kernbench.results.record import spread
 from kernbench.support import units
 from kernbench.support.limits import allowed_cores, cpu_quota
+from kernbench.support.stats import spread
 from kernbench.tensors.factory import Tensors
 from kernbench.tensors.tracking import Scope
 from kernbench.timing.ceilings import store

@@ -14,7 +14,6 @@ from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, catching, settle, still_right
-from kernbench.regression import rounds
 from kernbench.timing import cache_flush, performance, profiling
 from kernbench.timing.workload import Workload
 from kernbench.workers import crash_context
@@ -79,9 +78,7 @@ def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin
     flush = cache_flush.flusher(call.device, call.cache(settings))
     workloads = [Workload(outcome.binding, flush) for outcome in outcomes]
     estimates = [outcome.checker.call_seconds for outcome in outcomes]
-    plan = performance.Plan(
-        call.device, settings, call.baseline, rounds.is_sharp, call.is_sustained(settings)
-    )
+    plan = performance.Plan(call.device, settings, call.baseline, call.is_sustained(settings))
     measurements = performance.measure(workloads, estimates, plan)
     for outcome, workload, measurement in zip(outcomes, workloads, measurements, strict=True):
         outcome.measurement = measurement

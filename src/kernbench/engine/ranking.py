@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kernbench.regression import rounds
 from kernbench.results.record import BEST, TIED, Record
+from kernbench.support.stats import paired_change
 from kernbench.timing.measurement import Measurement
 
 # The same code differs by about this however long it is timed, as its buffers lie elsewhere.
@@ -72,7 +72,7 @@ def _is_tie(first: Timed, second: Timed) -> bool:
 
 def _speedup(base: Timed, other: Timed) -> tuple[float, float, float]:
     clock = "device" if base.record.clock == other.record.clock == "device" else "wall"
-    change, low, high = rounds.change(*(each.measurement.rounds[clock] for each in (other, base)))
+    change, low, high = paired_change(*(each.measurement.rounds[clock] for each in (other, base)))
     floor = _SAME_CODE + (_DEVICE_TICK / base.record.time if clock == "device" else 0)
     below, above = (
         min(_LARGEST_CHANGE, math.hypot(gap, floor)) for gap in (change - low, high - change)

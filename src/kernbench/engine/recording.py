@@ -17,7 +17,7 @@ from kernbench.engine.outcome import Outcome
 from kernbench.results import comparability, record
 from kernbench.results.record import Record
 from kernbench.results.row import FailedRow, Row
-from kernbench.support import limits
+from kernbench.support import limits, stats
 from kernbench.support.strict_json import plain
 from kernbench.tensors.tracking import Role
 
@@ -138,7 +138,7 @@ def _record(
             if slot in call.arguments.redrawn and outcome.checker.error is not None
         ],
         time=median(samples[clock]),
-        spread=record.spread(samples[clock]),
+        spread=stats.spread(samples[clock]),
         wall=median(measurement.wall),
         device_time=median(measurement.device) if measurement.device else None,
         samples={name: record.thinned(taken) for name, taken in samples.items()},
@@ -147,7 +147,7 @@ def _record(
         flops=options.flops and requests * options.flops,
         items=options.items and (requests * options.items[0], options.items[1]),
         # A sample of several calls would average the slow ones away.
-        p99=record.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
+        p99=stats.p99(measurement.wall) if measurement.calls_per_sample == 1 else None,
         bytes=requests
         * (work.bytes_moved(outcome, call) if options.bytes is None else options.bytes),
         streams=call.streams,

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, stdev
 
-from kernbench.regression.rounds import STUDENTS_T, Block
+from kernbench.support.stats import STUDENTS_T, median_error
 
-Placement = Sequence[tuple[Block, Block]]
+Placement = Sequence[tuple[Sequence[float], Sequence[float]]]
 """The rounds on one set of buffers, each with the base's samples and the head's."""
 
 FEWEST_PAIRS, MOST_PAIRS = 3, 7
@@ -83,5 +83,4 @@ def _error_of_mean(pairs: Sequence[Estimate]) -> float:
 def _across(changes: Sequence[float]) -> Estimate:
     """The median, with its error from the median absolute deviation."""
     middle = median(changes)
-    deviation = 1.4826 * median(abs(change - middle) for change in changes)
-    return Estimate(middle, 1.2533 * deviation / math.sqrt(len(changes)))
+    return Estimate(middle, median_error(median(abs(c - middle) for c in changes), len(changes)))

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from statistics import median, quantiles
 from typing import Any
 
 FORMAT = 1
 KEPT_SAMPLES = 64
 BEST, TIED = "best", "tied"
-_FEWEST_FOR_P99 = 100
 
 
 @dataclass
@@ -98,18 +96,3 @@ def thinned(samples: Sequence[float]) -> list[float]:
     """At most KEPT_SAMPLES, evenly spaced in time, to six digits."""
     count = min(len(samples), KEPT_SAMPLES)
     return [float(f"{samples[i * len(samples) // count]:.6g}") for i in range(count)]
-
-
-def p99(calls: Sequence[float]) -> float | None:
-    """The time that 99% of these single calls kept within, if there are enough to tell."""
-    if len(calls) < _FEWEST_FOR_P99:
-        return None
-    return sorted(calls)[-(-99 * len(calls) // 100) - 1]
-
-
-def spread(samples: Sequence[float]) -> float:
-    """Half the interquartile range, as a fraction of the median."""
-    if len(samples) < 2:
-        return 0.0
-    low, _, high = quantiles(samples, method="inclusive")
-    return (high - low) / 2 / median(samples)

@@ -10,14 +10,17 @@ from typing import Any
 from kernbench.results import comparability
 from kernbench.results.comparability import Method
 from kernbench.results.record import Record
+from kernbench.support.stats import median_error
 
 STATS = ("median", "min", "max", "mean", "iqr", "rounds")
 PLAIN_ENVIRONMENT = "machine"
+# The notch of a box plot, in standard errors. A saved row has quartiles, and few of its samples.
+_NOTCH = 1.689
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One clock's median in seconds, with half its 95% interval within the run as a fraction."""
+    """One clock's median in seconds, and its uncertainty within the run as a fraction."""
 
     seconds: float
     margin: float
@@ -151,8 +154,7 @@ def _own_reading(name: str, stats: Mapping[str, Any], method: Method) -> Reading
     # Interpolated quartiles of equal samples can differ by a rounding error either way.
     given = {key: stats[key] for key in STATS if stats.get(key)}
     figures = {k: positive(abs(v) if type(v) is float else v, name, k) for k, v in given.items()}
-    # The usual notch of a box plot.
-    margin = 1.57 * figures.get("iqr", 0) / math.sqrt(figures.get("rounds", 1)) / seconds
+    margin = _NOTCH * median_error(figures.get("iqr", 0) / 2, figures.get("rounds", 1)) / seconds
     rounds, mean = figures.get("rounds", 0), None
     if rounds > 2 and {"mean", "max"} <= figures.keys():
         mean = (figures["mean"] * rounds - figures["max"]) / (rounds - 1)

@@ -13,11 +13,10 @@ from kernbench.errors import DeviceError, UsageError
 from kernbench.support import advice
 from kernbench.timing.cuda import cupti_session
 from kernbench.timing.cuda.trace import TraceTimer
-from kernbench.timing.timer import Timer
+from kernbench.timing.timer import NoDeviceWork, Timer, TimerUnfit
 from kernbench.timing.wall import WallTimer
 from kernbench.timing.workload import Workload
 
-NO_DEVICE_WORK = "no work ran on the GPU"
 MakeTimer = Callable[[Workload, float], Timer]
 """Takes a workload and its wall time."""
 
@@ -63,9 +62,9 @@ def device_timer(name: str, device: Device) -> Iterator[MakeTimer]:
         yield lambda workload, _: TraceTimer(workload, collect)
 
 
-def fallback_note(timers: list[str], failed: str, reason: str) -> str:
+def fallback_note(timers: list[str], failed: str, reason: TimerUnfit) -> str:
     """What a row says when one of its `timers` could not read the kernel."""
-    if failed == "events" or reason == NO_DEVICE_WORK:
+    if failed == "events" or isinstance(reason, NoDeviceWork):
         return f"{reason}; this is wall time"
     if failed == timers[-1]:
         fix = advice.current().setting("timer", "events")

@@ -17,11 +17,11 @@ from numba.extending import intrinsic
 from kernbench.arrays import frameworks
 from kernbench.definitions.native import CFunction, Native, NumbaFunction
 from kernbench.errors import UsageError
-from kernbench.timing.blocks import BlockTimer
+from kernbench.timing.wall import WallTimer
 from kernbench.timing.workload import Workload
 
 
-class NativeTimer(BlockTimer):
+class NativeTimer(WallTimer):
     """The loop reaches the function through its address, so the optimiser cannot drop a call."""
 
     name = "native"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from statistics import median
 from time import perf_counter
@@ -15,9 +16,8 @@ from kernbench.devices.base import Device
 from kernbench.timing import choice, conditions, host_speed, racing, sampling, sustaining
 from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.measurement import Measurement
-from kernbench.timing.racing import Pairing
 from kernbench.timing.sampling import Pace, Series
-from kernbench.timing.timer import WAITS_FOR_DEVICE, TimerUnfit
+from kernbench.timing.timer import NoDeviceWork, TimerUnfit, WaitsForDevice
 from kernbench.timing.workload import Workload
 
 
@@ -28,27 +28,23 @@ class Plan:
     device: Device
     settings: Settings
     baseline: str
-    is_sharp: Callable[[Sequence[float], Sequence[float]], bool]
     sustained: bool = False
 
     def sample(self, race: Mapping[Workload, Series]) -> None:
-        on_host = self.device.kind == "cpu"
-        probe = host_speed.probe if on_host else None
+        probe = host_speed.probe if self.device.kind == "cpu" else None
+        entrants, pace = [*race.values()], self.pace(len(race))
         if len(race) == 1:
-            [series] = race.values()
-            sampling.sample(series, self.settings, self.pace(1), perf_counter, probe)
+            sampling.sample(entrants[0], self.settings, pace, perf_counter, probe)
         else:
-            named = {workload.binding.name: series for workload, series in race.items()}
-            pairing, pace = Pairing(named.get(self.baseline), self.is_sharp), self.pace(len(race))
-            racing.sample([*race.values()], self.settings, pace, perf_counter, pairing, probe)
+            baseline = next((race[w] for w in race if w.binding.name == self.baseline), entrants[0])
+            racing.sample(entrants, self.settings, pace, perf_counter, baseline, probe)
 
     def pace(self, implementations: int) -> Pace:
-        if self.device.kind != "cpu":
-            return (
-                racing.ACCELERATOR_RACE_PACE if implementations > 1 else sampling.ACCELERATOR_PACE
-            )
+        on_host = self.device.kind == "cpu"
         if implementations > 1:
-            return racing.HOST_RACE_PACE
+            return racing.HOST_RACE_PACE if on_host else racing.ACCELERATOR_RACE_PACE
+        if not on_host:
+            return sampling.ACCELERATOR_PACE
         return sampling.COMPARED_HOST_PACE if self.settings.is_compared else sampling.HOST_PACE
 
 
@@ -83,8 +79,8 @@ def _add_device_time(waiting: dict[Workload, Measurement], plan: Plan) -> None:
         for workload, reason in _sample_on_device(name, waiting, plan).items():
             if reason:
                 waiting[workload].warnings.append(choice.fallback_note(timers, name, reason))
-                waiting[workload].leaves_device = reason == WAITS_FOR_DEVICE
-            if reason in (None, choice.NO_DEVICE_WORK):
+                waiting[workload].leaves_device = isinstance(reason, WaitsForDevice)
+            if reason is None or isinstance(reason, NoDeviceWork):
                 del waiting[workload]
         if not waiting:
             return
@@ -92,7 +88,7 @@ def _add_device_time(waiting: dict[Workload, Measurement], plan: Plan) -> None:
 
 def _sample_on_device(
     name: str, waiting: dict[Workload, Measurement], plan: Plan
-) -> dict[Workload, str | None]:
+) -> dict[Workload, TimerUnfit | None]:
     """For each workload, why this timer could not read it, if it could not."""
     walls = {workload: median(measurement.wall) for workload, measurement in waiting.items()}
     try:
@@ -100,13 +96,13 @@ def _sample_on_device(
             race = {w: Series(make(w, wall), wall) for w, wall in walls.items()}
             plan.sample(race)
     except TimerUnfit as reason:
-        return dict.fromkeys(waiting, str(reason))
+        return dict.fromkeys(waiting, copy(reason))
     return {workload: _adopt(waiting[workload], series) for workload, series in race.items()}
 
 
-def _adopt(measurement: Measurement, series: Series) -> str | None:
+def _adopt(measurement: Measurement, series: Series) -> TimerUnfit | None:
     if series.unfit or median(series.samples) == 0:
-        return series.unfit or choice.NO_DEVICE_WORK
+        return series.unfit or NoDeviceWork()
     measurement.timer, measurement.device = series.timer.name, series.samples
     measurement.rounds["device"] = series.rounds or series.samples
     if isinstance(series.timer, TraceTimer):

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 from kernbench.config.settings import Settings
+from kernbench.support.stats import paired_change
 from kernbench.timing import sampling
 from kernbench.timing.sampling import Clock, Pace, Series
 
@@ -25,15 +25,8 @@ _NEEDS_NO_WARMING = 0.03
 _SHORT_CALL = 1e-3
 # A probe takes half a block's time.
 _ROUNDS_BETWEEN_PROBES = 4
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """What the statistics want to know."""
-
-    baseline: Series | None
-    """None if it has failed. The first then takes its place."""
-    is_sharp: Callable[[Sequence[float], Sequence[float]], bool]
+# Half an interval this wide keeps 99 in 100 races within 2%, even where it is a lucky estimate.
+_SHARP = 0.006
 
 
 def sample(
@@ -41,7 +34,7 @@ def sample(
     settings: Settings,
     pace: Pace,
     clock: Clock,
-    pairing: Pairing,
+    baseline: Series,
     probe: Callable[[], float] | None = None,
 ) -> None:
     """One that has had enough drops out for good, so that rounds pair up by their number."""
@@ -59,7 +52,7 @@ def sample(
         rounds += 1
         running = [series for series in running if not _is_spent(series, settings, pace)]
         if rounds >= next_review and settings.repeat is None:
-            running, next_review = _in_doubt(running, race, settings, pace, pairing), rounds * 1.2
+            running, next_review = _in_doubt(running, race, settings, pace, baseline), rounds * 1.2
             latest = None
     for series in race:
         sampling.has_sped_up(series)
@@ -100,24 +93,23 @@ def _is_spent(series: Series, settings: Settings, pace: Pace) -> bool:
 
 
 def _in_doubt(
-    running: list[Series], race: Sequence[Series], settings: Settings, pace: Pace, pairing: Pairing
+    running: list[Series], race: Sequence[Series], settings: Settings, pace: Pace, baseline: Series
 ) -> list[Series]:
     """Those whose ratio to the baseline or to the leader is not yet sharp, and those two."""
     timed = [series for series in race if series.rounds]
     if not running:
         return []
-    baseline = next((series for series in timed if series is pairing.baseline), timed[0])
-    anchors = [baseline, min(timed, key=lambda series: _block_time(series.rounds))]
+    leader = min(timed, key=lambda series: _block_time(series.rounds))
+    anchors = [a for a in (baseline if baseline.rounds else timed[0], leader) if a in running]
     fewest = max(settings.min_rounds, _FEWEST_ROUNDS)
     wanted = [
         series for series in running if series.spent < pace.least or len(series.rounds) < fewest
     ]
-    anchors = [each for each in anchors if each in running]
-    wanted += [
-        series
-        for series in running
-        if not all(
-            series is each or pairing.is_sharp(each.rounds, series.rounds) for each in anchors
-        )
-    ]
+    wanted += [s for s in running if not all(s is a or _is_sharp(a, s) for a in anchors)]
     return [series for series in running if series in wanted or (wanted and series in anchors)]
+
+
+def _is_sharp(base: Series, other: Series) -> bool:
+    """Whether more rounds would be wasted. Nobody needs the third digit of a large ratio."""
+    middle, low, high = paired_change(base.rounds, other.rounds)
+    return (high - low) / 2 <= max(_SHARP, abs(middle) / 25)

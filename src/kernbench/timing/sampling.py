@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from statistics import median
 
 from kernbench.config.settings import Settings
+from kernbench.support.stats import median_interval
 from kernbench.timing.timer import Timer, TimerUnfit
 
 Clock = Callable[[], float]
@@ -53,7 +55,7 @@ class Series:
     warm_up_calls: int = 0
     spent: float = 0.0
     steady: bool = True
-    unfit: str | None = None
+    unfit: TimerUnfit | None = None
     restarts: int = 0
 
 
@@ -104,7 +106,7 @@ def take(series: Series, count: int, clock: Clock) -> list[float]:
     try:
         taken = series.timer.take(count)
     except TimerUnfit as reason:
-        series.unfit = str(reason)
+        series.unfit = copy(reason)  # Without its traceback, which holds the call's arrays.
     series.samples += taken
     series.spent += clock() - start
     return taken
@@ -127,14 +129,10 @@ def has_sped_up(series: Series) -> bool:
     return early > _DRIFT * late
 
 
-def median_margin(samples: Sequence[float]) -> float:
-    """Half the median's 95% interval, from order statistics, as a fraction of the median."""
-    count = len(samples)
-    if count < _ENOUGH_FOR_AN_INTERVAL:
-        return math.inf
-    ordered, below = sorted(samples), max(0, math.floor((count - 1.96 * math.sqrt(count)) / 2))
-    middle = median(ordered)
-    return (ordered[-1 - below] - ordered[below]) / 2 / middle if middle > 0 else 0.0
+def is_precise(samples: Sequence[float]) -> bool:
+    """Whether the median of `samples` is known well enough for sampling to stop."""
+    middle, low, high = median_interval(samples)
+    return len(samples) >= _ENOUGH_FOR_AN_INTERVAL and (high - low) / 2 <= _PRECISION * middle
 
 
 def _calls_per_sample(call_seconds: float) -> int:
@@ -155,7 +153,7 @@ def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
     if taken < settings.min_rounds:
         return turn if series.spent < most else min(turn, settings.min_rounds - taken)
     enough = series.spent >= most or taken >= MOST_SAMPLES
-    if not enough and (series.spent < pace.least or median_margin(series.samples) > _PRECISION):
+    if not enough and (series.spent < pace.least or not is_precise(series.samples)):
         return turn
     return turn if _restart_after_drift(series, settings) else 0
 

@@ -1,30 +1,43 @@
-"""The timer protocol."""
+"""The base of every timer, and the reasons why one may not suit a kernel."""
 
 from __future__ import annotations
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
-WAITS_FOR_DEVICE = "the kernel waits for the device, so events cannot be gated"
+from kernbench.timing.workload import Workload
 
 
-class Timer(Protocol):
-    """Times one workload."""
+class Timer(ABC):
+    """Times one workload. A sample holds `calls` calls."""
 
     name: str
+    calls = 1
 
-    @property
-    def calls(self) -> int:
-        """Calls in one sample."""
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
 
-    def resize(self, calls: int, *, exactly: bool = False) -> None:
+    def resize(self, calls: int, *, exactly: bool = False) -> None:  # noqa: B027
         """Put about this many calls in a sample. A timer of single calls ignores it."""
 
     def warm_caches(self, calls: int) -> None:
-        """Make some calls that are not timed."""
+        """Make some untimed calls, unless the timed ones are meant to find the caches cold."""
+        if not self.workload.cold:
+            self.workload.run(calls)
 
+    @abstractmethod
     def take(self, count: int) -> list[float]:
-        """That many samples, in seconds per call."""
+        """Take `count` samples, in seconds per call."""
 
 
 class TimerUnfit(Exception):
     """This timer would misread this kernel, or cannot run now. The message says why."""
+
+
+class NoDeviceWork(TimerUnfit):
+    def __str__(self) -> str:
+        return "no work ran on the GPU"
+
+
+class WaitsForDevice(TimerUnfit):
+    def __str__(self) -> str:
+        return "the kernel waits for the device, so events cannot be gated"

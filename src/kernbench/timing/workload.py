@@ -62,11 +62,6 @@ class Workload:
         if self.needs_reset:
             self.synchronize()
 
-    def warm_caches(self, calls: int) -> None:
-        """After other work has run. A cold call is meant to find nothing there."""
-        if not self.cold:
-            self.run(calls)
-
     def run(self, calls: int) -> None:
         """One after another, and wait for the last."""
         with self.binding.running():

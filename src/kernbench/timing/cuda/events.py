@@ -16,7 +16,7 @@ import numpy as np
 from kernbench.devices import instruments
 from kernbench.timing.cuda.event_readings import EventReading, why_unfit
 from kernbench.timing.sampling import LONG_CALL
-from kernbench.timing.timer import WAITS_FOR_DEVICE, TimerUnfit
+from kernbench.timing.timer import Timer, TimerUnfit, WaitsForDevice
 from kernbench.timing.workload import Workload
 
 _EVENT_TICK = 32e-9
@@ -25,24 +25,17 @@ _MOST_JUDGED = 32
 _ENOUGH_TO_GIVE_UP = 5
 
 
-class EventTimer:
+class EventTimer(Timer):
     name = "events"
-    calls = 1
 
     def __init__(self, workload: Workload, wall_seconds: float) -> None:
-        self._workload = workload
+        super().__init__(workload)
         self._gate = instruments.kernel("gate")
         self._events = cupy.cuda.Event(), cupy.cuda.Event()
         self._patience_ns = np.uint64(1e9 * (0.05 + 4 * wall_seconds))
         self._wall = wall_seconds
         self._latest: deque[EventReading] = deque(maxlen=_MOST_JUDGED)
         self._empty = min(self._gated(lambda: None).between_events for _ in range(7))
-
-    def resize(self, calls: int, *, exactly: bool = False) -> None:
-        """One call goes between each pair of events."""
-
-    def warm_caches(self, calls: int) -> None:
-        self._workload.warm_caches(calls)
 
     def take(self, count: int) -> list[float]:
         readings = [self._read() for _ in range(count)]
@@ -53,8 +46,8 @@ class EventTimer:
         return [max(reading.between_events - self._empty, _EVENT_TICK) for reading in readings]
 
     def _read(self) -> EventReading:
-        (call,) = self._workload.calls
-        self._workload.reset()
+        (call,) = self.workload.calls
+        self.workload.reset()
         self._latest.append(self._gated(call))
         return self._latest[-1]
 
@@ -63,7 +56,7 @@ class EventTimer:
         flags[:] = 0
         self._gate(*instruments.ONE_THREAD, (opened, gave_up, self._patience_ns))
         try:
-            with self._workload.binding.running():
+            with self.workload.binding.running():
                 start.record()
                 began = perf_counter()
                 call()
@@ -73,8 +66,8 @@ class EventTimer:
             flags[0] = 1
         stop.synchronize()
         passed = perf_counter()
-        self._workload.synchronize()
+        self.workload.synchronize()
         left_over = perf_counter() - passed
         if flags[1]:
-            raise TimerUnfit(WAITS_FOR_DEVICE)
+            raise WaitsForDevice
         return EventReading(cupy.cuda.get_elapsed_time(start, stop) * 1e-3, launching, left_over)

@@ -9,29 +9,23 @@ import numpy as np
 from kernbench.devices import instruments
 from kernbench.timing.cuda import activity
 from kernbench.timing.cuda.activity import Activity, TracedCall
+from kernbench.timing.timer import Timer
 from kernbench.timing.workload import Workload
 
 _NO_STAMP = np.uint64(0)
 
 
-class TraceTimer:
+class TraceTimer(Timer):
     name = "trace"
-    calls = 1
 
     def __init__(self, workload: Workload, collect: Callable[[], list[Activity]]) -> None:
-        self._workload = workload
+        super().__init__(workload)
         self._collect = collect
         self._mark = instruments.kernel("mark")
         self.traced: list[TracedCall] = []
 
-    def resize(self, calls: int, *, exactly: bool = False) -> None:
-        """The trace sees each call by itself."""
-
-    def warm_caches(self, calls: int) -> None:
-        self._workload.warm_caches(calls)
-
     def take(self, count: int) -> list[float]:
-        workload, (call,) = self._workload, self._workload.calls
+        workload, (call,) = self.workload, self.workload.calls
         stamps, (first, last) = instruments.shared_words()
         for index in range(count):
             workload.reset()
