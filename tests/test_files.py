@@ -16,6 +16,14 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
     assert files.read_text(tmp_path / "suite.yaml", "suite file") == TEXT
 
 
+@pytest.mark.parametrize(
+    "text", ["k: {axes: {n: 1}} # 矩阵乘法\n", "k:\n  axes:\n    a: [\u22123, 1]\n"]
+)
+def test_short_utf_8_is_not_taken_for_a_code_page(tmp_path, text):
+    (tmp_path / "suite.yaml").write_bytes(text.encode())
+    assert files.read_text(tmp_path / "suite.yaml", "suite file") == text
+
+
 def test_saves_at_one_moment_take_a_number_each(tmp_path):
     def save(index):
         return saving.save_numbered(tmp_path, f"name{index % 3}", b"%d" % index)

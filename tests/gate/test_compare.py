@@ -163,6 +163,18 @@ def test_samples_are_dropped_and_a_name_like_them_is_kept(tmp_path, layout):
     assert saved_run.read(path).rows[row["fullname"]].stats["data"] == []
 
 
+def test_a_parameter_named_like_samples_keeps_its_values(tmp_path):
+    run, path = plain_run(1.0), tmp_path / "run.json"
+    run["benchmarks"][0]["params"] = params = {"data": [1, 2], "samples": [3]}
+    path.write_text(json.dumps(run))
+    assert [row.params for row in saved_run.read(path).rows.values()] == [params]
+
+
+def test_text_after_a_whole_run_is_not_called_cut_short(compare):
+    followed = json.dumps(plain_run(1.0)).encode() + b"\n1 passed"
+    assert "new.json is not valid JSON (line 2:" in compare(plain_run(1.0), followed)[1]
+
+
 def test_damage_after_samples_is_placed_by_its_line_in_the_file(compare):
     damaged = b'{"benchmarks": [{"stats": {"data": [\n1,\n2\n],\n oops}}]}'
     assert "new.json is not valid JSON (line 5:" in compare(plain_run(1.0), damaged)[1]

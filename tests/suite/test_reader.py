@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import yaml
 from hypothesis import given
@@ -82,6 +84,7 @@ def test_anchors_and_merges(read):
     [
         ("  axes:", "  axis:", ":2: unknown key 'axis' .did you mean 'axes'"),
         ("    n:", "\tn:", ":3: .*use spaces, not tabs"),
+        ("softmax:", "```yaml\nsoftmax:", ":1: .*remove the Markdown fence"),
         ("1000]", "1000", ":4: .* on line 3"),
         ("[8, 1000]", "[]", ":3: axis 'n' has no values"),
         ("[8, 1000]", "", ":3: axis 'n' has no values"),
@@ -103,7 +106,7 @@ def test_anchors_and_merges(read):
         ("0.00002", "fast", ":9: budget is 'fast'"),
         ("softmax:", "- softmax:", ":1: expected kernel names"),
         (CLEAN, "", " is empty"),
-        (CLEAN, "a: \x07", ":1: a control character"),
+        ("sweep: n", "sweep: \x07", ":7: a control character"),
         (CLEAN, "a: {axes: {n: &n [*n]}}", ":1: expected a number"),
     ],
 )
@@ -173,6 +176,28 @@ def test_a_small_file_that_stands_for_a_vast_one_is_refused(tmp_path, text):
 )
 def test_lists_as_python_writes_them(read, typed, meant):
     assert read(f"k:\n  axes:\n    a: {typed}\n")["k"].axes == {"a": meant}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (
+            "0128, +7, \N{MINUS SIGN}3, 1_0, 2.5E3, 9007199254740993",
+            [128, 7, -3, 10, 2500, 2**53 + 1],
+        ),
+        ("1.0, 1., .5, 1e-5, .inf, -.INF", [1.0, 1.0, 0.5, 1e-5, math.inf, -math.inf]),
+        ("on, OFF, No, tRUE, ~, Null", [True, False, False, True, None, None]),
+        ("inf, nan, y, 0x10, 1e, 3x3, =, <<", ["inf", "nan", "y", "0x10", "1e", "3x3", "=", "<<"]),
+        ("'8', 'true', v1.2, 1.2.3", ["8", "true", "v1.2", "1.2.3"]),
+    ],
+)
+def test_each_value_has_the_type_that_was_meant(read, typed, meant):
+    assert repr(read(f"k: {{axes:{{a:[{typed}]}}}}")["k"].axes["a"]) == repr(meant)
+
+
+@given(st.lists(st.integers() | st.floats(-1e15, 1e15), min_size=1))
+def test_numbers_read_back_as_python_prints_them(read, numbers):
+    assert repr(read(f"k: {{axes: {{a: {numbers}}}}}")["k"].axes["a"]) == repr(numbers)
 
 
 def test_shapes_in_parentheses_are_refused_with_their_line(read):

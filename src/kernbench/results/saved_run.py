@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,6 @@ from kernbench.support import files, units
 
 LARGEST_FILE = 256 * 10**6
 _HOW_TO_SAVE = "give a file from --benchmark-save or --benchmark-json"
-# Within a string the closing quote would be escaped, so this matches only a key and its list.
-_SAMPLES = re.compile(r'"(data|samples)": ?\[[-+.0-9eE, \t\r\n]*\]')
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,13 @@ class SavedRun:
     failed_gate: bool
     kept: dict[str, str] = field(repr=False)
     """Rows whose baseline is still an earlier run's, with that run's file name."""
-    statuses: dict[str, str] = field(default_factory=dict, repr=False)
+    statuses: dict[str, str] = field(repr=False)
     """Of the `failures`: wrong, raised, crashed or timeout."""
-    is_incomplete: bool = False
+    is_incomplete: bool
 
 
 def read(path: Path, *, with_samples: bool = False) -> SavedRun:
-    """Samples are most of a file, so they are thinned or dropped as it is read."""
+    """Read the run at `path`. Its rows keep a few of their raw samples if `with_samples`."""
     if path.is_file() and (size := path.stat().st_size) > LARGEST_FILE:
         raise UsageError(
             f"{path} has {units.format_bytes(size)}, and at most "
@@ -114,14 +112,14 @@ def _commit(info: Any) -> str:
 
 def _parse(path: Path, with_samples: bool) -> dict[str, Any]:
     text = files.read_text(path, "saved run")
-    if not text.strip():
+    if not text or text.isspace():
         raise UsageError(f"{path} is empty; save that run again")
     try:
-        content = _decode(text, with_samples)
+        content = json.loads(text, object_hook=partial(_thin_samples, with_samples))
     except json.JSONDecodeError as error:
         if text.lstrip()[0] != "{":
             raise UsageError(f"{path} is not JSON; {_HOW_TO_SAVE}") from None
-        cut = "}" not in text[error.pos :] and error.msg != "Extra data"
+        cut = "}" not in text[error.pos :] and text.count("{") > text.count("}")
         cause = "is cut short" if cut else "is not valid JSON"
         raise UsageError(
             f"{path} {cause} (line {error.lineno}: {error.msg}); save that run again"
@@ -138,17 +136,10 @@ def _parse(path: Path, with_samples: bool) -> dict[str, Any]:
     return content
 
 
-def _decode(text: str, with_samples: bool) -> Any:
-    if not with_samples:
-        # Cutting them out is faster than reading them. An error is placed in the whole text below.
-        with suppress(json.JSONDecodeError):
-            return json.loads(_SAMPLES.sub(r'"\1": []', text))
-    return json.loads(text, object_hook=_thinning_samples)
-
-
-def _thinning_samples(mapping: dict[str, Any]) -> dict[str, Any]:
+def _thin_samples(with_samples: bool, mapping: dict[str, Any]) -> dict[str, Any]:
+    """Shorten a row's samples as soon as they are parsed, since they are most of a file."""
     if "median" in mapping and isinstance(data := mapping.get("data"), list):
-        mapping["data"] = data[:: 1 + len(data) // (2 * KEPT_SAMPLES)]
+        mapping["data"] = data[:: 1 + len(data) // (2 * KEPT_SAMPLES)] if with_samples else []
     return mapping
 
 

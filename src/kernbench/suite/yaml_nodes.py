@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
 from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
 
 from kernbench.errors import UsageError, unknown
 from kernbench.support import files
 
-# YAML 1.1 reads 010 as 8, 1:30 as 90 and 1e-5 as text; nobody who types a size means that.
-_INTEGER = re.compile(r"[-+]?\d+(_\d+)*")
-_FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_NULLS = ("", "~", "null")
-_FIXES = {"'\\t'": "use spaces, not tabs", "'`'": "remove the Markdown fence"}
+_FIXES = {"\t": "use spaces, not tabs", "`": "remove the Markdown fence"}
+"""By the character at which the parser stopped."""
 _MOST_NODES = 500_000
-_MERGE = "tag:yaml.org,2002:merge"
+_MERGE, *_TYPED = (f"tag:yaml.org,2002:{name}" for name in ("merge", "null", "bool", "float"))
 
 
 class Located(UsageError):
@@ -37,13 +34,11 @@ def load(path: Path) -> yaml.Node | None:
         loader.name = str(path)
         node: yaml.Node | None = loader.get_single_node()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        begun = (
-            f", {error.context} on line {error.context_mark.line + 1}" if error.context_mark else ""
-        )
-        hints = (fix for sign, fix in _FIXES.items() if sign in str(error.problem))
-        fix = next(hints, "correct the YAML there")
-        raise Located(f"{path}:{line}: {error.problem}{begun}; {fix}") from None
+        mark, start = error.problem_mark, error.context_mark
+        assert mark is not None
+        begun = f", {error.context} on line {start.line + 1}" if start else ""
+        fix = _FIXES.get(text[mark.index : mark.index + 1], "correct the YAML there")
+        raise Located(f"{path}:{mark.line + 1}: {error.problem}{begun}; {fix}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Located(f"{path}:{line}: a control character; save the file as plain text") from None
@@ -59,12 +54,8 @@ def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
     if id(node) not in sizes:
         # One that holds itself is refused where it is read.
         sizes[id(node)] = 1
-        pairs = node.value if isinstance(node, yaml.MappingNode) else []
-        inner = (
-            node.value
-            if isinstance(node, yaml.SequenceNode)
-            else [n for pair in pairs for n in pair]
-        )
+        inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+        inner = chain(*inner) if isinstance(node, yaml.MappingNode) else inner
         sizes[id(node)] = 1 + sum(_expanded_size(each, sizes) for each in inner)
     if sizes[id(node)] >= _MOST_NODES:
         with at(node):
@@ -120,16 +111,17 @@ def value(node: yaml.Node, depth: int = 0) -> Any:
     if not isinstance(node, yaml.ScalarNode):
         with at(node):
             raise UsageError("expected a number, a word or a list of them")
-    text: str = node.value
     if node.style:
-        return text
-    text = text.replace("\N{MINUS SIGN}", "-")
-    if _INTEGER.fullmatch(text):
+        return node.value
+    text = node.value.replace("\N{MINUS SIGN}", "-")
+    if not any(map(str.isdigit, text)):
+        tag = Resolver().resolve(yaml.ScalarNode, text.lower(), (True, False))  # type: ignore[no-untyped-call]
+        return yaml.safe_load(text.lower()) if tag in _TYPED else text
+    # Python reads the numbers, since to YAML 1.1 010 is 8, 1:30 is 90 and 1e-5 is text.
+    with suppress(ValueError):
         return int(text)
-    if _FLOAT.fullmatch(text):
-        number = float(text)
+    with suppress(ValueError):
         # 1e6 is how people write a size; 1.0 is how they write a factor.
+        number = float(text)
         return int(number) if number.is_integer() and "e" in text.lower() else number
-    if text.lower().lstrip("+-") in (".inf", ".nan"):
-        return float(text.replace(".", ""))
-    return None if text.lower() in _NULLS else _WORDS.get(text.lower(), text)
+    return text

@@ -9,32 +9,33 @@ import re
 import shutil
 import uuid
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from kernbench.errors import UsageError, unknown
 
+# What editors and shells save: Unicode, or Windows' older code page.
+_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
 _SAVED_RUN = re.compile(r'\s*\{.*"(machine_info|benchmarks)"\s*:', re.DOTALL)
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, most_bytes: int = -1) -> str:
+    """The text of a file, or of its first `most_bytes`. Errors call the file `what`."""
+    from charset_normalizer import from_bytes
+
     try:
-        text = _decoded(path.read_bytes())
+        with path.open("rb") as file:
+            data = file.read(most_bytes)
     except OSError as error:
         raise UsageError(
             f"cannot read the {what} {path}: {error.strerror}; check the path"
         ) from None
+    # With ASCII listed the library prefers valid UTF-8, but keeps one more copy of the text.
+    encodings = ["ascii", *_ENCODINGS] if len(data) < 10**6 else _ENCODINGS
+    text = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False).best()
     if text is None:
         raise UsageError(f"the {what} {path} is not text, or is cut short; save it as UTF-8")
-    return text
-
-
-def _decoded(data: bytes) -> str | None:
-    from charset_normalizer import from_bytes
-
-    # What editors and shells save: Unicode, or Windows' older code page.
-    likely = [json.detect_encoding(data), "utf_8", "cp1252"]
-    best = from_bytes(data, cp_isolation=likely, threshold=1, preemptive_behaviour=False).best()
-    return None if best is None else str(best)
+    return str(text)
 
 
 def cache_path(kind: str, key: object) -> Path:
@@ -50,18 +51,15 @@ def typed(text: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _opening(path: Path) -> str:
-    """The first few lines, to tell what kind of file this is."""
-    with path.open("rb") as file:
-        return _decoded(file.read(4096)) or ""
-
-
 def require_destination(path: Path, extensions: Collection[str]) -> None:
     """For verdicts and reports. To be called before measuring, so that a slip costs nothing."""
     if path.suffix.lower() not in extensions:
         raise UsageError(f"{path}: {unknown('extension', path.suffix, extensions)}")
     require_place_for(path)
-    if path.is_file() and _SAVED_RUN.match(_opening(path)):
+    opening = ""
+    with suppress(UsageError):
+        opening = read_text(path, "file", most_bytes=4096) if path.is_file() else ""
+    if _SAVED_RUN.match(opening):
         raise UsageError(f"{path} is a saved run; write to another file")
 
 
