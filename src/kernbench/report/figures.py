@@ -12,14 +12,13 @@ from kernbench.results.row import FailedRow, Row
 
 _TEXTS = ("kernel", "case", "device", "implementation", "timer", "clock")
 _NUMBERS = (
-    *("time", "spread", "wall", "device_time", "p99", "speedup", "bytes", "flops", "error"),
+    *("time", "spread", "wall", "device_time", "p99", "bytes", "flops", "error"),
     *("launches", "peak_memory"),
 )
+_OF_RACE = ("baseline", "speedup", "speedup_low", "speedup_high", "tie")
 _COUNTS = ("instructions", "misses", "last_level_misses", "cycles")
-COLUMNS = ("name", *_TEXTS, *_NUMBERS)
-LATER_COLUMNS = ("status", "cause", "baseline", "speedup_low", "speedup_high", "tie", *_COUNTS)
-"""In a CSV file these come last, so that the others keep their places."""
-_BLANK = dict.fromkeys((*COLUMNS, *LATER_COLUMNS))
+COLUMNS = ("name", *_TEXTS, "status", "cause", *_NUMBERS, *_OF_RACE, *_COUNTS)
+_BLANK = dict.fromkeys(COLUMNS)
 
 
 def of(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
@@ -27,16 +26,14 @@ def of(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
     if isinstance(row, FailedRow):
         return _BLANK | _known(vars(row))
     record = row.record
-    ratio = None if row.is_plain else speedup.of(record, siblings)
-    numbers = vars(record) | {"speedup": ratio}
-    low, high = record.interval or (None, None)
+    ratio = None if row.is_plain else number(speedup.of(record, siblings))
+    race = record.baseline, ratio, *(record.interval or (None, None)), record.ties_baseline
     return (
         _BLANK
         | {"name": row.name, "status": "ok"}
         | {key: str(getattr(record, key)) for key in _TEXTS}
-        | {key: number(numbers[key]) for key in _NUMBERS}
-        | {"speedup_low": low, "speedup_high": high, "tie": record.ties_baseline}
-        | {"baseline": record.baseline}
+        | {key: number(getattr(record, key)) for key in _NUMBERS}
+        | dict(zip(_OF_RACE, race, strict=True))
         | {key: number((record.counts or {}).get(key)) for key in _COUNTS}
     )
 

@@ -27,14 +27,9 @@ def csv(report: Report) -> str:
     ) -> list[Any]:
         verdict = worst.get(shown["name"]) if latest.get(shown["name"], run) == run else None
         judged = [verdict.verdict, verdict.change, verdict.clock] if verdict else [None] * 3
-        rest = [json.dumps(params, ensure_ascii=False), hardware, report.runs[run].label, warnings]
-        return [
-            *(shown[c] for c in figures.COLUMNS),
-            *judged,
-            *rest,
-            *(shown[c] for c in figures.LATER_COLUMNS),
-            *(report.runs[run].commit, report.runs[run].date),
-        ]
+        where = report.runs[run]
+        about = json.dumps(params, ensure_ascii=False), hardware, warnings
+        return [*shown.values(), *judged, *about, where.label, where.commit, where.date]
 
     lines = [
         line(r.figures, r.run, r.details["params"], r.environment.get("hardware"), _warnings(r))
@@ -42,7 +37,7 @@ def csv(report: Report) -> str:
     ]
     lines += [line(figures.of(row, []), run, {}, None, "") for run, row in report.failed_rows]
     header = [*figures.COLUMNS, "verdict", "change", "verdict_clock"]
-    header += ["params", "hardware", "run", "warnings", *figures.LATER_COLUMNS, "commit", "date"]
+    header += ["params", "hardware", "warnings", "run", "commit", "date"]
     return text.csv_table(header, lines)
 
 
