@@ -8,7 +8,7 @@ import pytest
 
 import kernbench as kb
 
-pytest.importorskip("numba", reason="kb.native compiles its loop with Numba")
+pytest.importorskip("numba")  # kb.native compiles its loop with Numba
 
 SOURCE = """
 void scale(const float *restrict x, float *restrict y, int n) {
