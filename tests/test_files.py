@@ -1,5 +1,6 @@
 """Reading text, and saving runs."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,9 +27,9 @@ def test_short_utf_8_is_not_taken_for_a_code_page(tmp_path, text):
 
 def test_saves_at_one_moment_take_a_number_each(tmp_path):
     def save(index):
-        return saving.save_numbered(tmp_path, f"name{index % 3}", b"%d" % index)
+        return saving.RunWriter(tmp_path, f"name{index % 3}").write({"benchmarks": [index]})
 
     with ThreadPoolExecutor(8) as pool:
         paths = list(pool.map(save, range(48)))
-    assert [int(path.read_bytes()) for path in paths] == list(range(48))
+    assert [json.loads(path.read_bytes())["benchmarks"][0] for path in paths] == list(range(48))
     assert len({path.name[:4] for path in paths}) == len(list(tmp_path.iterdir())) == 48

@@ -12,7 +12,7 @@ import tutorial
 import kernbench as kb
 from kernbench.call.options import CallOptions
 from kernbench.config import options
-from kernbench.plugin.callers import KernBench
+from kernbench.plugin.fixture_classes import KernBench
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

@@ -294,3 +294,23 @@ def test_an_empty_revision_is_refused(ab, project, revisions):
     commit(write(project, {"k": 1e-4}))
     status, printed, _ = ab(*revisions)
     assert (status, "git knows no revision ''" in printed) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("greeting", "protocol"),
+    [({"event": "collected", "protocol": 1, "tests": []}, "1"), ({"event": "hello"}, "unknown")],
+)
+def test_a_kernbench_with_another_protocol_is_refused(ab, project, greeting, protocol):
+    """Where kernbench is the project under test, each worker is its checkout's own."""
+    worker = f"import os, sys; os.write(int(sys.argv[1]), b'{json.dumps(greeting)}\\n')"
+    for side in ("a", "b"):
+        (project / side / "kernbench/ab").mkdir(parents=True)
+        for name, text in {"__init__": "", "ab/__init__": "", "ab/worker": worker}.items():
+            (project / side / f"kernbench/{name}.py").write_text(text)
+    status, printed, _ = ab("a", "b")
+    assert status == 2
+    assert (
+        f"the base holds a kernbench that this one cannot talk to: its protocol is {protocol}"
+        in printed
+    )
+    assert "save a run of each for kernbench compare" in printed

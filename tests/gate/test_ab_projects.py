@@ -9,7 +9,7 @@ import sys
 import pytest
 from repositories import git
 
-from kernbench.ab import building
+from kernbench.ab.checkout import building
 
 pytestmark = pytest.mark.slow
 
@@ -190,7 +190,7 @@ def test_gits_refusals_get_their_true_cause(scripted, tmp_path):
     scripted.environment |= {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_NOSYSTEM": "1"}
     scripted.environment["GIT_CONFIG_GLOBAL"] = os.devnull
     assert scripted.ab("HEAD")[0] == 2
-    assert "run git config --global --add safe.directory" in scripted.printed
+    assert "git config --global --add safe.directory" in scripted.printed
 
 
 def test_the_manuals_recipe_for_git_bisect(scripted, request):

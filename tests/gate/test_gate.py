@@ -261,7 +261,7 @@ def test_a_time_that_counts_speak_for_does_not_hold_the_baseline_back(run, monke
         figures = {"misses": 0, "last_level_misses": 0, "functions": {}, "method": "scripted"}
         figures |= {"instructions": instructions, "cycles": instructions}
         monkeypatch.setattr(
-            "kernbench.plugin.counting.Counting.of",
+            "kernbench.plugin.workers.counting.Counting.counts_of",
             lambda _, item, rows: {row.name: figures for row in rows},
         )
         return run(suite(seconds, seconds), "--kernbench-count", "--benchmark-autosave", *options)

@@ -61,7 +61,7 @@ def test_loading_the_plugin_imports_nothing_heavy(pytester, monkeypatch):
     pytester.makepyfile("""
         import sys
         def test_it():
-            heavy = {"numpy", "numba", "cupy", "torch", "yaml", "kernbench.plugin.session"}
+            heavy = {"numpy", "numba", "cupy", "torch", "yaml", "kernbench.plugin.session.session"}
             assert "kernbench.plugin" in sys.modules and not heavy & set(sys.modules)
     """)
     plugins = "-p", "pytest_benchmark.plugin", "-p", "kernbench.plugin"

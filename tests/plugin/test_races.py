@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernbench.plugin.progress import time_left
+from kernbench.plugin.output.progress import time_left
 
 RACE = """
 from scripted_times import taking
@@ -72,7 +72,7 @@ def test_a_row_beyond_the_ceiling_is_implausible(bench, monkeypatch):
 
 
 def test_progress_counts_the_tests_before_the_first_benchmark(bench, monkeypatch):
-    monkeypatch.setattr("kernbench.plugin.progress._SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("kernbench.plugin.output.progress._SECONDS_BETWEEN", 0)
     body = """
     @pytest.mark.parametrize("n", range(5))
     def test_plain(n): pass

@@ -15,24 +15,25 @@ from kernbench.workers.channel import Message
 
 @dataclass
 class Evidence:
+    """All that is known of one row. Its dicts of the two checkouts have the keys base and head."""
+
     name: str
     test: str
     policy: Policy
     described: dict[str, Message] = field(default_factory=dict)
-    """What each side that has the row says about it."""
+    """What each checkout that has the row says about it."""
     timings: dict[str, list[PairedTiming]] = field(default_factory=dict)
-    """By clock, one for each pair of processes."""
+    """For each clock, the timing of each pair of processes."""
     failed: dict[str, str] = field(default_factory=dict)
-    """The recorded cause, on each side where the implementation was wrong or raised."""
+    """The recorded cause, for each checkout in which the implementation was wrong or raised."""
     notes: dict[str, None] = field(default_factory=dict)
 
     @property
     def device_timers(self) -> list[str]:
-        """A row stays with the timer that first read it."""
+        """The timers to try: the one that first read the row, or those that both workers have."""
         if earlier := self.timings.get("device"):
             return [earlier[0].timers[1]]
-        named = [side["timers"] for side in self.described.values() if "timers" in side]
-        return list(min(named, key=len, default=["trace", "events"]))
+        return list(min((each["timers"] for each in self.described.values()), key=len))
 
     @property
     def threshold(self) -> float:
@@ -43,7 +44,7 @@ class Evidence:
         return math.log1p(self.threshold)
 
     def open_clocks(self) -> list[str]:
-        """The clocks that need another pair of processes, or a first."""
+        """List the clocks that need another pair of processes, or a first."""
         if len(self.described) < 2 or self.failed:
             return []
         if self._mismatch() and "mismatch" not in self.policy.allowed:

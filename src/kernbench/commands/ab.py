@@ -8,11 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernbench.commands import shared
-from kernbench.regression.verdicts import Policy
 from kernbench.report import verdict_files
-
-# Seconds for which a side may be silent within a test. Compiling a large model takes minutes.
-_TIMEOUT = 900
 
 
 def add_to(commands: Any) -> ArgumentParser:
@@ -23,24 +19,19 @@ def add_to(commands: Any) -> ArgumentParser:
         epilog=shared.STATUSES,
     )
     parser.add_argument("base", metavar="BASE", help="A git revision, or the first of two folders.")
-    parser.add_argument(
-        "head",
-        metavar="HEAD",
-        nargs="?",
-        help="A revision, or a folder. Default: the working tree.",
-    )
+    head = "A revision, or a folder. Default: the working tree."
+    parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
     shared.add_options(parser, "build", "import-path", "head-benchmarks", "timeout")
     shared.add_gate_options(parser)
     return parser
 
 
 def run(given: Namespace) -> int:
-    from kernbench.ab import setup
+    from kernbench.ab import comparison
 
-    # Isolating and judging are ours to do here, and an earlier release would not know these.
+    # The controller supervises and judges, so these of pytest's options are taken as its own.
     own = ArgumentParser(add_help=False, allow_abbrev=False)
     own.add_argument("--kernbench-timeout", dest="timeout")
-    own.add_argument("--kernbench-isolate", action="store_true")
     own.add_argument("--kernbench-threshold", dest="threshold")
     own.add_argument("--kernbench-allow", dest="allow", action="append")
     own.add_argument("--kernbench-verdicts", dest="output", action="append", type=Path)
@@ -49,15 +40,5 @@ def run(given: Namespace) -> int:
     if given.report:
         print("ab makes no rows, so --kernbench-report has no effect; use -o", file=sys.stderr)
     verdict_files.check_destinations(given.output)
-    values = shared.values(given)
-    request = setup.Request(
-        given.base,
-        given.head,
-        pytest_arguments,
-        values.get("build"),
-        values.get("import-path", []),
-        values.get("head-benchmarks", False),
-        values.get("timeout", _TIMEOUT),
-    )
-    conclusion = setup.compare(request, Policy.of(values, "--"))
+    conclusion = comparison.compare(given.base, given.head, pytest_arguments, shared.values(given))
     return shared.show(conclusion, given.output)

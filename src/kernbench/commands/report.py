@@ -44,22 +44,17 @@ def add_to(commands: Any) -> ArgumentParser:
 def run(given: Namespace) -> int:
     values = shared.values(given)
     report_files.check_destinations(given.output)
-    stored = [
-        storage.all_in(path) if (path := files.typed(run)).is_dir() else None for run in given.runs
-    ]
-    paths = [
-        path
-        for run, found in zip(given.runs, stored, strict=True)
-        for path in found or shared.find_runs([run], values)
-    ]
+    folders = {
+        run: storage.all_in(path) for run in given.runs if (path := files.typed(run)).is_dir()
+    }
+    paths = [p for run in given.runs for p in folders.get(run) or shared.find_runs([run], values)]
     for path, count in Counter(path.resolve() for path in paths).items():
         if count > 1:
             raise UsageError(f"{path} is given {count} times; give each run once, oldest first")
     runs = [saved_run.read(path, with_samples=True) for path in paths]
     if len({run.label for run in runs}) < len(runs):
         runs = [replace(run, label=str(run.path)) for run in runs]
-    report = content.of(runs, Policy.of(values, "--"))
-    report = replace(report, is_history=any(stored))
+    report = replace(content.of(runs, Policy.of(values, "--")), is_history=bool(folders))
     report_files.write(report, given.output)
     written = f"Wrote {', '.join(map(str, given.output))}."
     shared.print_lines(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,7 @@ STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement 
 
 def add_options(parser: ArgumentParser, *names: str) -> None:
     for name in names:
-        option = options.ALL[name]
-        how: dict[str, Any] = {"action": option.action, "metavar": option.metavar}
-        how = how if option.metavar else {"action": BooleanOptionalAction}
-        parser.add_argument(f"--{name}", dest=name, help=option.help, **how)
+        parser.add_argument(f"--{name}", dest=name, **options.ALL[name].for_argparse)
 
 
 def add_gate_options(parser: ArgumentParser) -> None:
@@ -38,7 +35,7 @@ def add_gate_options(parser: ArgumentParser) -> None:
 
 
 def values(given: Namespace) -> dict[str, Any]:
-    """Checked options by name: the command line's, over the project's."""
+    """Give the checked options by name: the command line's, over the project's."""
     typed = {name: value for name, value in vars(given).items() if name in options.ALL}
     return project.values(typed, "--{}", Path(), Path.cwd())
 
@@ -50,6 +47,7 @@ def find_runs(wanted: list[str], values: Mapping[str, Any]) -> list[Path]:
 
 
 def show(conclusion: Conclusion, destinations: list[Path]) -> int:
+    """Print the verdicts and write them to `destinations`, and give the exit status."""
     print_lines(line for line, _ in verdict_views.terminal(conclusion))
     verdict_files.publish(conclusion, destinations)
     return conclusion.status

@@ -5,6 +5,7 @@ Every pytest run loads this, so it imports nothing heavy.
 
 from __future__ import annotations
 
+from argparse import BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,8 +32,12 @@ class Option(NamedTuple):
     help: str
 
     @property
-    def action(self) -> str:
-        return "append" if self.metavar in ("NAMES", "FILES", "DIRS") else "store"
+    def for_argparse(self) -> dict[str, Any]:
+        """The keywords that declare this option to `add_argument`."""
+        if self.metavar is None:
+            return {"action": BooleanOptionalAction, "help": self.help}
+        action = "append" if self.metavar in ("NAMES", "FILES", "DIRS") else "store"
+        return {"action": action, "metavar": self.metavar, "help": self.help}
 
     def read(self, value: Any, label: str, folder: Path) -> Any:
         """Relative paths start from `folder`."""

@@ -102,7 +102,9 @@ class Result:
         rows, failed_rows = rows_of(self)
         if not rows:
             raise UsageError("this result has no times to save; get them with kb.bench")
-        saving.save(files.typed(path), rows, failed_rows)
+        writer = saving.RunWriter(files.typed(path))
+        writer.require_usable()
+        writer.write(saving.run_of(rows, failed_rows))
 
     def _right_rows(self) -> list[Row]:
         """The first pass's rows, of the implementations that failed in no pass."""

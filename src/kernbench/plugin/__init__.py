@@ -14,7 +14,7 @@ from kernbench.plugin.hooks import (
     pytest_sessionstart,
     pytest_terminal_summary,
 )
-from kernbench.plugin.options import pytest_addoption
+from kernbench.plugin.options.command_line import pytest_addoption
 
 __all__ = [
     "kernbench",

@@ -15,7 +15,7 @@ from kernbench.arrays import frameworks
 from kernbench.devices.base import Device
 from kernbench.devices.cpu import HOST
 from kernbench.errors import AccuracyError
-from kernbench.plugin.callers import KernBench, KernCheck
+from kernbench.plugin.fixture_classes import KernBench, KernCheck
 from kernbench.tensors.factory import Tensors
 from kernbench.tensors.tracking import Scope
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import pytest
 
-from kernbench.plugin import fixtures, hookspec, options
-from kernbench.plugin.startup import session_of, try_starting
-from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, SUPERVISOR, WAS_STRESSED, WITHHELD
+from kernbench.plugin import fixtures, hookspec
+from kernbench.plugin.options import command_line
+from kernbench.plugin.session.startup import session_of, try_starting
+from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WAS_STRESSED, WITHHELD, WORKER_INPUT
 from kernbench.support import strict_json
 
 _NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout", "count")
@@ -25,11 +26,11 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     early_config.stash[ARGUMENTS] = list(args)
-    if SUPERVISOR not in early_config.stash and options.foretell_isolation(early_config):
-        from kernbench.plugin.delegate import Delegate
+    if WORKER_INPUT not in early_config.stash and command_line.will_isolate(early_config):
+        from kernbench.plugin.workers import isolation
 
         # Started any later, it would do its imports after ours instead of beside them.
-        Delegate.for_isolation(early_config).start()
+        isolation.process_of(early_config).start()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,19 +41,17 @@ def pytest_configure(config: pytest.Config) -> None:
         "and the devices that the test can run on.",
     )
     withheld = []
-    config.stash[OPTIONS] = options.read(config)
-    if config.stash[OPTIONS].get("gate") or SUPERVISOR in config.stash:
+    config.stash[OPTIONS] = command_line.read(config)
+    if config.stash[OPTIONS].get("gate") or WORKER_INPUT in config.stash:
         # It would pass over a damaged baseline, and take a regressed run for the latest.
         withheld += ["benchmark_compare", "benchmark_compare_fail"]
     if _is_distributed(config) or hasattr(config, "workerinput"):
-        from kernbench.plugin import xdist_controller, xdist_worker
+        from kernbench.plugin.workers.xdist import XdistController, XdistWorker
 
-        if hasattr(config, "workerinput"):
-            config.pluginmanager.register(xdist_worker.XdistWorker(config))
-        else:
-            config.pluginmanager.register(xdist_controller.XdistController(config))
+        role = XdistWorker if hasattr(config, "workerinput") else XdistController
+        config.pluginmanager.register(role(config))
         # It refuses this option under xdist, before anyone knows whose benchmarks these are.
-        if not options.is_timing_disabled(config):
+        if not command_line.is_timing_disabled(config):
             withheld.append("benchmark_only")
     config.stash[WITHHELD] = {name: config.getoption(name, None) for name in withheld}
     for name in withheld:
@@ -61,11 +60,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
-    if _is_asked_for(session.config) and _is_distributed(session.config):
-        from kernbench.plugin.reporting import Reporting
+    config = session.config
+    if _is_asked_for(config) and _is_distributed(config):
+        from kernbench.plugin.session import recording
 
         # Before the workers start, so that they can be given the baseline.
-        Reporting.of(session.config)
+        recording.start(config)
     yield
     # Among plugins the last one loaded wins a fixture's name, so ours take only the free names.
     free = ModuleType("kernbench.plugin.common_names")
@@ -73,14 +73,19 @@ def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
         others = session._fixturemanager.getfixturedefs(name, session) or ()
         if all(other.func.__module__.endswith("conftest") for other in others):
             setattr(free, name, getattr(fixtures, name))
-    session.config.pluginmanager.register(free)
-    if _is_asked_for(session.config) and not _is_distributed(session.config):
-        start = try_starting if hasattr(session.config, "workerinput") else session_of
-        start(session.config)
-    if _is_supervisor(session.config):
-        from kernbench.plugin.isolation import Supervisor
+    config.pluginmanager.register(free)
+    if _is_distributed(config) or not _is_asked_for(config):
+        return
+    start = try_starting if hasattr(config, "workerinput") else session_of
+    start(config)
+    if config.stash[OPTIONS]["isolate"]:
+        from kernbench.plugin.workers.isolation import Isolation
 
-        session.config.pluginmanager.register(Supervisor(session.config))
+        config.pluginmanager.register(Isolation(config))
+    elif config.stash[OPTIONS].get("count"):
+        from kernbench.plugin.workers.counting import Counting
+
+        config.pluginmanager.register(Counting(config), "kernbench-counting")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -100,7 +105,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
 
 @pytest.hookimpl(trylast=True)
 def pytest_make_parametrize_id(config: pytest.Config, val: object) -> str | None:
-    """A test's id is the name of its rows, and is saved several times in each."""
+    """Shorten a very long parameter in a test's id, which is saved several times in each row."""
     if not (config.stash.get(_SHORTENS_IDS, False) and isinstance(val, str | bytes)):
         return None
     return (
@@ -120,28 +125,20 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 def _is_asked_for(config: pytest.Config) -> bool:
     values = config.stash[OPTIONS]
-    return bool(options.given(config) or any(map(values.get, _NEEDING_A_SESSION)))
-
-
-def _is_supervisor(config: pytest.Config) -> bool:
-    isolates = config.stash[OPTIONS]["isolate"]
-    return isolates and SUPERVISOR not in config.stash and not _is_distributed(config)
+    return bool(command_line.given(config) or any(map(values.get, _NEEDING_A_SESSION)))
 
 
 def _is_distributed(config: pytest.Config) -> bool:
-    """Whether this process is xdist's controller."""
+    """Say whether this process is xdist's controller."""
     spread = config.getoption("dist", "no") != "no" and config.getoption("tx", None)
     return bool(spread) and not config.option.collectonly
 
 
-def _is_ours(definition: Any) -> bool:
-    return getattr(definition.func, "__module__", None) == "kernbench.plugin.fixtures"
-
-
 def _resolves_to_ours(metafunc: pytest.Metafunc, name: str) -> bool:
-    """Directly, or through overrides that each ask for the fixture they override."""
+    """Say whether a test gets our fixture, directly or through overrides that ask for it."""
     if name in metafunc.fixturenames:
         for definition in reversed(metafunc._arg2fixturedefs.get(name, ())):
-            if _is_ours(definition) or name not in definition.argnames:
-                return _is_ours(definition)
+            is_ours = getattr(definition.func, "__module__", None) == fixtures.__name__
+            if is_ours or name not in definition.argnames:
+                return is_ours
     return False

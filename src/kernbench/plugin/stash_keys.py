@@ -1,4 +1,4 @@
-"""What the plugin's parts keep in pytest's config for each other."""
+"""What the plugin's parts leave for each other on pytest's objects, and how they look it up."""
 
 from __future__ import annotations
 
@@ -12,15 +12,19 @@ WITHHELD = pytest.StashKey[dict[str, Any]]()
 """Options that were hidden from pytest-benchmark, because we act on them in its place."""
 OPTIONS = pytest.StashKey[dict[str, Any]]()
 """Our checked options by name: the command line's, over the project's."""
-WAS_STRESSED = "kernbench_was_stressed"
-"""An attribute of the report of a test that checked a kernel, so that it travels under xdist."""
-SUPERVISOR = pytest.StashKey[dict[str, Any]]()
-"""In an isolated worker: what its supervisor has handed it."""
-ROWS, STATUS = "kernbench_rows", "kernbench_status"
-"""Attributes of a report: the packed rows of its test, and the kind of its failure."""
-BASELINE = "kernbench_baseline"
+WORKER_INPUT = pytest.StashKey[dict[str, Any]]()
+"""What a supervised worker was given by its supervisor. No other process has this key."""
+IS_TOO_SLOW = pytest.StashKey[bool]()
+"""Set on a test that failed only for its times, and so keeps its rows."""
+# Attributes of a test's report, which carries them from a worker to the main process.
+ROWS, STATUS, WAS_STRESSED = "kernbench_rows", "kernbench_status", "kernbench_was_stressed"
 
 
-def inherited(config: pytest.Config) -> dict[str, Any] | None:
-    """What a worker, ours or xdist's, was given. None in the process that concludes the run."""
-    return config.stash.get(SUPERVISOR, getattr(config, "workerinput", None))
+def worker_input(config: pytest.Config) -> dict[str, Any] | None:
+    """Give what a worker, ours or xdist's, was started with. In the main process it is None."""
+    return config.stash.get(WORKER_INPUT, getattr(config, "workerinput", None))
+
+
+def uses(item: pytest.Item, fixture: str) -> bool:
+    """Say whether a test needs a fixture, directly or through another."""
+    return fixture in getattr(item, "fixturenames", ())

@@ -17,7 +17,7 @@ _HISTORY_BYTES = 50 * 10**6
 
 
 def find(wanted: str, folders: list[Path]) -> Path:
-    """A path, or the number or name of a run saved in one of `folders`."""
+    """Find a run by its path, or by its number or name in one of `folders`."""
     path = files.typed(wanted)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - pathlib raises for a long name
         return path
@@ -34,12 +34,12 @@ def find(wanted: str, folders: list[Path]) -> Path:
 
 
 def saved_in(folders: list[Path]) -> list[Path]:
-    """Oldest first."""
+    """List the runs saved in `folders`, oldest first."""
     return sorted((path for folder in folders for path in _numbered(folder)), key=_number)
 
 
 def all_in(storage: Path) -> list[Path]:
-    """Of a storage folder, or of one machine's folder in it. Oldest first."""
+    """List the runs of a storage folder, or of one machine's folder in it, oldest first."""
     found = saved_in([storage, *sorted(path for path in storage.iterdir() if path.is_dir())])
     if not found:
         raise UsageError(f"{storage} holds no saved runs; save one with --benchmark-save=NAME")
@@ -51,14 +51,14 @@ def last_number(folder: Path) -> int:
 
 
 def recent(folders: list[Path], last: Path | None = None) -> list[Path]:
-    """A few saved runs, oldest first, ending with `last` or else with the newest."""
+    """List a few saved runs, oldest first, ending with `last` or else with the newest."""
     saved = saved_in(folders)
     last = last or (saved[-1] if saved else None)
     return [] if last is None else [*reversed([*islice(earlier_than(last), HISTORY_RUNS)]), last]
 
 
 def earlier_than(path: Path) -> Iterator[Path]:
-    """Newest first, for as long as reading them stays quick."""
+    """Yield the runs saved before one, newest first, for as long as reading them stays quick."""
     room = _HISTORY_BYTES
     siblings = _numbered(path.parent) if _NUMBERED.fullmatch(path.name) else []
     for earlier in reversed([p for p in siblings if _number(p) < _number(path)]):

@@ -6,11 +6,14 @@ import json
 import socket
 from typing import Any
 
-PROTOCOL = 1
+PROTOCOL = 2
+"""Raise this with any change to the messages of `ab`, whose workers may be another kernbench."""
 Message = dict[str, Any]
 
 
 class Channel:
+    """One end of the socket between a supervisor and its worker."""
+
     def __init__(self, end: socket.socket) -> None:
         self._end = end
         self._lines = end.makefile("rb")
@@ -25,7 +28,7 @@ class Channel:
         self._end.sendall(json.dumps(message, default=repr).encode() + b"\n")
 
     def receive(self, seconds: float | None = None) -> Message:
-        """Raises ConnectionError once the other process is gone, or else TimeoutError."""
+        """Wait for a message. Raises TimeoutError, or ConnectionError if the other end is gone."""
         if seconds != self._end.gettimeout():
             self._end.settimeout(seconds)
         line = self._lines.readline()

@@ -16,8 +16,7 @@ _memory: bytearray | mmap.mmap = bytearray(2 * _FIELD)
 
 def create(path: Path) -> None:
     """Make the empty file that a worker is to `share`."""
-    with path.open("r+b" if path.exists() else "wb") as file:
-        file.write(bytes(2 * _FIELD))
+    path.write_bytes(bytes(2 * _FIELD))
 
 
 def share(path: str) -> None:

@@ -19,8 +19,10 @@ from typing import TypedDict
 
 
 class Launch(TypedDict):
+    """What to fork. `channel`, `log` and `status` are file descriptors that it inherits."""
+
     module: str
-    """Run with the channel's descriptor and the `arguments`. If empty, those are a command."""
+    """The module to run, with the channel and `arguments`. If it is empty, those are a command."""
     folder: str
     import_folders: list[str]
     arguments: list[str]
@@ -91,7 +93,7 @@ def _supervise(workers: dict[int, Launch]) -> None:
 
 
 def _stop_with_starter() -> None:
-    """Our input is a pipe that nobody writes to, and that closes however the starter ends."""
+    """Stop when our input closes: it is a pipe that does so however the starter ends."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from kernbench.workers import launcher
+from kernbench.workers import crash_context, launcher
 from kernbench.workers.channel import Channel, Message
 from kernbench.workers.launcher import Launch
 
@@ -26,48 +26,61 @@ _SECONDS_TO_EXIT = 10
 
 @dataclass(frozen=True)
 class Job:
+    """What a supervised process is to run, and where."""
+
     module: str
-    """Empty where the arguments are a command."""
+    """The module to run as the main program. If it is empty, the arguments are a command."""
     arguments: Sequence[str]
     folder: Path
     import_folders: Sequence[str]
     log: Path | None
-    """None to share our own output."""
+    """The file for its output, or None to share our own."""
     runner: Sequence[str] = ()
     """The command of a program that is to run Python."""
     environment: Mapping[str, str] = field(default_factory=dict)
-    """What it has beyond that of the jobs that start with it."""
+    """Its own variables, beyond those that it shares with the jobs that start with it."""
 
 
-class Ended(Exception):
-    """A worker died, or did not answer in time. The message is the cause."""
+class WorkerLost(Exception):
+    """A worker died or did not answer in time. `code` is what `Worker.wait` gave."""
 
-    def __init__(self, status: str, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
+    def __init__(self, status: str, cause: str, context: str, code: int | None = None) -> None:
+        super().__init__(f"{status}: {cause}{context}")
+        self.status, self.cause, self.code = status, cause, code
 
 
 class Worker:
+    """The supervisor's end of a running job."""
+
     def __init__(self, channel: Channel, status_pipe: int) -> None:
         self._channel, self._status_pipe = channel, status_pipe
         self._status: int | None = None
+        self._crash_file: Path
 
-    def tell(self, **order: Any) -> None:
+    def begin(self, crash_file: Path, **given: Any) -> None:
+        """Send the first order: the worker's input, and where to keep its crash context."""
+        self._crash_file = crash_file
+        crash_context.create(crash_file)
+        self.send(do="begin", crash_file=str(crash_file), **given)
+
+    def send(self, **order: Any) -> None:
+        """Send an order. If the worker is gone, the next `receive` says so."""
         with suppress(ConnectionError):
             self._channel.send(**order)
 
-    def listen(self, seconds: float | None = None, since: float | None = None) -> Message:
-        """`seconds` count from the moment `since`, or else from now."""
+    def receive(self, seconds: float | None = None, since: float | None = None) -> Message:
+        """Wait for a message, for `seconds` from the moment `since` or from now."""
         left = seconds and max(1e-3, seconds - (0 if since is None else monotonic() - since))
         try:
             return self._channel.receive(left)
         except TimeoutError:
-            raise Ended(TIMEOUT, f"no end after {seconds:g} s") from None
+            status, cause = TIMEOUT, f"no end after {seconds:g} s"
         except ConnectionError:
-            raise Ended(CRASHED, in_words(self.wait())) from None
+            status, cause = CRASHED, _in_words(self.wait())
+        raise WorkerLost(status, cause, crash_context.read(self._crash_file), self._status)
 
     def wait(self, seconds: float | None = _SECONDS_TO_EXIT) -> int | None:
-        """Its exit status, or minus the signal that ended it. None if it has not ended by then."""
+        """Wait for the exit status, or minus the fatal signal. Gives None if time runs out."""
         if self._status is None and select.select([self._status_pipe], [], [], seconds)[0]:
             said = os.read(self._status_pipe, 16)
             self._status = int(said) if said else None
@@ -76,6 +89,9 @@ class Worker:
 
 @contextmanager
 def started(jobs: Sequence[Job], environment: Mapping[str, str]) -> Iterator[list[Worker]]:
+    """Run the jobs, forked from one launcher, and kill them when the block ends."""
+    # A worker must not take itself for one of xdist's.
+    environment = {k: v for k, v in environment.items() if not k.startswith("PYTEST_XDIST")}
     with ExitStack() as ours:
         with ExitStack() as theirs:
             workers, launches = zip(*(_connect(job, ours, theirs) for job in jobs), strict=True)
@@ -95,7 +111,7 @@ def started(jobs: Sequence[Job], environment: Mapping[str, str]) -> Iterator[lis
         yield list(workers)
 
 
-def in_words(status: int | None) -> str:
+def _in_words(status: int | None) -> str:
     if status is None:
         return "it was lost"
     if status >= 0:

@@ -1,0 +1,1 @@
+"""The pytest process that `ab` runs in each checkout."""

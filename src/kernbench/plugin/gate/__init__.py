@@ -1,0 +1,1 @@
+"""`--kernbench-gate`: judging the rows of a run against a saved baseline."""

@@ -1,0 +1,1 @@
+"""What a run leaves: its rows and failures, the saved run, the report and the summary."""

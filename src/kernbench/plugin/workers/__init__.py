@@ -1,0 +1,1 @@
+"""Running tests in other processes: for isolation, for counting, and under pytest-xdist."""

@@ -1,0 +1,133 @@
+"""`--kernbench-isolate`: a worker runs each test, and is started again when it is lost."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import warnings
+from collections.abc import Generator
+from time import monotonic
+
+import pytest
+
+from kernbench.plugin.session.startup import session_of
+from kernbench.plugin.stash_keys import OPTIONS, STATUS
+from kernbench.plugin.workers.process import WorkerProcess
+from kernbench.support.limits import allowed_cores
+from kernbench.workers.channel import Message
+from kernbench.workers.processes import Worker, WorkerLost
+
+_PROCESS = pytest.StashKey[WorkerProcess]()
+
+
+def process_of(config: pytest.Config) -> WorkerProcess:
+    """Give the handle on this run's isolated worker, which may not have been started."""
+    if _PROCESS not in config.stash:
+        config.stash[_PROCESS] = WorkerProcess(config, "kernbench.plugin.workers.isolation_worker")
+    return config.stash[_PROCESS]
+
+
+class Isolation:
+    """A plugin that hands each test to the worker, and reports what becomes of it there."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        if os.name != "posix":
+            raise pytest.UsageError("--kernbench-isolate needs Linux or macOS; leave it out here")
+        self._config, self._timeout = config, config.stash[OPTIONS].get("timeout")
+        self._process = process_of(config)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        # The worker collects while we do, so that isolation costs next to no time.
+        if not self._config.option.collectonly:
+            try:
+                self._begin()
+            except pytest.UsageError:
+                # The session reports it at the end of collection.
+                self._process.kill()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            recorder = self._process.worker and session_of(self._config).recorder
+            if recorder and recorder.bridge.is_saving:
+                # It takes a second, and we must wait for the worker anyway.
+                recorder.bridge.machine_info()
+            return (yield)
+        except KeyboardInterrupt:
+            self._process.kill()
+            raise
+        finally:
+            self._process.stop()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        worker, start, was_called = self._ready_worker(), monotonic(), False
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        try:
+            with session_of(self._config).holding_gpu(item):
+                following, since = nextitem and nextitem.nodeid, monotonic()
+                worker.send(do="run", test=item.nodeid, next=following, cores=allowed_cores())
+                while (message := worker.receive(self._timeout, since))["event"] != "finished":
+                    if message["event"] == "counting":
+                        # Valgrind's slowness is not the test's, and counting has its own limit.
+                        message, since = worker.receive(), monotonic()
+                    was_called |= message.get("report", {}).get("when") == "call"
+                    _relay(item, message)
+            if message["has_broken_device"]:
+                self._process.kill()
+        except WorkerLost as lost:
+            self._process.kill()
+            self._report_loss(item, lost, "teardown" if was_called else "call", monotonic() - start)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def _begin(self) -> None:
+        session = session_of(self._config)
+        baseline = session.gate.worker_input() if session.gate else {}
+        self._process.begin(local_rank=session.local_rank, **baseline)
+
+    def _ready_worker(self) -> Worker:
+        if self._process.worker is None:
+            self._begin()
+        try:
+            return self._process.ready()
+        except WorkerLost as lost:
+            cause = f"the isolated worker did not start ({lost.cause}); its output ended:"
+            pytest.exit(f"{cause}\n{self._process.output()}", pytest.ExitCode.INTERNAL_ERROR)
+
+    def _report_loss(self, item: pytest.Item, lost: WorkerLost, stage: str, seconds: float) -> None:
+        for when in dict.fromkeys((stage, "teardown")):
+            report = pytest.TestReport(
+                item.nodeid,
+                item.location,
+                dict.fromkeys(item.keywords, 1),
+                "failed" if when == stage else "passed",
+                f"{lost}\n\n{self._process.output()}".strip() if when == stage else None,
+                when,  # type: ignore[arg-type]
+                duration=seconds * (when == stage),
+                user_properties=[(STATUS, lost.status)],
+            )
+            vars(report)[STATUS] = lost.status
+            item.ihook.pytest_runtest_logreport(report=report)
+
+
+def _relay(item: pytest.Item, message: Message) -> None:
+    """Act on a worker's report, warning or exit as if it had come about in this process."""
+    config = item.config
+    if message["event"] == "exit":
+        pytest.exit(message["reason"], message["status"])
+    if message["event"] == "warning":
+        name = message["category"]
+        kind = getattr(builtins, name, None) or type(name, (Warning,), {})
+        warning = warnings.WarningMessage(kind(message["text"]), kind, *message["place"])
+        facts = {"warning_message": warning, "when": "runtest", "nodeid": item.nodeid}
+        config.hook.pytest_warning_recorded.call_historic(kwargs=facts | {"location": None})
+        return
+    report = config.hook.pytest_report_from_serializable(config=config, data=message["report"])
+    # JSON has made lists of these, and pytest tells a skip by its tuple.
+    report.location = tuple(report.location)
+    report.longrepr = tuple(report.longrepr) if type(report.longrepr) is list else report.longrepr
+    report.user_properties = list(map(tuple, report.user_properties))
+    item.ihook.pytest_runtest_logreport(report=report)
