@@ -7,12 +7,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 from numpy.lib.introspect import opt_func_info
 
-from kernbench.kernels.support import arrays, halves
+from kernbench.kernels.support import arrays, halves, overlap
 from kernbench.kernels.support.arrays import FLOAT32_AND_HALVES, Array
-from kernbench.kernels.support.libraries import cupy
 
 # From about this many elements, PyTorch's speed pays for handing the arrays over to it.
 _LEAST_ON_CPU, _LEAST_ON_GPU = 1 << 13, 1 << 20
@@ -24,7 +22,8 @@ def suits_torch(*args: Any, into: Any = None, **kwargs: Any) -> bool:
     return (
         bool(inputs)
         and _is_faster(inputs, outputs)
-        and not any(may_overlap(out, x) for out in outputs for x in inputs)
+        # PyTorch refuses such an output, or spoils it.
+        and not any(overlap.is_possible(out, x) for out in outputs for x in inputs)
         and not any(map(_is_reversed, [*inputs, *outputs, kwargs.get("offsets")]))
     )
 
@@ -65,17 +64,6 @@ def _is_faster(inputs: list[Array], outputs: tuple[Array, ...]) -> bool:
         and dtypes.pop() in (*FLOAT32_AND_HALVES, "float64")
         and max(math.prod(x.shape) for x in inputs) >= _LEAST_ON_GPU
     )
-
-
-def may_overlap(output: Array, x: Array) -> bool:
-    """Without being `x` itself. PyTorch refuses such an output or spoils it."""
-    if output is x:
-        return False
-    if type(output) is not type(x):
-        return arrays.is_on_gpu(output) == arrays.is_on_gpu(x)
-    if hasattr(x, "untyped_storage"):
-        return bool(output.untyped_storage().data_ptr() == x.untyped_storage().data_ptr())
-    return bool((cupy if arrays.is_on_gpu(x) else np).may_share_memory(output, x))
 
 
 def _is_reversed(value: object) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernbench import Implementation, Kernel
-from kernbench.kernels.support import arrays, fallback, halves, offsets
+from kernbench.kernels.support import arrays, fallback, halves, offsets, overlap
 from kernbench.kernels.support.checks import ShapeRule, check_call
 from kernbench.kernels.support.cuda.code import CudaCode
 from kernbench.kernels.support.cuda.plans import Plans
@@ -81,7 +81,7 @@ def _is_read_after_writing(args: tuple[Any, ...], kwargs: dict[str, Any], into: 
     """Possibly: the libraries write one output and then read the inputs for the next."""
     inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
     pairs = ((out, x) for out in outputs[:-1] for x in inputs if type(out) is type(x))
-    return any(fallback.may_overlap(out, x) for out, x in pairs)
+    return any(overlap.is_possible(out, x) for out, x in pairs)
 
 
 def assemble(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.kernels.support import arrays, halves
-from kernbench.kernels.support.arrays import Array, Shape
+from kernbench.kernels.support import arrays, halves, overlap
+from kernbench.kernels.support.arrays import Shape
 from kernbench.kernels.support.checks import ShapeRule, check_call
 
 Function = Callable[..., Any]
@@ -64,7 +64,7 @@ def can_take(
     return (
         all(isinstance(a, xp.ndarray) and a.device == every[0].device for a in every)
         and arrays.are_dense(every, dtypes)
-        and _are_apart(inputs, outputs, in_place)
+        and not (outputs and overlap.among(inputs, outputs, in_place))
     )
 
 
@@ -73,19 +73,3 @@ def allocate(xp: Any, shapes: list[Shape], dtype: object) -> Any:
     if len(shapes) == 1:
         return xp.ndarray(shapes[0], dtype)
     return tuple(xp.ndarray(shape, dtype) for shape in shapes)
-
-
-def _are_apart(inputs: list[Array], outputs: tuple[Array, ...], in_place: bool) -> bool:
-    if not outputs:
-        return True
-    read, written = list(map(_extent, inputs)), list(map(_extent, outputs))
-    for index, (start, stop) in enumerate(written):
-        others = [extent for extent in read if not (in_place and extent == (start, stop))]
-        if any(max(start, low) < min(stop, high) for low, high in others + written[:index]):
-            return False
-    return True
-
-
-def _extent(array: Array) -> tuple[int, int]:
-    start = array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
-    return start, start + array.nbytes

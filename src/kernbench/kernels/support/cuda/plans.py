@@ -9,13 +9,13 @@ from __future__ import annotations
 import threading
 from array import array as Words
 from collections import Counter
-from collections.abc import Iterator
 from numbers import Real
 from struct import Struct
 from typing import Any
 
 import numpy as np
 
+from kernbench.kernels.support import overlap
 from kernbench.kernels.support.arrays import Array
 from kernbench.kernels.support.cuda.packs import ALIGNMENT
 from kernbench.kernels.support.cuda.source import Launches
@@ -52,7 +52,8 @@ class _LaunchPlan:
             for each, table in zip(launches, self._tables, strict=True)
         ]
         self.scratch_bytes = [array.nbytes for array in scratch]
-        self.overlaps = list(_overlaps(used, inputs, in_place))
+        sizes = [0 if array is None else array.nbytes for array in used]
+        self.hazards = overlap.hazards(sizes, inputs, in_place)
         self.output_shapes = [output.shape for output in used[inputs:]]
 
 
@@ -83,11 +84,8 @@ class Plans(threading.local):
                 addresses[-1:] = [output.data.ptr for output in into]
             else:
                 addresses[-1] = into.data.ptr
-        else:
-            for first, second, low, high, may_coincide in plan.overlaps:
-                distance = addresses[first] - addresses[second]
-                if low < distance < high and (distance or not may_coincide):
-                    return None
+        elif overlap.at(addresses, plan.hazards):
+            return None
         if plan.scratch_bytes:
             scratch = list(map(cupy.cuda.alloc, plan.scratch_bytes))
             addresses += [memory.ptr for memory in scratch]
@@ -140,17 +138,6 @@ def _describe(
         parts += kwargs.items()
         parts += map(type, kwargs.values())
     return tuple(parts), addresses
-
-
-def _overlaps(
-    arrays: list[Array], inputs: int, in_place: bool
-) -> Iterator[tuple[int, int, int, int, bool]]:
-    """Two arrays, the distances between which they overlap, and whether they may coincide."""
-    for first, output in enumerate(arrays[inputs:], inputs):
-        for second, other in enumerate(arrays[:first]):
-            if other is not None:
-                is_alike = second < inputs and other.nbytes == output.nbytes
-                yield first, second, -output.nbytes, other.nbytes, in_place and is_alike
 
 
 def _word(argument: Any) -> int:
