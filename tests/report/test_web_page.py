@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from records import record, run, sweep
 
+from kernbench.support import units
+
 # Each test draws the whole page in a browser.
 pytestmark = pytest.mark.slow
 
@@ -223,6 +225,19 @@ def test_the_fastest_is_that_of_the_filtered_cases(show):
     page.click("#winners td >> text=layernorm")
     assert chosen(page) == ("layernorm[n=64]float32", "numpy")
     assert [len(traces(page, chart)) for chart in ("samples", "history", "error")] == [2, 2, 2]
+
+
+def test_the_page_and_the_terminal_round_times_alike(show):
+    times = [digits * 10.0**power for digits in (1, 1.234, 9.994, 9.996) for power in range(-10, 3)]
+    shown = show(run(record())).evaluate("times => times.map(seconds)", times)
+    plain = [text.replace("µ", "u").replace(",", "") for text in shown]
+    assert plain == list(map(units.format_seconds, times))
+
+
+def test_a_large_change_is_a_factor(show):
+    page = show(run(record(1e-6)), run(record(1.234e-3)))
+    assert cells(page, "verdicts", 6) == ["1,230\N{MULTIPLICATION SIGN}"]
+    assert cells(page, "verdicts", 7)[0].startswith("881\N{MULTIPLICATION SIGN} to 1,730")
 
 
 def test_the_page_and_markdown_name_the_same_winners(show, report):

@@ -77,9 +77,7 @@ class Accelerator(Device):
         return [TorchCounter(self._backend, self._index)] if counts else []
 
     def selected(self) -> AbstractContextManager[Any]:
-        selection: AbstractContextManager[Any]
-        selection = self._backend.device(self._index) if self._which else nullcontext()
-        return selection
+        return self._backend.device(self._index) if self._which else nullcontext()
 
     @cached_property
     def _last_level_cache(self) -> int | None:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kernbench.arrays import dtypes, frameworks, tree
+from kernbench.arrays import frameworks, tree
 from kernbench.errors import DeviceError, UsageError, first_line
 from kernbench.support import advice, units
 
@@ -52,7 +52,9 @@ class Device(ABC):
     def to_host(self, array: Any) -> Any:
         """A NumPy copy of an array of any framework, or of each array in a list, tuple or dict."""
         self.synchronize()
-        return tree.rebuild(array, lambda leaf: _host_copy(leaf) if frameworks.of(leaf) else leaf)
+        return tree.rebuild(
+            array, lambda x: frameworks.to_host(x).copy() if frameworks.of(x) else x
+        )
 
     def streams(self, *, exec: Any = None, io: Any = None, multi: bool = False) -> Any:
         """A context in which kernels run on `exec`, and `transfers=` copies on `io`.
@@ -118,7 +120,3 @@ class Device(ABC):
                 f"{purpose} needs {units.format_bytes(nbytes)}, but {self.name} has "
                 f"{units.format_bytes(free)} free; use a smaller size"
             )
-
-
-def _host_copy(array: Any) -> dtypes.Host:
-    return frameworks.to_host(array).copy()

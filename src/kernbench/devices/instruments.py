@@ -16,22 +16,17 @@ ONE_THREAD = ((1,), (1,))
 
 def kernel(name: str) -> Any:
     """The kernel for the current device, compiled and loaded."""
-    return _kernel(name, _cupy().cuda.Device().id)
+    return _kernel(name, import_module("cupy").cuda.Device().id)
 
 
 @cache
 def _kernel(name: str, device: int) -> Any:
     source = files("kernbench.devices").joinpath("instruments.cu").read_text()
-    return _cupy().RawModule(code=source).get_function(f"kernbench_{name}")
+    return import_module("cupy").RawModule(code=source).get_function(f"kernbench_{name}")
 
 
 @cache
 def shared_words() -> tuple[Host, list[np.uint64]]:
     """Two words of pinned memory that both sides can reach, and their addresses."""
-    memory = _cupy().cuda.alloc_pinned_memory(16)
+    memory = import_module("cupy").cuda.alloc_pinned_memory(16)
     return np.frombuffer(memory, np.uint64, 2), [np.uint64(memory.ptr + 8 * i) for i in range(2)]
-
-
-def _cupy() -> Any:
-    """The timers import this module on machines without CuPy too."""
-    return import_module("cupy")

@@ -34,15 +34,13 @@ class Result:
     racers: Mapping[str, Result] = field(default_factory=dict, repr=False)
     status: str = "ok"
     """'ok', 'wrong' or 'raised'."""
-    _failure: Exception | None = field(default=None, repr=False, compare=False)
-    _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
-    _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
-    _identity: Mapping[str, Any] = field(
-        default_factory=dict, repr=False, compare=False, kw_only=True
-    )
     passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
     stress: Mapping[str, list[str]] | None = field(default=None, repr=False, compare=False)
     """The kinds that were `tried` and `skipped`, and the `skipped_draws`. None without stress."""
+    _failure: Exception | None = field(default=None, repr=False, compare=False)
+    _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
+    _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
+    _identity: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __getitem__(self, name: str) -> Result:
         if name not in self:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -22,17 +22,14 @@ class Baseline:
     drift: Drift
     older_rows: dict[str, Row]
     """Rows that only earlier runs have, so that a partial run does not hide them."""
-    failures: Mapping[str, str] = field(default_factory=dict)
-    is_incomplete: bool = False
+    failures: Mapping[str, str]
+    is_incomplete: bool
 
     def why_untimed(self, test: str) -> str | None:
         if test in self.failures:
             return "its test failed in the baseline"
-        return (
-            "the baseline was cut short, and may not have reached it"
-            if self.is_incomplete
-            else None
-        )
+        cut_short = "the baseline was cut short, and may not have reached it"
+        return cut_short if self.is_incomplete else None
 
     def row(self, name: str) -> Row | None:
         return self.rows.get(name) or self.older_rows.get(name)
@@ -60,14 +57,8 @@ def _baseline(run: SavedRun, automatic: bool) -> Baseline:
     older = {name: row for past in reversed(history) for name, row in past.rows.items()}
     older = {name: row for name, row in older.items() if automatic and name not in run.rows}
     drift = noise.drift([past.rows for past in (run, *history)])
-    return Baseline(
-        run.path.name,
-        run.rows | (_kept_rows(run) if automatic else {}),
-        drift,
-        older,
-        run.failures,
-        run.is_incomplete,
-    )
+    rows = run.rows | (_kept_rows(run) if automatic else {})
+    return Baseline(run.path.name, rows, drift, older, run.failures, run.is_incomplete)
 
 
 def _kept_rows(run: SavedRun) -> dict[str, Row]:

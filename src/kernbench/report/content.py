@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from kernbench.errors import UsageError
-from kernbench.regression.succession import Succession
+from kernbench.regression.run_history import RunHistory
 from kernbench.regression.verdicts import Conclusion, Policy
 from kernbench.report import rows, verdict_views, winners
 from kernbench.report.rows import ReportRow
@@ -83,7 +83,7 @@ def of(
     """
     if not (runs[-1].rows or runs[-1].failures):
         raise UsageError(f"{runs[-1].label} has no rows to report; give a run that has some")
-    own, succession = list(enumerate(runs))[first_shown:], Succession(runs)
+    own, history = list(enumerate(runs))[first_shown:], RunHistory(runs)
     latest = {
         test: index
         for index, run in own
@@ -98,17 +98,17 @@ def of(
         (index, row)
         for index, run in own
         for row in run.failed_rows.values()
-        if latest.get(row.test, index) == index and not succession.is_superseded(index, row.device)
+        if latest.get(row.test, index) == index and not history.is_superseded(index, row.device)
     ]
     failed_tests = [
         (index, FailedRow(test, run.statuses.get(test, ""), why, test, "", "", "", ""))
         for index, run in own
         for test, why in run.failures.items()
-        if latest[test] == index and not succession.is_superseded(index)
+        if latest[test] == index and not history.is_superseded(index)
     ]
-    conclusion = gate or succession.judged([(r.run, r.row) for r in shown] + failed_rows, policy)
+    conclusion = gate or history.judged([(r.run, r.row) for r in shown] + failed_rows, policy)
     notes = [*_caveats(runs), *verdict_views.resolution(conclusion)]
-    if old := {r.row.test for r in shown if succession.is_superseded(r.run, r.record.device)}:
+    if old := {r.row.test for r in shown if history.is_superseded(r.run, r.record.device)}:
         notes.append(f"Tests that a later run lacks are listed without a verdict: {len(old):,}.")
     if gate:
         notes += [f"The gate cannot judge: {obstacle}." for obstacle in gate.obstacles]

@@ -26,9 +26,9 @@ def preformatted(text: str) -> str:
 
 def _body(table: Table) -> Iterator[str]:
     across = f' colspan="{len(table.columns)}"{_LEFT}'
-    for section in table.sections:
-        yield f"<th{across}>{_text(section.case)}</th>"
-        for row in section.rows:
+    for case, rows in table.sections:
+        yield f"<th{across}>{_text(case)}</th>"
+        for row in rows:
             yield "".join(
                 f"<td{_alignment(c)}>{_text(row.cells.get(c, ''))}</td>" for c in table.columns
             )

@@ -44,8 +44,7 @@ def of_run(run: SavedRun, index: int) -> list[ReportRow]:
 
 
 def of_rows(rows: Sequence[Row], index: int = 0) -> Iterator[ReportRow]:
-    cases = speedup.by_case(row for row in rows if not row.is_plain)
-    siblings = {key: [row.record for row in members] for key, members in cases.items()}
+    siblings = speedup.by_case(row for row in rows if not row.is_plain)
     distinct = {id(row.environment): row.environment for row in rows}
     described = {key: _flattened(facts) for key, facts in distinct.items()}
     for row in rows:
@@ -85,12 +84,8 @@ def _details(record: Record) -> dict[str, Any]:
         "shapes": [list(map(int, shape)) for shape in record.shapes],
         "dtypes": list(map(str, record.dtypes)),
         "breakdown": [
-            {
-                "name": str(part["name"]),
-                "count": part["count"],
-                "time": figures.number(part["time"]),
-            }
-            for part in record.breakdown
+            {"name": str(p["name"]), "count": p["count"], "time": figures.number(p["time"])}
+            for p in record.breakdown
         ],
         "warnings": list(map(str, record.warnings)),
         "roofline": dict(record.roofline),

@@ -11,6 +11,7 @@ from kernbench.report import figures, text, verdict_views
 from kernbench.report.content import Report
 from kernbench.report.rows import ReportRow
 from kernbench.report.text import for_markdown, markdown_table
+from kernbench.report.winners import Winner
 from kernbench.support import units
 
 
@@ -19,17 +20,14 @@ def markdown(report: Report) -> str:
 
 
 def csv(report: Report) -> str:
-    """Times are seconds; `spread` and `change` are fractions."""
+    """The report's rows as CSV. Times are seconds; `spread` and `change` are fractions."""
     worst, latest = report.conclusion.worst, {r.row.name: r.run for r in report.rows}
 
-    def line(
-        shown: dict[str, Any], run: int, params: Any, hardware: Any, warnings: str
-    ) -> list[Any]:
+    def line(shown: dict[str, Any], run: int, params: Any, *about: str | None) -> list[Any]:
         verdict = worst.get(shown["name"]) if latest.get(shown["name"], run) == run else None
         judged = [verdict.verdict, verdict.change, verdict.clock] if verdict else [None] * 3
-        where = report.runs[run]
-        about = json.dumps(params, ensure_ascii=False), hardware, warnings
-        return [*shown.values(), *judged, *about, where.label, where.commit, where.date]
+        source = report.runs[run].label, report.runs[run].commit, report.runs[run].date
+        return [*shown.values(), *judged, json.dumps(params, ensure_ascii=False), *about, *source]
 
     lines = [
         line(r.figures, r.run, r.details["params"], r.environment.get("hardware"), _warnings(r))
@@ -50,20 +48,7 @@ def _markdown_lines(report: Report) -> Iterator[str]:
     if report.winners:
         yield from ("", "## Fastest implementations", "")
         header = ("kernel", "device", "fastest", "next", "wins:", "lead:", "speed-up:")
-        yield from markdown_table(
-            header,
-            (
-                [
-                    *map(for_markdown, (s.kernel, s.device, s.winner, s.runner_up)),
-                    *(
-                        f"{s.wins} of {s.cases}" + f", failed in {s.failures}" * bool(s.failures),
-                        "tie" if s.is_tie else _ratio(s.lead),
-                        _ratio(s.speedup),
-                    ),
-                ]
-                for s in report.winners
-            ),
-        )
+        yield from markdown_table(header, map(_winner_cells, report.winners))
     yield from ("", "## Rows", "")
     columns = ("case", "device", "implementation", "clock", "time:", "+-:", "speed-up:", "GB/s:")
     yield from markdown_table((*columns, "error:", "note"), map(_row_cells, report.rows))
@@ -80,6 +65,12 @@ def _markdown_lines(report: Report) -> Iterator[str]:
         yield "- " + for_markdown(
             ", ".join(filter(None, (f"run {run.label}", run.date, run.commit)))
         )
+
+
+def _winner_cells(best: Winner) -> list[str]:
+    names = map(for_markdown, (best.kernel, best.device, best.winner, best.runner_up))
+    wins = f"{best.wins} of {best.cases}" + f", failed in {best.failures}" * bool(best.failures)
+    return [*names, wins, "tie" if best.is_tie else _ratio(best.lead), _ratio(best.speedup)]
 
 
 def _row_cells(row: ReportRow) -> list[str]:

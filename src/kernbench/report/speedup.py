@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from kernbench.results.record import Record
 from kernbench.results.row import Row
@@ -16,10 +17,11 @@ def case_key(test: str, case: str) -> tuple[str, str]:
     return test.partition("::")[0], case
 
 
-def by_case(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
-    cases: dict[tuple[str, str], list[Row]] = {}
+def by_case(rows: Iterable[Row]) -> dict[tuple[str, str], list[Record]]:
+    """The records of `rows`, under the `case_key` of each."""
+    cases: dict[tuple[str, str], list[Record]] = {}
     for row in rows:
-        cases.setdefault(case_key(row.test, row.record.case), []).append(row)
+        cases.setdefault(case_key(row.test, row.record.case), []).append(row.record)
     return cases
 
 
@@ -59,41 +61,33 @@ def over_numpy(record: Record, siblings: Sequence[Record]) -> float | None:
     Across devices wall times are compared: device time leaves out costs that NumPy's includes.
     """
     bases = [
-        sibling
-        for sibling in siblings
-        if all(
-            getattr(sibling, key) == getattr(record, key) for key in ("shapes", "dtypes", "cache")
-        )
-        and sibling.device in (record.device, "cpu")
-        and (
-            sibling.name == "numpy"
-            or (sibling.implementation == "numpy" and sibling.name == record.name)
-        )
+        each
+        for each in _alike(record, siblings, "shapes", "dtypes", "cache")
+        if each.device in (record.device, "cpu")
+        and (each.name == "numpy" or (each.implementation, each.name) == ("numpy", record.name))
     ]
     if not bases:
         return None
     base = min(bases, key=lambda sibling: sibling.device != record.device)
-    alike = all(getattr(base, key) == getattr(record, key) for key in ("device", "clock"))
-    key = "time" if alike else "wall"
+    key = "time" if (base.device, base.clock) == (record.device, record.clock) else "wall"
     return float(getattr(base, key) / _requests(base) / getattr(record, key) * _requests(record))
 
 
 def faster_than_target(record: Record, siblings: Sequence[Record]) -> tuple[str, float] | None:
     """The implementation that dispatch should have picked, and by how much it wins."""
-    others: dict[str, float] = {
-        sibling.implementation: sibling.time
-        for sibling in siblings
-        if all(
-            getattr(sibling, key) == getattr(record, key)
-            for key in ("device", "name", "clock", "timer")
-        )
-    }
+    alike = _alike(record, siblings, "device", "name", "clock", "timer")
+    others = {sibling.implementation: sibling.time for sibling in alike}
     if record.target is None or not others or record.rank:
         return None
     # The target is timed twice, under two names; its better time spares it a false charge.
     own = min(record.time, others.get(record.target, math.inf))
     best = min(others, key=others.__getitem__)
     return (best, own / others[best]) if own > _CLEARLY_FASTER * others[best] else None
+
+
+def _alike(record: Record, siblings: Sequence[Record], *fields: str) -> list[Record]:
+    key = attrgetter(*fields)
+    return [sibling for sibling in siblings if key(sibling) == key(record)]
 
 
 def _requests(record: Record) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from kernbench.report import rows as report_rows
@@ -36,19 +36,12 @@ class TableRow:
     has_failed: bool = False
 
 
-@dataclass
-class Section:
-    """The rows of one case."""
-
-    case: str
-    rows: list[TableRow] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class Table:
     title: str
     columns: list[str]
-    sections: list[Section]
+    sections: list[tuple[str, list[TableRow]]]
+    """Each case, with its rows."""
     legend: str
     warnings: list[str]
     """Each kind once, after the mark that its rows have."""
@@ -63,24 +56,21 @@ def of(
     verbose: bool = False,
 ) -> Table:
     """`saved` has an earlier run's rows by name."""
-    sections: dict[tuple[str, str], Section] = {}
     cases = speedup.by_case(rows)
-    records = {key: [row.record for row in members] for key, members in cases.items()}
-    notes, against = _Notes(), _speedup_heading(records.values())
-    for key, siblings in records.items():
-        section = sections[key] = Section(key[1])
-        for row in cases[key]:
-            cells = _cells(row.record, siblings, unit, against)
-            cells[LABEL] += notes.marks(row.record)
-            cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
-            section.rows.append(TableRow(cells, list(_remarks(row.record, siblings, verbose))))
+    sections: dict[tuple[str, str], list[TableRow]] = {key: [] for key in cases}
+    notes, against = _Notes(), _speedup_heading(cases.values())
+    for row in rows:
+        record, key = row.record, speedup.case_key(row.test, row.record.case)
+        cells = _cells(record, cases[key], unit, against)
+        cells[LABEL] += notes.marks(record)
+        cells["vs saved"] = _change(row, saved.get(row.name)) if saved else ""
+        sections[key].append(TableRow(cells, list(_remarks(record, cases[key], verbose))))
     for failed in failed_rows:
         key = speedup.case_key(failed.test, failed.case)
         label = ": ".join(filter(None, (failed.call, failed.implementation)))
         cells = {DEVICE: printable(failed.device), LABEL: printable(label), "time": failed.status}
-        section = sections.setdefault(key, Section(failed.case))
-        section.rows.append(TableRow(cells, [failed.cause], has_failed=True))
-    shown = [row.cells for section in sections.values() for row in section.rows]
+        sections.setdefault(key, []).append(TableRow(cells, [failed.cause], has_failed=True))
+    shown = [row.cells for section in sections.values() for row in section]
     columns = [column for column in shown[0] if any(cells.get(column) for cells in shown)]
     headings = {"speed-up" if column == against else column for column in columns}
     legend = [text.format(against) for column, text in _LEGEND.items() if column in headings]
@@ -93,7 +83,7 @@ def of(
     return Table(
         _title(rows, len(failed_rows)),
         columns,
-        [*sections.values()],
+        [(case, members) for (_, case), members in sections.items()],
         " ".join(legend),
         notes.lines(),
         list(map(_winner, fastest)),
@@ -116,7 +106,7 @@ def _title(rows: Sequence[Row], failed: int) -> str:
 def _cells(
     record: Record, siblings: Sequence[Record], unit: str | None, against: str
 ) -> dict[str, str]:
-    seconds, ratio = record.time, speedup.of(record, siblings)
+    seconds, error, ratio = record.time, record.error, speedup.of(record, siblings)
     by_wall = record.device != "cpu" and record.clock == "wall"
     on_device = record.device_time is not None
     return {
@@ -126,25 +116,17 @@ def _cells(
         "+-": f"{record.spread:.1%}" if record.spread < 0.0995 else f"{record.spread:.0%}",
         "wall": units.format_seconds(record.wall, unit) if on_device else "",
         "launch": f"{record.launches or '':}".removesuffix(".0") + "*" * record.host_bound,
-        against: _speedup(record, ratio),
+        against: "tie" if record.ties_baseline else "" if ratio is None else f"{_figure(ratio)}x",
         "instr.": units.format_count(record.counts["instructions"]) if record.counts else "",
         "GB/s": _figure(record.bytes / seconds / 1e9) if record.bytes else "",
         "GFLOP/s": _figure(record.flops / seconds / 1e9) if record.flops else "",
         "ceiling": _ceiling(record.roofline),
-        "error": "unchecked" if record.error is None else _error(record.error),
+        "error": "unchecked" if error is None else f"{error:.0e}" if error else "0",
     }
-
-
-def _speedup(record: Record, ratio: float | None) -> str:
-    return "tie" if record.ties_baseline else "" if ratio is None else f"{_figure(ratio)}x"
 
 
 def _figure(value: float) -> str:
     return f"{value:.2f}" if value < 1 else units.three_digits(value)
-
-
-def _error(error: float) -> str:
-    return f"{error:.0e}" if error else "0"
 
 
 def _ceiling(roofline: Mapping[str, Any]) -> str:

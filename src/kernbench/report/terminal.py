@@ -12,9 +12,9 @@ def lines(table: Table) -> Iterator[Line]:
     widths = _widths(table)
     yield f" {table.title} ".center(WIDTH, "-"), ("bold",)
     yield from ((line, ("bold",)) for line in _lay_out({c: c for c in widths}, widths))
-    for section in table.sections:
-        yield from ((line, ("cyan",)) for line in wrapped(section.case, ""))
-        for row in section.rows:
+    for case, rows in table.sections:
+        yield from ((line, ("cyan",)) for line in wrapped(case, ""))
+        for row in rows:
             remarks = (line for remark in row.remarks for line in wrapped(remark, "       "))
             style = ("red",) if row.has_failed else ()
             yield from ((line, style) for line in (*_lay_out(row.cells, widths), *remarks))
@@ -29,7 +29,7 @@ def lines(table: Table) -> Iterator[Line]:
 
 
 def _widths(table: Table) -> dict[str, int]:
-    cells = [row.cells for section in table.sections for row in section.rows]
+    cells = [row.cells for _, rows in table.sections for row in rows]
     widths = {c: max(len(c), *(len(row.get(c, "")) for row in cells)) for c in table.columns}
     # The gap before each column is 2 where there is room.
     others = sum(width + 1 for column, width in widths.items() if column != LABEL)

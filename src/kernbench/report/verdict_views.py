@@ -18,13 +18,8 @@ from kernbench.support import units
 
 _LISTED_IN_FULL = 60
 _STATUS = ("passed", "regressed", "cannot judge")
-_COLOURS = {
-    "failed": "red",
-    "slower": "red",
-    "not comparable": "red",
-    "gone": "yellow",
-    "unsure": "yellow",
-}
+_COLOURS = dict.fromkeys((verdicts.FAILED, verdicts.SLOWER, verdicts.NOT_COMPARABLE), "red")
+_COLOURS |= {verdicts.GONE: "yellow", verdicts.UNSURE: "yellow", verdicts.FASTER: "green"}
 _MEASURES = {verdicts.COUNTS: "counts", "device": "device time", "wall": "wall time"}
 _COLUMNS = ("verdict", "row", "clock", "old", "new", "change", "interval")
 
@@ -36,7 +31,7 @@ def terminal(conclusion: Conclusion) -> Iterator[Line]:
     if shown:
         yield from ((line, ("bold",)) for line in _lay_out(_COLUMNS))
     for verdict in shown:
-        colour = "green" if verdict.verdict == verdicts.FASTER else _COLOURS.get(verdict.verdict)
+        colour = _COLOURS.get(verdict.verdict)
         lines = [*_lay_out(_cells(verdict)), *text.wrapped(verdict.note, " " * 8)]
         yield from ((line, (colour,) if colour else ()) for line in lines)
     style = ("bold", "red" if conclusion.status else "green")
@@ -156,16 +151,21 @@ def _summary(conclusion: Conclusion) -> Iterator[str]:
 def _cells(verdict: Verdict) -> tuple[str, ...]:
     spell = units.format_count if verdict.clock == verdicts.COUNTS else units.format_seconds
     old, new = ("" if figure is None else spell(figure) for figure in (verdict.old, verdict.new))
-    change, low, high = map(_percent, (verdict.change, verdict.low, verdict.high))
-    interval = f"{low} to {high}" if low else ""
-    return verdict.verdict, text.printable(verdict.name), verdict.clock, old, new, change, interval
+    name = text.printable(verdict.name)
+    return verdict.verdict, name, verdict.clock, old, new, *change_and_interval(verdict)
 
 
-def _percent(fraction: float | None) -> str:
+def change_and_interval(verdict: Verdict, times: str = "x") -> tuple[str, str]:
+    """A verdict's change and its interval as text. From 11-fold on they are factors, in `times`."""
+    change, low, high = (_percent(f, times) for f in (verdict.change, verdict.low, verdict.high))
+    return change, f"{low} to {high}" if low else ""
+
+
+def _percent(fraction: float | None, times: str) -> str:
     if fraction is None:
         return ""
     if fraction >= 10:
-        return f"{fraction + 1:.3g}x"
+        return f"{float(f'{fraction + 1:.3g}'):,g}{times}"
     return f"{fraction:+.1%}" if abs(fraction) < 0.1 else f"{fraction:+.0%}"
 
 

@@ -10,7 +10,8 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from kernbench.report import winners
+from kernbench.regression.verdicts import Verdict
+from kernbench.report import verdict_views, winners
 from kernbench.report.content import Report
 from kernbench.report.rows import ReportRow
 from kernbench.support.strict_json import plain
@@ -46,7 +47,7 @@ def _data(report: Report) -> dict[str, Any]:
         "failed_rows": [
             vars(row) for _, row in report.failed_implementations + report.failed_tests
         ],
-        "verdicts": [vars(verdict) for verdict in report.conclusion.telling],
+        "verdicts": list(map(_verdict, report.conclusion.telling)),
         "races": [
             [{"row": row.row.name, **winners.against_the_rest(row, race)} for row in race]
             for race in winners.races(report.rows)
@@ -60,6 +61,11 @@ def _data(report: Report) -> dict[str, Any]:
 def _row(row: ReportRow) -> dict[str, Any]:
     figures = {key: value for key, value in row.figures.items() if key not in _NOT_SHOWN}
     return figures | row.details | {"run": row.run, "history": row.history}
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    change, interval = verdict_views.change_and_interval(verdict, "\N{MULTIPLICATION SIGN}")
+    return vars(verdict) | {"change_text": change, "interval_text": interval}
 
 
 def _packed(data: dict[str, Any]) -> str:

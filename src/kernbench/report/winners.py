@@ -86,15 +86,13 @@ def _in_order(race: list[ReportRow]) -> list[ReportRow]:
 
 
 def _winner(races: list[list[ReportRow]], failures: Failures) -> Winner:
+    """The implementation that wins most of `races`, and among equals has the largest lead."""
     wins = Counter(race[0].implementation for race in races)
-    most = max(wins.values())
-    leaders = (
-        _if_winner(name, most, races, failures) for name, count in wins.items() if count == most
-    )
-    return max(leaders, key=lambda winner: winner.lead)
+    summaries = (_summary(name, count, races, failures) for name, count in wins.items())
+    return max(summaries, key=lambda winner: (winner.wins, winner.lead))
 
 
-def _if_winner(name: str, wins: int, races: list[list[ReportRow]], failures: Failures) -> Winner:
+def _summary(name: str, wins: int, races: list[list[ReportRow]], failures: Failures) -> Winner:
     entered = [
         (own, against_the_rest(own, race))
         for race in races

@@ -12,8 +12,8 @@ const VERDICT_COLUMNS = [
   column("clock", "clock"),
   column("old", "old", { text: figure }),
   column("new", "new", { text: figure }),
-  column("change", "change", { text: percent, tone: (verdict) => TONES[verdict.verdict] }),
-  column("interval", "low", { text: (low, verdict) => `${percent(low)} to ${percent(verdict.high)}` }),
+  column("change", "change", { text: (_, verdict) => verdict.change_text, tone: (verdict) => TONES[verdict.verdict] }),
+  column("interval", "low", { text: (_, verdict) => verdict.interval_text }),
   column("note", "note"),
 ];
 const FAILED_COLUMNS = [
@@ -32,7 +32,7 @@ const WINNER_COLUMNS = [
   column("speed-up", "speedup", { text: ratio }),
 ];
 const perSecond = (key) => (row) => (row[key] ? row[key] / row.time / 1e9 : null);
-const changeText = (change, { verdict, clock }) => (verdict.clock === clock ? "" : `${verdict.clock} `) + percent(change);
+const changeText = (_, { verdict, clock }) => (verdict.clock === clock ? "" : `${verdict.clock} `) + verdict.change_text;
 const ROW_COLUMNS = [
   column("case", "case", { isName: true }),
   column("device", "device"),

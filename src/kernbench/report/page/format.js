@@ -1,4 +1,5 @@
 // Figures as text, and text as elements. Nothing here parses a name as markup.
+// Charts and filters work out figures of their own, so Python cannot word these beforehand.
 
 const byId = (id) => document.getElementById(id);
 
@@ -38,11 +39,6 @@ function timeUnit(value) {
 function seconds(value) {
   const [name, size] = timeUnit(value);
   return `${threeDigits(value / size)} ${name}`;
-}
-
-function percent(fraction) {
-  if (fraction >= 10) return `${threeDigits(fraction + 1)}×`;
-  return `${fraction < 0 ? "" : "+"}${(100 * fraction).toFixed(Math.abs(fraction) < 0.1 ? 1 : 0)}%`;
 }
 
 const ratio = (value) => `${threeDigits(value)}×`;

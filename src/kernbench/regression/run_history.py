@@ -11,7 +11,7 @@ from kernbench.results.row import FailedRow, Row
 from kernbench.results.saved_run import SavedRun
 
 
-class Succession:
+class RunHistory:
     """A run supersedes an earlier one on each device where the two have a test in common.
 
     So a CPU's run and a GPU's stand side by side, and a test that was deleted leaves no verdict.
