@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kernbench import UsageError
 from kernbench.results import saving
 from kernbench.support import files
 
@@ -23,6 +24,16 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
 def test_short_utf_8_is_not_taken_for_a_code_page(tmp_path, text):
     (tmp_path / "suite.yaml").write_bytes(text.encode())
     assert files.read_text(tmp_path / "suite.yaml", "suite file") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be", "cp1252"])
+def test_a_saved_run_is_never_a_destination(tmp_path, encoding):
+    path = tmp_path / "out.json"
+    path.write_bytes(('\n{"machine_info": {"node": "' + "é" * 5000 + '"}}').encode(encoding))
+    with pytest.raises(UsageError, match="is a saved run"):
+        files.require_destination(path, [".json"])
+    path.write_bytes('{"verdicts": []}'.encode(encoding))
+    files.require_destination(path, [".json"])
 
 
 def test_saves_at_one_moment_take_a_number_each(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from kernbench.commands import missing
 from kernbench.devices import cuda_driver, nvml, processor, threads
 from kernbench.devices.accelerator import Accelerator
-from kernbench.support import cgroups, limits
+from kernbench.support import limits
 
 GB = 1 << 30
 UNLIMITED = 9223372036854771712
@@ -46,7 +46,12 @@ def test_arm_cores_that_the_library_does_not_know_still_differ(monkeypatch):
 
 
 @pytest.fixture
-def process(tmp_path):
+def host_memory(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=64 * GB))
+
+
+@pytest.fixture
+def process(tmp_path, host_memory):
     """`mounts` gives the kind, root and options of each folder."""
 
     def make(membership, mounts, files):
@@ -79,7 +84,7 @@ def test_the_tightest_of_nested_groups_counts(process):
         "another/memory.max": 1,
     }
     found = process("0::/job/step/task", {".": ("cgroup2", "/", "nsdelegate")}, files)
-    assert (cgroups.free_memory(found), cgroups.cpu_quota(found)) == (2 * GB, 1.5)
+    assert (limits.free_memory(found), limits.cpu_quota(found)) == (2 * GB, 1.5)
 
 
 @pytest.mark.parametrize(("root", "folder"), [("/", "docker/a/"), ("/docker/a", "")])
@@ -97,16 +102,11 @@ def test_version_1_on_a_host_and_in_a_container(process, root, folder):
         f"cpu/{folder}cpu.cfs_period_us": 50000,
     }
     found = process("4:memory:/docker/a\n1:cpu,cpuacct:/docker/a\n0::/", mounts, files)
-    assert (cgroups.free_memory(found), cgroups.cpu_quota(found)) == (2 * GB, 0.5)
+    assert (limits.free_memory(found), limits.cpu_quota(found)) == (2 * GB, 0.5)
 
 
-def test_a_system_without_groups_has_no_limit(tmp_path):
-    assert (cgroups.free_memory(tmp_path), cgroups.cpu_quota(tmp_path)) == (None, None)
-
-
-def test_a_group_limits_the_free_memory(monkeypatch):
-    monkeypatch.setattr(cgroups, "free_memory", lambda: 5)
-    assert limits.free_memory() == 5
+def test_a_system_without_groups_has_no_limit(tmp_path, host_memory):
+    assert (limits.free_memory(tmp_path), limits.cpu_quota(tmp_path)) == (64 * GB, None)
 
 
 NEGATE = """

@@ -17,17 +17,12 @@ _PARTS = (
 
 
 def method(facts: Mapping[str, Any]) -> Method:
-    """Those of the facts that decide a time, apart from the code under test."""
+    """Pick from a row's `facts` those that decide its time, apart from the code under test."""
     return {part: facts[part] for part in _PARTS if part in facts}
 
 
-def of_counts(timed: Method, counts: Mapping[str, Any]) -> Method:
-    same = {part: value for part, value in timed.items() if part not in ("hardware", "timer")}
-    return same | {"the counter": counts["method"]}
-
-
 def version_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """Of two environments. They keep times comparable, but may well be why one has changed."""
+    """List the versions that differ between two environments. Times stay comparable across them."""
     before, now = (
         {name: facts.get(name) for name in ("driver", "cuda", "python")}
         | dict(facts.get("versions") or {})
@@ -50,7 +45,7 @@ def arrays(shapes: Sequence[Sequence[int]], dtypes: Sequence[str]) -> dict[str, 
 
 
 def differences(old: Method, new: Method) -> str:
-    """In words, and empty if there are none. A part that one side did not record is no evidence."""
+    """Say how two methods differ, or nothing. A part that one did not record is no evidence."""
     parts = (part for part in old if part in new and old[part] != new[part])
     return "; ".join(
         "the later arrays differ in shape or dtype"

@@ -26,7 +26,7 @@ class Reading:
     margin: float
     method: Method
     mean: float | None = None
-    """Without the slowest sample."""
+    """The mean of all samples but the slowest."""
 
 
 @dataclass
@@ -86,12 +86,13 @@ class Row:
         return comparability.differences(self.readings[clock].method, later.readings[clock].method)
 
     def differences_in_counting(self, later: Row) -> str:
-        """Likewise for two rows that have counts, which the machine and the timer do not touch."""
-        first, second = (
-            comparability.of_counts(row.readings["wall"].method, row.record.counts or {})
+        """Why a later row's counts are not comparable with this one's, on any hardware."""
+        methods = (
+            {p: v for p, v in row.readings["wall"].method.items() if p not in ("hardware", "timer")}
+            | {"the counter": (row.record.counts or {})["method"]}
             for row in (self, later)
         )
-        return comparability.differences(first, second)
+        return comparability.differences(*methods)
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class FailedRow:
 
 
 def statistics_of(samples: Sequence[float]) -> Any:
-    """pytest-benchmark's own, so that a row reads the same before and after it is saved."""
+    """Summarise `samples` with pytest-benchmark, so that saving does not change a row's figures."""
     from pytest_benchmark.stats import Stats
 
     figures = Stats()

@@ -30,7 +30,7 @@ _LARGEST_BOUND = 1 << 62
 
 
 def read(path: Path, device_name: Callable[[object], str]) -> dict[str, KernelSuite]:
-    """`device_name` spells a device's name properly, or refuses it."""
+    """Read the suite file at `path`. `device_name` spells a device's name, or refuses it."""
     root = yaml_nodes.load(path)
     if root is None:
         raise UsageError(f"{path} is empty; list a kernel, as in 'softmax: {{axes: {{n: [8]}}}}'")
@@ -106,7 +106,7 @@ def _listed(name: str, node: yaml.Node, spell: Callable[[object], str] | None) -
 
 
 def _items(node: yaml.Node) -> list[yaml.Node]:
-    """`true, false` and `0.1, 0.5` are lists. `1, 000` could be one number, and is refused."""
+    """An axis's values. `0.1, 0.5` is a list, but `1, 000` could be one number, and is not."""
     text = node.value if isinstance(node, yaml.ScalarNode) and not node.style else ""
     if not _LIST_AS_TEXT.fullmatch(text) or _NUMBERS_AS_TEXT.fullmatch(text):
         return yaml_nodes.items(node)
@@ -114,7 +114,7 @@ def _items(node: yaml.Node) -> list[yaml.Node]:
 
 
 def _with_pythons_none(parts: list[Sequence[Any]]) -> list[Sequence[Any]]:
-    """Among numbers and booleans, None is no word."""
+    """Read the word None as null, if the axis's other values are numbers and booleans."""
     others = [part[0] for part in parts if part[0] != "None"]
     if others and all(isinstance(value, int | float) for value in others):
         return [[None] if part[0] == "None" else part for part in parts]
@@ -146,13 +146,11 @@ def _range(node: yaml.Node) -> Sequence[int]:
                 raise UsageError(f"{key} is {bound!r}; a range takes whole numbers")
         if not {"from", "to"} <= bounds.keys() or {"step", "times"} <= bounds.keys():
             raise UsageError("a range needs from and to, and at most one of step and times")
-        first, last, step, times = (bounds.get(key) for key in _RANGE_KEYS)
-        assert isinstance(first, int)
-        assert isinstance(last, int)
-        if first > last or (step is not None and step < 1):
+        first, last, step = bounds["from"], bounds["to"], bounds.get("step", 1)
+        if first > last or step < 1:
             raise UsageError("this range is empty; make from <= to, and step 1 or more")
-        if times is None:
-            return range(first, last + 1, step or 1)
+        if (times := bounds.get("times")) is None:
+            return range(first, last + 1, step)
         if times < 2 or first < 1:
             raise UsageError("a range with times needs times of 2 or more, and from of 1 or more")
         powers = range(math.floor(math.log(last / first, times)) + 2)

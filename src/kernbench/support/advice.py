@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Advice:
-    """For a script or a notebook. The pytest plugin brings a subclass."""
+    """Words a fix for a script or a notebook. The pytest plugin brings a subclass."""
 
     def setting(self, name: str, value: str) -> str:
         return f"pass {name}={value!r}"

@@ -9,23 +9,21 @@ import re
 import shutil
 import uuid
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from kernbench.errors import UsageError, unknown
 
 # What editors and shells save: Unicode, or Windows' older code page.
 _ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
-_SAVED_RUN = re.compile(r'\s*\{.*"(machine_info|benchmarks)"\s*:', re.DOTALL)
+_SAVED_RUN = re.compile(rb'[\s\x80-\xff]*\{.*"(machine_info|benchmarks)"\s*:', re.DOTALL)
 
 
-def read_text(path: Path, what: str, most_bytes: int = -1) -> str:
-    """The text of a file, or of its first `most_bytes`. Errors call the file `what`."""
+def read_text(path: Path, what: str) -> str:
+    """The text of the file at `path`, which errors call `what`."""
     from charset_normalizer import from_bytes
 
     try:
-        with path.open("rb") as file:
-            data = file.read(most_bytes)
+        data = path.read_bytes()
     except OSError as error:
         raise UsageError(
             f"cannot read the {what} {path}: {error.strerror}; check the path"
@@ -47,20 +45,20 @@ def cache_path(kind: str, key: object) -> Path:
 
 
 def typed(text: str | os.PathLike[str]) -> Path:
-    """`~` is expanded where it can be: pathlib's way raises for an unknown user."""
+    """A path as a user typed it. A `~` is expanded where it can be, and never raises."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def require_destination(path: Path, extensions: Collection[str]) -> None:
-    """For verdicts and reports. To be called before measuring, so that a slip costs nothing."""
+    """Refuse a path for a report that has the wrong extension, is unwritable or is a saved run."""
     if path.suffix.lower() not in extensions:
         raise UsageError(f"{path}: {unknown('extension', path.suffix, extensions)}")
     require_place_for(path)
-    opening = ""
-    with suppress(UsageError):
-        opening = read_text(path, "file", most_bytes=4096) if path.is_file() else ""
-    if _SAVED_RUN.match(opening):
-        raise UsageError(f"{path} is a saved run; write to another file")
+    if path.is_file():
+        with path.open("rb") as file:
+            # Without their zeros, UTF-16 and UTF-32 spell these keys as ASCII does.
+            if _SAVED_RUN.match(file.read(4096).replace(b"\0", b"")):
+                raise UsageError(f"{path} is a saved run; write to another file")
 
 
 def require_place_for(path: Path) -> None:
@@ -76,6 +74,7 @@ def require_place_for(path: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Write `content` to `path`, so that a failure leaves the old file as it was."""
     if path.exists() and not path.is_file():
         # A pipe or a terminal, which must not be replaced by a file.
         path.write_bytes(content)

@@ -20,7 +20,7 @@ _DEEPEST = 20
 
 
 def shortened(value: Any) -> Any:
-    """For a test's parameter, which may be megabytes of text or of numbers."""
+    """A test's parameter as plain JSON, abridged if it is very long."""
     found = plain(value)
     text = found if isinstance(found, str) else json.dumps(found)
     return found if len(text) <= LONGEST_PARAMETER else abridged(text)
@@ -36,7 +36,7 @@ def abridged(text: str) -> str:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """`value` made of dicts, lists, strings, finite numbers, bools and None."""
+    """Convert `value` to dicts, lists, strings, finite numbers, bools and None."""
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if value is None or isinstance(value, bool):

@@ -45,7 +45,7 @@ def format_scaled(value: float, unit: str) -> str:
 
 
 def parse_fraction(value: object, what: str) -> float:
-    """0.05 from '5%' or 0.05. A bare 5 could be either 5% or 500%, so it is refused."""
+    """Read '5%' or 0.05 as 0.05. A bare 5 could be either 5% or 500%, so it is refused."""
     number, unit = _split(value)
     if unit == "%" and number > 0:
         return number / 100

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from kernbench.kernels.support import arrays, guard
@@ -16,40 +17,36 @@ Fill = Callable[..., Launches | None]
 """Fills `into` and checks nothing. It returns its launches, if they were all that it did."""
 
 
+@dataclass(eq=False)
 class CudaCode:
-    """`fill` sees what `guard.can_take` allows and `when` accepts. The rest go to `general`."""
+    """Runs `fill` where `guard.can_take` and `when` allow it, and otherwise `general`."""
 
-    def __init__(
-        self,
-        fill: Fill,
-        rule: ShapeRule,
-        general: Function,
-        dtypes: Sequence[str],
-        when: Callable[..., bool] | None,
-        in_place: bool,
-    ) -> None:
-        self._fill, self._rule, self._general, self._in_place = fill, rule, general, in_place
-        self.dtypes, self.when = dtypes, when
-        self.plans = Plans(in_place)
+    fill: Fill
+    rule: ShapeRule
+    general: Function
+    dtypes: Sequence[str]
+    when: Callable[..., bool] | None
+    in_place: bool
+    plans: Plans
 
     def run(self, /, *args: Any, into: Any = None, **kwargs: Any) -> Any:
         results = self.plans.repeat(args, kwargs, into)
         return self._first_call(args, kwargs, into) if results is None else results
 
     def _first_call(self, args: tuple[Any, ...], kwargs: dict[str, Any], into: Any) -> Any:
-        shapes = check_call(self._rule, args, kwargs, into)
+        shapes = check_call(self.rule, args, kwargs, into)
         if not (
-            guard.can_take(cupy, args, kwargs, into, self.dtypes, self._in_place)
+            guard.can_take(cupy, args, kwargs, into, self.dtypes, self.in_place)
             and (self.when is None or self.when(*args, **kwargs))
         ):
-            return guard.declined(self._rule, self._general, *args, into=into, **kwargs)
+            return guard.declined(self.rule, self.general, *args, into=into, **kwargs)
         first = arrays.operands(args, kwargs)[0]
         with first.device:
             results = guard.allocate(cupy, shapes, first.dtype) if into is None else into
             # Views, so that a launch shows which argument it took where one array is given twice.
             inputs = [arg.view() if isinstance(arg, cupy.ndarray) else arg for arg in args]
             outputs = tuple(output.view() for output in arrays.buffers(results))
-            launches = self._fill(*inputs, into=outputs if outputs[1:] else outputs[0], **kwargs)
+            launches = self.fill(*inputs, into=outputs if outputs[1:] else outputs[0], **kwargs)
         if launches:
             self.plans.add(args, kwargs, into, launches, [*inputs, *outputs])
         return results
@@ -63,4 +60,4 @@ def on_cuda(
     when: Callable[..., bool] | None = None,
     in_place: bool = False,
 ) -> Callable[[Fill], CudaCode]:
-    return lambda fill: CudaCode(fill, rule, general, dtypes, when, in_place)
+    return lambda fill: CudaCode(fill, rule, general, dtypes, when, in_place, Plans(in_place))
