@@ -31,11 +31,14 @@ _SAMPLING = {"max_time": units.parse_seconds, "min_rounds": options.count(1)}
 
 
 def bench(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
-    """Check `kernel(*args)` against `reference=`, warm it up, time it and check it again.
+    """Check a kernel against a reference, warm it up, time it, check it again and give a `Result`.
 
-    `kernel` is a callable, an `Implementation`, a `Kernel`, or a dict of them to race. It runs
-    on the device of its arguments. The keywords are those of the `kernbench` fixture, and the
-    settings `warmup`, `repeat`, `threads`, `timer`, `profile`, `max_time`, `min_rounds`, `device`.
+    `kernel` is a callable, an `Implementation`, a `Kernel`, or a dict of them to race. It is called
+    with `args`, on the device where they live. The `keywords` are the options of a call, which
+    docs/api.md lists: above all `reference`, the function that gives the right result, and
+    `stress`, `passes`, `kwargs` and `budget`. They may also be the settings `warmup`, `repeat`,
+    `threads`, `timer`, `profile`, `max_time`, `min_rounds` and `device`. A wrong result raises
+    `AccuracyError`.
     """
     with _prepared(kernel, args, keywords) as (call, settings, origin):
         choice.require_usable(settings, [call.device])
@@ -46,7 +49,10 @@ def bench(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
 
 
 def check(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
-    """Check `kernel(*args)` against `reference=`, without timing it. Takes what `bench` takes."""
+    """Check a kernel against a reference without timing it, and give a `Result`.
+
+    `kernel`, its `args` and the `keywords`, among them `reference`, are those of `bench`.
+    """
     with _prepared(kernel, args, keywords) as (call, settings, origin):
         return core.check(call, settings, origin)
 
@@ -78,7 +84,7 @@ def _take_settings(keywords: dict[str, Any]) -> Settings:
 
 
 def _device_of(given: Any) -> Device:
-    """The one that made the arrays, or else the one where they live."""
+    """The device that made the arrays in `given`, or else the one where they live."""
     arrays = frameworks.arrays_in(given)
     makers = [tracked.device for array in arrays if (tracked := tracking.holding(array))]
     elsewhere = [device for device in makers if device.name != "cpu"]
@@ -86,7 +92,7 @@ def _device_of(given: Any) -> Device:
 
 
 def _title(call: Call) -> str:
-    """It stays the same when implementations come and go, so that saved runs can be compared."""
+    """A name for the call that outlasts changes to its race, so that saved runs can be compared."""
     name, first = next(iter(call.implementations.items()))
     if first.configuration:
         name = function_name(first.prepare if first.fn is None else first.fn)

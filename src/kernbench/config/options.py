@@ -40,7 +40,7 @@ class Option(NamedTuple):
         return {"action": action, "metavar": self.metavar, "help": self.help}
 
     def read(self, value: Any, label: str, folder: Path) -> Any:
-        """Relative paths start from `folder`."""
+        """Check and convert `value`, which errors call `label`. Paths start from `folder`."""
         parsed = self.parse(value, label)
         if self.parse is _paths:
             return [folder / path for path in parsed]
@@ -102,7 +102,7 @@ def _paths(value: Any, label: str) -> list[Path]:
 
 
 def _seconds(value: Any, label: str) -> float:
-    """A bare number is seconds here, as for other tools' time-outs."""
+    """Read a time-out. A bare number is seconds, as for other tools."""
     try:
         seconds = float(str(value))
     except ValueError:

@@ -26,7 +26,7 @@ def values(given: Mapping[str, Any], label: str, here: Path, root: Path) -> dict
 
 
 def defaults(folder: Path) -> Mapping[str, Any]:
-    """From the nearest pyproject.toml that has the table, in `folder` or above it."""
+    """The options in the nearest pyproject.toml that has the table, in `folder` or above it."""
     for path in (above / "pyproject.toml" for above in (folder, *folder.parents)):
         try:
             content = path.read_bytes()

@@ -28,10 +28,10 @@ class Settings:
     profile_dir: Path | None = None
     cprofile_calls: int = 0
     is_compared: bool = False
-    """For a run whose times will be set against another run's."""
+    """Whether the run's times will be set against another run's."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any], folder: Path) -> Settings:
-        """From checked options, by name. Profiles go under `folder`."""
+        """Make settings from checked option `values`, by name. Profiles go under `folder`."""
         own = {field.name: values[field.name] for field in fields(cls) if field.name in values}
         return cls(**own, profile_dir=folder / _PROFILE_FOLDER if values.get("profile") else None)

@@ -14,9 +14,9 @@ from kernbench.support.strict_json import in_name, plain
 
 
 def configs(fn: Any, /, **choices: Any) -> dict[str, Implementation]:
-    """A race of `fn` with each combination of these keywords, named like `tile=16-warps=4`.
+    """Make a race of `fn` with each combination of the `choices`, named like `tile=16-warps=4`.
 
-    Each keyword takes a list of values, or one value that all combinations share. `fn` may be an
+    Each choice is a keyword of `fn` with a list of values, or one value for all. `fn` may be an
     `Implementation`. Each one in the race can be called, and has its keywords in `configuration`.
     """
     base = as_implementation(fn)

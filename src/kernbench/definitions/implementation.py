@@ -14,11 +14,13 @@ Function = Callable[..., Any]
 
 
 class Implementation:
-    """A callable, the framework whose arrays it takes, and its untimed preparation.
+    """One way to compute a kernel: a callable, with its framework and its untimed preparation.
 
-    `prepare(*args, **kwargs)` returns the callable that is checked and timed in place of `fn`;
-    that callable takes the same arguments, or none. It may keep constants and the addresses of
-    buffers, but no other values: the buffers are refilled between calls.
+    `fn` is the callable, and `name` names its row, by default after the function. The arguments are
+    converted to `framework`, such as 'torch', if that is given. `prepare` gets the call's arguments
+    and returns the callable that is checked and timed in place of `fn`, which takes the same
+    arguments or none. That one may keep constants and the addresses of buffers, but no other
+    values: the buffers are refilled between calls.
     """
 
     def __init__(
@@ -51,12 +53,12 @@ class Implementation:
         return f"<Implementation {self.name!r}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Run once, on arrays that are already in this implementation's framework."""
+        """Run once with `args` and `kwargs`, whose arrays are already in the right framework."""
         fn = self.prepared(*args, **kwargs) if self.fn is None else self.fn
         return fn(*args, **kwargs)
 
     def prepared(self, /, *args: Any, **kwargs: Any) -> Function:
-        """The callable to check and time. It takes the same arguments."""
+        """Run `prepare` on `args` and `kwargs`, and give the callable to check and time on them."""
         if self.prepare is None:
             assert self.fn is not None
             return self.fn

@@ -34,9 +34,10 @@ class _Offer:
 
 
 class Kernel:
-    """A NumPy reference and the implementations that must agree with it.
+    """A NumPy `reference`, and the implementations that must agree with it.
 
-    `flops` and `bytes` take the kernel's arguments and give the work of one call.
+    `name` is the reference's name by default. `flops` and `bytes` are functions that take the
+    kernel's arguments and give the work of one call.
     """
 
     def __init__(
@@ -70,10 +71,11 @@ class Kernel:
         framework: str | None = None,
         prepare: Function | None = None,
     ) -> Callable[[F], F]:
-        """Add the decorated function, or `Implementation`, under `name`.
+        """Give a decorator that adds a function, or an `Implementation`, under `name`.
 
-        It is offered on the kinds of device named (default: all) for arguments that `when`
-        accepts. Dispatch picks the highest priority, and among equals the first added.
+        It is offered on the kinds of `device` named (default: all), for arguments that the function
+        `when` accepts. Dispatch picks the highest `priority`, and among equals the first added.
+        `framework` and `prepare` are those of `Implementation`.
         """
         if not isinstance(name, str) or not name or name == TARGET:
             raise UsageError(
@@ -101,12 +103,12 @@ class Kernel:
     def implementations(
         self, device: object, /, *args: Any, **kwargs: Any
     ) -> dict[str, Implementation]:
-        """Every implementation that accepts these arguments, the preferred one first."""
+        """The implementations that accept `args` and `kwargs` on `device`, the preferred first."""
         accepted = self._accepting(_device_kind(device), args, kwargs)
         return {implementation.name: implementation for implementation in accepted}
 
     def target(self, device: object, /, *args: Any, **kwargs: Any) -> Implementation:
-        """The implementation that dispatch picks. Nothing is measured to choose it."""
+        """The implementation that dispatch picks for `args` and `kwargs` on `device`, untimed."""
         kind = _device_kind(device)
         for implementation in self._accepting(kind, args, kwargs):
             return implementation
@@ -116,7 +118,7 @@ class Kernel:
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Run the target where the arrays live. Results are in the arguments' framework."""
+        """Run the target where `args` and `kwargs` live, and give results in their framework."""
         arrays = frameworks.arrays_in((args, kwargs))
         location, given = frameworks.home(arrays)
         target = self.target(location, *args, **kwargs)
@@ -131,7 +133,7 @@ class Kernel:
     def _accepting(
         self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Iterator[Implementation]:
-        """In order of preference. Lazy, since asking about a framework imports it."""
+        """Yield the fitting implementations, the preferred first, importing frameworks lazily."""
         return (offer.implementation for offer in self._offers if offer.accepts(kind, args, kwargs))
 
     def _refuse_duplicate(self, name: str, devices: frozenset[str] | None) -> None:
@@ -145,5 +147,5 @@ class Kernel:
 
 
 def _device_kind(device: object) -> str:
-    """'cuda' from 'cuda:1', a `Device` or a `torch.device`."""
+    """The kind of a device: 'cuda' for 'cuda:1', or for such a `Device` or `torch.device`."""
     return str(getattr(device, "kind", device)).partition(":")[0]

@@ -47,7 +47,7 @@ class Native(Implementation):
         return function
 
     def positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """The arguments, checked, as the compiled code takes them."""
+        """Check a call's arguments, and give them as the compiled code takes them."""
         return self.function.positional(args, self.configuration | kwargs)
 
 
@@ -66,7 +66,7 @@ class NumbaFunction:
 
 
 class CFunction:
-    """Takes arrays where C takes pointers. Every pointer type is held as `c_void_p`."""
+    """A C function that takes arrays for its pointers, which are all held as `c_void_p`."""
 
     def __init__(self, source: Any, address: int, restype: Any, argtypes: list[Any]) -> None:
         self._source = source  # keeps the code at that address alive
@@ -86,9 +86,10 @@ class CFunction:
 
 
 def native(fn: Any, signature: Any = None) -> Implementation:
-    """Time a Numba function, or a C function from ctypes, cffi, `numba.cfunc` or an address.
+    """Wrap the compiled function `fn`, so that it is timed without the cost of Python's call.
 
-    A C function gets arrays as pointers and scalars by value. Its `signature` is text such as
+    `fn` is a Numba function, or a C function from ctypes, cffi, `numba.cfunc` or an address. A C
+    function gets arrays as pointers and scalars by value. Its `signature` is text such as
     'void(float*, int)', a Numba signature or a `CFUNCTYPE`; ctypes' `argtypes` do as well.
     """
     if find_spec("numba") is None:

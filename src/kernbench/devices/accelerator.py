@@ -24,12 +24,12 @@ def is_name(name: str) -> bool:
 
 
 class Accelerator(Device):
-    """`torch:cpu` and `torch:cuda` run this same code, on hardware that is easier to come by."""
+    """A device that PyTorch drives. `torch:cpu` and `torch:cuda` run it on common hardware."""
 
     framework = "torch"
 
     def __init__(self, name: str, local_rank: int = 0) -> None:
-        """Without a number it is the first, or for the workers of one host each in turn."""
+        """Open `name`. Without a number it is the first device, or each in turn for workers."""
         match = _NAME.fullmatch(name)
         assert match is not None
         self.name = name

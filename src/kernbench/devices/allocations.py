@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 
 class Counter(Protocol):
-    """Bytes, from any origin: only differences mean something."""
+    """Counts allocated bytes from an arbitrary origin, so that only differences have meaning."""
 
     def counting(self) -> AbstractContextManager[Any]: ...
 
@@ -18,7 +18,7 @@ class Counter(Protocol):
 
 
 class CupyCounter:
-    """Sees every memory pool, private ones too."""
+    """Counts the allocations of every memory pool of CuPy, private ones too."""
 
     def __init__(self, cupy: Any) -> None:
         self._held = self._peak = 0

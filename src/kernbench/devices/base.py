@@ -33,6 +33,7 @@ class Device(ABC):
 
     @property
     def kind(self) -> str:
+        """The device's name without its number, such as 'cuda'."""
         return self.name.partition(":")[0]
 
     @property
@@ -50,14 +51,14 @@ class Device(ABC):
         """Wait for all work on the device, on every stream."""
 
     def to_host(self, array: Any) -> Any:
-        """A NumPy copy of an array of any framework, or of each array in a list, tuple or dict."""
+        """Copy `array`, of any framework, to NumPy. It may be a list, tuple or dict of arrays."""
         self.synchronize()
         return tree.rebuild(
             array, lambda x: frameworks.to_host(x).copy() if frameworks.of(x) else x
         )
 
     def streams(self, *, exec: Any = None, io: Any = None, multi: bool = False) -> Any:
-        """A context in which kernels run on `exec`, and `transfers=` copies on `io`.
+        """Give a context in which kernels run on the stream `exec`, and `transfers=` copy on `io`.
 
         Given one, the other is created. `multi` creates both, and a pool for `spread`.
         """
@@ -81,22 +82,23 @@ class Device(ABC):
         return {"hardware": self.name}
 
     def free_bytes(self) -> int | None:
+        """The device's free memory in bytes, or None if that is unknown."""
         return None
 
     def cache_bytes(self) -> int | None:
-        """The size of the last-level cache."""
+        """The size of the last-level cache in bytes, or None if that is unknown."""
         return None
 
     def memory_counters(self) -> list[Counter]:
-        """Fresh ones, for the frameworks whose allocations here can be counted."""
+        """Make a fresh counter for each framework whose allocations here can be counted."""
         return []
 
     def selected(self) -> AbstractContextManager[Any]:
-        """Make this the device that new arrays and launches go to."""
+        """Give a context in which new arrays and launches go to this device."""
         return nullcontext()
 
     def poisoning_allocations(self) -> AbstractContextManager[Any]:
-        """Fill what the framework allocates meanwhile with 0xFF bytes, where it has a hook."""
+        """Give a context in which new memory is filled with 0xFF, if the framework has a hook."""
         return nullcontext()
 
     def fault(self) -> str | None:
@@ -113,7 +115,7 @@ class Device(ABC):
         return error
 
     def require_memory(self, nbytes: int, purpose: str) -> None:
-        """Refuse now what would otherwise swap, or be killed, minutes later."""
+        """Raise `DeviceError` unless `nbytes` are free. The message says they are for `purpose`."""
         free = self.free_bytes() if nbytes > _TOO_SMALL_TO_ASK else None
         if free is not None and nbytes > free:
             raise DeviceError(

@@ -21,7 +21,7 @@ class CudaDevice(Device):
     framework = "cupy"
 
     def __init__(self, name: str, local_rank: int = 0) -> None:
-        """Plain 'cuda' is the first GPU, or for the workers of one host each GPU in turn."""
+        """Open `name`. Plain 'cuda' is the first GPU, or each in turn for the workers of a host."""
         self.name = name
         self.index = _usable_index(name.partition(":")[2], local_rank)
         self._device = self.xp.cuda.Device(self.index)
@@ -93,7 +93,7 @@ class CudaDevice(Device):
 
 
 def _installed_version(cuda: Any) -> str | None:
-    """`runtimeGetVersion` would give the one that CuPy was built with."""
+    """The installed CUDA's version. `runtimeGetVersion` gives the one that CuPy was built with."""
     try:
         version = cuda.get_local_runtime_version()
     except Exception:  # noqa: BLE001 - CuPy runs without that library, and fails to find it in many ways

@@ -23,14 +23,14 @@ def cuda_major() -> int | None:
 
 
 def uuid(index: int) -> UUID:
-    """Under MIG it is the instance's, where the device's properties give the whole card's."""
+    """The UUID of a GPU. Under MIG it is the instance's, where its properties give the card's."""
     raw = ctypes.create_string_buffer(16)
     _library().cuDeviceGetUuid_v2(raw, index)
     return UUID(bytes=raw.raw)
 
 
 def extra(driver_major: int) -> str:
-    """A PyTorch that was built for CUDA has its libraries already, and pins their versions."""
+    """The extra that suits this driver. A PyTorch built for CUDA brings and pins the libraries."""
     major = _cuda_of_torch()
     if major in _MAJORS and major <= driver_major:
         return f"torch-cuda{major}"
@@ -38,7 +38,7 @@ def extra(driver_major: int) -> str:
 
 
 def _cuda_of_torch() -> int | None:
-    """From its version file, since importing PyTorch takes seconds."""
+    """The CUDA that PyTorch was built for, read from a file since importing it takes seconds."""
     spec = find_spec("torch")
     if spec is None or spec.origin is None:
         return None

@@ -26,7 +26,7 @@ class Monitor:
         self._instance = self._own_instance(uuid)
 
     def read(self) -> dict[str, Any]:
-        """The present state. What this card cannot report is None."""
+        """Read the card's present state. What it cannot report is None."""
         nvml = self._nvml
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
         processes = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses, self._instance)
@@ -40,7 +40,7 @@ class Monitor:
         }
 
     def _own_instance(self, uuid: Callable[[], UUID]) -> Any:
-        """Under MIG the clocks are the card's, but other instances' processes are no concern."""
+        """The handle whose processes count: under MIG our instance's, and otherwise the card's."""
         nvml = self._nvml
         mode = self._ask(nvml.nvmlDeviceGetMigMode, self._card)
         if not mode or mode[0] != nvml.NVML_DEVICE_MIG_ENABLE:

@@ -16,7 +16,7 @@ def name() -> str:
 
 
 def name_from(listing: str, system: str) -> str:
-    """`listing` is the text of Linux's /proc/cpuinfo."""
+    """Name the processor from `listing`, the text of Linux's /proc/cpuinfo."""
     fields: dict[str, list[str]] = {}
     for key, _, value in (line.partition(":") for line in listing.splitlines()):
         fields.setdefault(key.strip(), []).append(value.strip())
@@ -37,7 +37,7 @@ def name_from(listing: str, system: str) -> str:
 
 
 def _brand() -> str:
-    """Asking takes a quarter of a second, so it is left for processors that Linux does not name."""
+    """Ask for the brand of a processor that Linux does not name. That takes a quarter second."""
     import cpuinfo
 
     return str(cpuinfo.get_cpu_info().get("brand_raw") or platform.machine())

@@ -56,7 +56,7 @@ class Registry:
         return self._opened[name]
 
     def resolve(self, given: object) -> Device:
-        """From a `Device`, a name or a `torch.device`."""
+        """The device for a `Device`, a name or a `torch.device`."""
         return given if isinstance(given, Device) else self.get(str(given).replace("cpu:0", "cpu"))
 
     def at(self, location: str) -> Device:

@@ -68,7 +68,7 @@ class HardwareShare:
 
 
 def pin(cores: Iterable[int]) -> None:
-    """Every thread of this process, where the system allows it."""
+    """Keep every thread of this process to `cores`, where the system allows it."""
     cores = set(cores)
     for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):

@@ -118,14 +118,14 @@ class Streams:
 
 
 def order(first: Any, then: Any) -> None:
-    """What is queued on `then` from now on waits for what `first` holds now."""
+    """Make what is queued on `then` from now on wait for what `first` holds now."""
     if first.ptr != then.ptr:
         then.wait_event(first.record())
 
 
 @cache
 def _own_streams(index: int) -> list[Any]:
-    """Made once, since the frameworks keep freed memory apart for every stream they have seen."""
+    """A GPU's streams, made once: the frameworks keep freed memory apart for every stream."""
     with cupy.cuda.Device(index):
         return [cupy.cuda.Stream(non_blocking=True) for _ in range(1 + _POOL)]
 

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 @contextmanager
 def fixed(count: int) -> Iterator[None]:
-    """Applies to the libraries loaded so far, and puts their settings back afterwards."""
+    """Limit the libraries loaded so far to `count` threads, and restore their settings after."""
     with ExitStack() as stack:
         # These two are asked first, as they would report the limit set through OpenMP below.
         for name in ("torch", "numba"):
@@ -28,7 +28,7 @@ def fixed(count: int) -> Iterator[None]:
 
 
 def can_fix(count: int) -> bool:
-    """Apple's Accelerate heeds only a variable that was set before it was loaded."""
+    """Whether NumPy can be held to `count` threads. Accelerate heeds only an early variable."""
     return _numpy_blas() != "accelerate" or os.environ.get("VECLIB_MAXIMUM_THREADS") == str(count)
 
 
@@ -41,5 +41,5 @@ def _numpy_blas() -> str:
 
 @lru_cache(maxsize=1)
 def _controller(modules_loaded: int) -> Any:
-    """Finding the thread pools takes milliseconds, so it is redone only after an import."""
+    """Find the thread pools. That takes milliseconds, so it is redone only after an import."""
     return ThreadpoolController()

@@ -96,7 +96,7 @@ class Result:
         ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a saved run, for `kernbench compare` and `kernbench report`."""
+        """Write a saved run to `path`, for `kernbench compare` and `kernbench report`."""
         rows, failed_rows = rows_of(self)
         if not rows:
             raise UsageError("this result has no times to save; get them with kb.bench")

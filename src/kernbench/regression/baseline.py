@@ -40,7 +40,7 @@ def named(path: Path) -> Baseline:
 
 
 def latest(folders: list[Path]) -> Baseline:
-    """The newest run that did not fail the gate. A damaged one is an error, never passed over."""
+    """Pick the newest run that did not fail the gate. A damaged one is an error, never skipped."""
     for path in reversed(storage.saved_in(folders)):
         run = saved_run.read(path)
         if not run.failed_gate:
@@ -70,7 +70,7 @@ def _kept_rows(run: SavedRun) -> dict[str, Row]:
 
 
 def _earlier_runs(path: Path) -> Iterator[SavedRun]:
-    """They only refine the noise, so one that cannot be read is left out."""
+    """Yield the passed runs before `path`. They only refine noise, so damaged ones are skipped."""
     for earlier in storage.earlier_than(path):
         try:
             run = saved_run.read(earlier)

@@ -19,7 +19,7 @@ _NAMED_FUNCTIONS = 3
 
 
 def verdict(name: str, old: Counts, new: Counts, threshold: float) -> Verdict:
-    """Instructions decide, unless the estimated cycles clearly say otherwise."""
+    """Judge a row's counts. Instructions decide, unless the estimated cycles clearly disagree."""
     noise = _INSTRUCTION_NOISE + _FIXED_NOISE / old["instructions"]
     stalled = 1 - old["instructions"] / old["cycles"]
     by_work, by_cycles = (

@@ -19,7 +19,7 @@ _MEMORY_GROWTH, _MEMORY_STEP = 1.05, 2 << 20
 
 
 def row(new: Row, baseline: Baseline, policy: Policy) -> list[Verdict]:
-    """One verdict for each clock that both runs read."""
+    """Judge a row against its baseline, with one verdict for each clock that both runs read."""
     old = baseline.row(new.name)
     if old is None:
         return [_without_baseline(new, baseline, policy)]
@@ -38,7 +38,7 @@ def row(new: Row, baseline: Baseline, policy: Policy) -> list[Verdict]:
 
 
 def failed_row(new: FailedRow, baseline: Baseline) -> list[Verdict]:
-    """An implementation that had a time may not lose it. One that never had any may fail on."""
+    """Judge an implementation that has no time. It fails the gate only if the baseline has one."""
     if (old := baseline.row(new.name)) is None:
         return []
     note = f"{new.status}: {new.cause}"
@@ -53,7 +53,7 @@ def run(
     policy: Policy,
     expected: Iterable[str],
 ) -> Conclusion:
-    """`expected` are the baseline's rows that this run should have too."""
+    """Judge a whole run. `expected` names the baseline's rows that it should have too."""
     found = [verdict for new in rows.values() for verdict in row(new, baseline, policy)]
     found += [verdict for new in failed_rows.values() for verdict in failed_row(new, baseline)]
     gone = (
@@ -85,19 +85,19 @@ def version_changes(rows: Iterable[Row], baseline: Baseline) -> tuple[str, ...]:
 
 
 def over_budget(new: Row) -> list[Verdict]:
-    """A budget needs no baseline."""
+    """Give a verdict if the row is over its budget, which needs no baseline."""
     verdict = _alone(new)
     return [verdict] if verdict.verdict == verdicts.SLOWER else []
 
 
 def _is_launch_noise(verdict: Verdict) -> bool:
-    """Launches wander so much between processes that nearly every GPU row would be unsure."""
+    """Whether a GPU row's wall time has moved only as launches do between processes."""
     undecided = verdict.verdict in (verdicts.SAME, verdicts.UNSURE) and not verdict.note
     return verdict.clock == "wall" and undecided and verdict.rise < _USUAL_WANDER
 
 
 def _without_baseline(new: Row, baseline: Baseline, policy: Policy) -> Verdict:
-    """A row is new only if the baseline could have had it."""
+    """Judge a row that the baseline lacks. It is new only if the baseline could have had it."""
     verdict, cause = _alone(new), baseline.why_untimed(new.test)
     if cause and verdict.verdict == verdicts.NEW and "mismatch" not in policy.allowed:
         verdict = replace(verdict, verdict=verdicts.NOT_COMPARABLE)
@@ -114,7 +114,7 @@ def _memory_growth(old: Row, new: Row) -> str | None:
 
 
 def _with_counts(by_time: list[Verdict], old: Row, new: Row, policy: Policy) -> list[Verdict]:
-    """Counts speak for the row. Its time still may fail it, since a sleep has no instructions."""
+    """Add the verdict of a row's counts. Time may still fail it, as a sleep has no instructions."""
     before, now = old.record.counts, new.record.counts
     if before is None or now is None:
         note = before and "the baseline has counts and this run has none, so only time is judged"

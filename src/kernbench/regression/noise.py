@@ -61,7 +61,7 @@ def of_host_speed(old: Row, new: Row, log_ratio: float) -> float:
 
 
 def at_worst(usual: float, of_speed: float) -> float:
-    """For a counted row, whose time need not risk a false alarm.
+    """Add up the noise of a counted row, whose time need not risk a false alarm.
 
     A neighbour that halves a core's speed takes its caches too, which can cost as much again.
     """
@@ -79,14 +79,14 @@ def of_load(old: Row, new: Row, log_ratio: float) -> float:
 
 
 def baseline_ran_slow(old: Row, new: Row) -> bool:
-    """Then a slowdown of the code can hide behind the processor's recovery."""
+    """Whether the processor ran slower for the baseline, so that a slowdown could hide."""
     if old.probe is None or new.probe is None:
         return False
     return math.log(min(old.probe) / max(new.probe)) > _SAME_SPEED
 
 
 def between_means(row: Row, clock: str) -> float:
-    """A mean takes in every interruption, so it has to move further than a median ever does."""
+    """The step that a mean must exceed. It is large, since a mean takes in every interruption."""
     return _most(row, clock) + math.log(1.25)
 
 

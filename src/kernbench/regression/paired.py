@@ -31,14 +31,14 @@ class Estimate:
 
 
 def typical(placements: Sequence[Placement]) -> Estimate:
-    """By each block's fastest sample, which interruptions do not touch."""
+    """Estimate the change by each block's fastest sample, which interruptions do not touch."""
     return _across(
         [median(math.log(min(head) / min(base)) for base, head in rounds) for rounds in placements]
     )
 
 
 def average(placements: Sequence[Placement]) -> Estimate:
-    """By total time, which sees a slowdown that only some calls have."""
+    """Estimate the change by total time, which sees a slowdown that only some calls have."""
     totals = (
         [fmean(s for block in side for s in block) for side in zip(*rounds, strict=True)]
         for rounds in placements
@@ -81,6 +81,6 @@ def _error_of_mean(pairs: Sequence[Estimate]) -> float:
 
 
 def _across(changes: Sequence[float]) -> Estimate:
-    """The median, with its error from the median absolute deviation."""
+    """The median of `changes`, with its standard error."""
     middle = median(changes)
     return Estimate(middle, median_error(median(abs(c - middle) for c in changes), len(changes)))

@@ -12,7 +12,7 @@ from kernbench.results.saved_run import SavedRun
 
 
 class RunHistory:
-    """A run supersedes an earlier one on each device where the two have a test in common.
+    """Saved runs in order. A run supersedes an earlier one on a device where they share a test.
 
     So a CPU's run and a GPU's stand side by side, and a test that was deleted leaves no verdict.
     """
@@ -31,11 +31,11 @@ class RunHistory:
             self._last_runs |= dict.fromkeys(tests, index)
 
     def is_superseded(self, index: int, device: str | None = None) -> bool:
-        """On that device, or on any."""
+        """Whether a later run supersedes the one at `index`, on `device` or else on any."""
         return device in self._superseded[index] if device else bool(self._superseded[index])
 
     def judged(self, rows: Sequence[tuple[int, Row | FailedRow]], policy: Policy) -> Conclusion:
-        """Each of `rows`, given with its run's place, against the runs before that one."""
+        """Judge each of `rows`, given with its run's place, against the runs before that one."""
         by_run: dict[int, list[Row | FailedRow]] = {}
         for index, row in rows:
             if not self.is_superseded(index, _device(row)):
@@ -56,7 +56,7 @@ class RunHistory:
         return Conclusion(", ".join(labels), verdicts, policy, changes=tuple(changes))
 
     def _gone(self, index: int) -> Iterator[Verdict]:
-        """Only rows of tests that ran: a missing test may merely have been deselected."""
+        """Yield the rows lost from tests that ran. A missing test may only have been deselected."""
         run = self._runs[index]
         for before in sorted(set(self._predecessors[index].values())):
             for name, old in self._runs[before].rows.items():
@@ -76,7 +76,7 @@ def _device(row: Row | FailedRow) -> str:
 
 
 def _devices_by_test(run: SavedRun) -> dict[str, str]:
-    """A test that failed as a whole has no device on record."""
+    """The device of each test in `run`, which is empty for one that failed as a whole."""
     rows: list[Row | FailedRow] = [*run.rows.values(), *run.failed_rows.values()]
     return dict.fromkeys(run.failures, "") | {row.test: _device(row) for row in rows}
 

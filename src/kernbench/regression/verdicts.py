@@ -14,7 +14,7 @@ SLOWER, NOT_COMPARABLE, GONE, UNSURE = "slower", "not comparable", "gone", "unsu
 FAILED, FASTER, NEW, SAME = "failed", "faster", "new", "same"
 BY_SEVERITY = (FAILED, SLOWER, NOT_COMPARABLE, GONE, UNSURE, FASTER, NEW, SAME)
 COUNTS = "counts"
-"""In place of a clock, for a verdict whose figures are instructions or estimated cycles."""
+"""The clock of a verdict whose figures are instructions or estimated cycles."""
 PASSED, REGRESSED, CANNOT_JUDGE = 0, 1, 2
 _ERROR_GROWTH = 4
 
@@ -22,14 +22,14 @@ _ERROR_GROWTH = 4
 @dataclass(frozen=True)
 class Policy:
     threshold: float = 0.03
-    """For rows that have none of their own."""
+    """The slowdown that fails a row which has no threshold of its own."""
     allowed: frozenset[str] = frozenset()
     prefix: str = "--"
-    """Of the options that set it, for messages."""
+    """What the options that set this policy start with, for messages."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any], prefix: str) -> Policy:
-        """From checked options, by name."""
+        """Make a policy from checked option `values`, by name."""
         return cls(
             values.get("threshold", cls.threshold), frozenset(values.get("allow", ())), prefix
         )
@@ -37,7 +37,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class Verdict:
-    """On one clock of one row. Times are seconds; `change` and its interval are fractions."""
+    """The judgement of one row on one clock. Times are seconds, and changes are fractions."""
 
     name: str
     verdict: str
@@ -54,14 +54,14 @@ class Verdict:
     new_error: float | None = None
     note: str = ""
     aside: bool = False
-    """A time that says nothing, where the row's device time or its counts speak for it."""
+    """Whether this time says nothing, because the row's device time or counts speak for it."""
 
     @property
     def rise(self) -> float:
         return self.change or 0.0
 
     def measured(self, log_ratio: float, noise: float, threshold: float) -> Verdict:
-        """Slower or faster needs both the threshold and a gap beyond the noise."""
+        """Judge a change. Slower or faster needs a gap beyond both `threshold` and `noise`."""
         limit, verdict = math.log1p(threshold), SAME
         if abs(log_ratio) > limit:
             verdict = UNSURE if abs(log_ratio) <= noise else SLOWER if log_ratio > 0 else FASTER
@@ -73,7 +73,7 @@ class Verdict:
         return replace(self, verdict=verdict, threshold=threshold, **figures)  # type: ignore[arg-type]
 
     def or_on_average(self, average: Verdict) -> Verdict:
-        """A slowdown that only some calls have leaves the typical call as it was."""
+        """Prefer the verdict on the `average` if only that is slower, as when a few calls are."""
         if average.verdict == SLOWER and self.verdict != SLOWER:
             return average.noting("on average; the typical call is not, so some calls are slow")
         return self
@@ -115,13 +115,13 @@ class Conclusion:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Rows by their worst verdict."""
+        """The number of rows that have each verdict as their worst."""
         counted = Counter(verdict.verdict for verdict in self.worst.values())
         return {verdict: counted[verdict] for verdict in BY_SEVERITY if counted[verdict]}
 
     @property
     def by_severity(self) -> list[Verdict]:
-        """Within slower and unsure, the largest slowdown comes first."""
+        """The verdicts, worst first. Among slower or unsure ones the largest slowdown leads."""
         return sorted(
             self.verdicts,
             key=lambda v: (BY_SEVERITY.index(v.verdict), -v.rise * (v.verdict in (SLOWER, UNSURE))),

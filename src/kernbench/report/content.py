@@ -28,10 +28,10 @@ class Report:
     runs: Sequence[SavedRun]
     rows: list[ReportRow]
     failed_implementations: list[tuple[int, FailedRow]]
-    """Each with its run's place."""
+    """Each failure comes with the place of its run."""
     failed_tests: list[tuple[int, FailedRow]]
     conclusion: Conclusion
-    """Without the rows that there was nothing to say about."""
+    """The verdicts, without the rows that there was nothing to say about."""
     winners: list[Winner]
     notes: list[str]
     is_history: bool = False
@@ -55,7 +55,7 @@ class Report:
 
     @property
     def failed_rows(self) -> list[tuple[int, FailedRow]]:
-        """With the tests that have a status: runs in format 1 may give none."""
+        """The failed implementations, and the failed tests whose run has saved a status."""
         return self.failed_implementations + [each for each in self.failed_tests if each[1].status]
 
     @property
@@ -67,7 +67,7 @@ class Report:
 
     @property
     def environments(self) -> list[dict[str, str]]:
-        """The different ones behind the rows. One that merely has fewer facts is left out."""
+        """The distinct environments of the rows, without any that only has fewer facts."""
         distinct = list(
             {(*row.environment.items(),): row.environment for row in self.rows}.values()
         )
@@ -77,7 +77,7 @@ class Report:
 def of(
     runs: Sequence[SavedRun], policy: Policy, gate: Conclusion | None = None, first_shown: int = 0
 ) -> Report:
-    """Each test is shown as the last of `runs` that has it, and judged by the runs before that.
+    """Make the report of `runs`. Each test is shown as the last run has it, against those before.
 
     The runs before `first_shown` give baselines and history, and no rows of their own.
     """

@@ -22,7 +22,7 @@ _BLANK = dict.fromkeys(COLUMNS)
 
 
 def of(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
-    """Times are seconds, and `spread` is a fraction. `siblings` are the records of its case."""
+    """A row's value in each column, given the records of its case. Times are seconds."""
     if isinstance(row, FailedRow):
         return _BLANK | _known(vars(row))
     record = row.record
@@ -39,13 +39,13 @@ def of(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
 
 
 def flat(row: Row | FailedRow, siblings: Sequence[Record]) -> dict[str, Any]:
-    """With a column for each keyword that `kb.configs` has bound."""
+    """A row's value in each column, and in one more for each keyword that `kb.configs` bound."""
     configuration = (row if isinstance(row, FailedRow) else row.record).configuration
     return of(row, siblings) | _keywords(configuration)
 
 
 def untimed(identity: Mapping[str, Any], error: float | None) -> dict[str, Any]:
-    """Of an implementation that was only checked."""
+    """The columns of an implementation that was only checked."""
     known = _BLANK | _known(identity) | {"status": "ok", "error": error}
     return known | _keywords(identity.get("configuration", {}))
 
@@ -59,7 +59,7 @@ def _keywords(configuration: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def in_words(row: Mapping[str, Any]) -> str:
-    """A row that has no time."""
+    """Describe in one line a flat row that has no time."""
     name = row["implementation"] + (f" ({row['pass']})" if row.get("pass") else "")
     if row["cause"] is not None:
         return f"{name}: {row['status']}: {row['cause']}"

@@ -23,12 +23,12 @@ class ReportRow:
     run: int
     """Its run's place among those of the report."""
     implementation: str
-    """Without the call's name or the cache mode."""
+    """The name that it races under, without the call's name or the cache mode."""
     race: str
-    """Equal for rows that did the same work and are comparable."""
+    """A key that is equal for rows that did the same work and are comparable."""
     figures: dict[str, Any]
     details: dict[str, Any]
-    """What the charts need besides."""
+    """What the charts need besides the figures."""
     environment: dict[str, str]
     history: list[tuple[int, float]] = field(default_factory=list)
     """Its time in each run where that is comparable."""
@@ -101,5 +101,5 @@ def _flattened(environment: Any) -> dict[str, str]:
 
 
 def _samples(saved: Sequence[Any]) -> list[float]:
-    """Files that people have shortened hold words among their samples."""
+    """Thin a row's saved samples, without the words that people leave where they cut a file."""
     return records.thinned([s for s in saved if type(s) in (int, float) and 0 <= s < math.inf])

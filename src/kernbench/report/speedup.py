@@ -13,7 +13,7 @@ _CLEARLY_FASTER = 1.1
 
 
 def case_key(test: str, case: str) -> tuple[str, str]:
-    """Tests of two modules may share a name."""
+    """The key of a case. It has the module, since tests of two modules may share a name."""
     return test.partition("::")[0], case
 
 
@@ -36,17 +36,17 @@ def label(record: Record) -> str:
 
 
 def of(record: Record, siblings: Sequence[Record]) -> float | None:
-    """A race has its own. Separate calls, and runs saved without one, have it over `numpy`."""
+    """A row's speed-up: its race's own, or else the one over `numpy` among its `siblings`."""
     return over_numpy(record, siblings) if record.speedup is None else record.speedup
 
 
 def baseline(record: Record, siblings: Sequence[Record]) -> str | None:
-    """What the speed-up of `of` is against."""
+    """The name of the implementation that a row's speed-up is against."""
     return record.baseline or (None if of(record, siblings) is None else "numpy")
 
 
 def ratio(slower: Record, faster: Record) -> float:
-    """Of two rows of one race: by their paired speed-ups where both are on one clock."""
+    """The ratio of two times in one race, by their paired speed-ups where they share a clock."""
     if slower.clock != faster.clock:
         return slower.wall / faster.wall
     is_paired = slower.baseline == faster.baseline and slower.name == faster.name
@@ -56,7 +56,7 @@ def ratio(slower: Record, faster: Record) -> float:
 
 
 def over_numpy(record: Record, siblings: Sequence[Record]) -> float | None:
-    """Against the `numpy` row with the same arguments, on this device or else on the CPU.
+    """The speed-up over the `numpy` row with the same arguments, on this device or the CPU.
 
     Across devices wall times are compared: device time leaves out costs that NumPy's includes.
     """

@@ -44,7 +44,7 @@ class Table:
     """Each case, with its rows."""
     legend: str
     warnings: list[str]
-    """Each kind once, after the mark that its rows have."""
+    """Each kind of warning once, after the mark that its rows have."""
     winners: list[str]
 
 
@@ -55,7 +55,7 @@ def of(
     unit: str | None = None,
     verbose: bool = False,
 ) -> Table:
-    """`saved` has an earlier run's rows by name."""
+    """Make the table of a run. `saved` has an earlier run's rows by name."""
     cases = speedup.by_case(rows)
     sections: dict[tuple[str, str], list[TableRow]] = {key: [] for key in cases}
     notes, against = _Notes(), _speedup_heading(cases.values())
@@ -177,7 +177,7 @@ def _remarks(record: Record, siblings: Sequence[Record], verbose: bool) -> Itera
 
 
 def _service(record: Record) -> str:
-    """By the wall clock, as a caller meets it."""
+    """Word a row's rate of items and its latency, by the wall clock, as a caller meets them."""
     assert record.items is not None
     (count, noun), tail = record.items, record.p99
     latency = f"median {units.format_seconds(record.wall)}"
@@ -198,7 +198,7 @@ def _winner(winner: winners.Winner) -> str:
 
 
 class _Notes:
-    """Warnings that differ only in their figures are of one kind."""
+    """Numbers the rows' warnings. Those that differ only in their figures share a number."""
 
     def __init__(self) -> None:
         self._kinds: dict[str, list[str]] = {}

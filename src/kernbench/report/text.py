@@ -16,7 +16,7 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$#!@:.()]")
 
 
 def printable(text: str) -> str:
-    """Nothing that steers a terminal or breaks a line."""
+    """Escape the characters of `text` that would steer a terminal or break a line."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -37,7 +37,7 @@ def for_markdown(text: str) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """A heading that ends in a colon is a column of figures. Cells are Markdown already."""
+    """Yield a table of Markdown cells. A heading that ends in a colon is a column of figures."""
     yield f"| {' | '.join(heading.removesuffix(':') for heading in header)} |"
     yield f"|{'|'.join('--:' if heading.endswith(':') else '---' for heading in header)}|"
     yield from (f"| {' | '.join(cells)} |" for cells in rows)
@@ -52,6 +52,6 @@ def csv_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def _for_spreadsheet(text: str) -> str:
-    """A leading apostrophe keeps a cell from being run as a formula."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -95,7 +95,7 @@ def as_html(conclusion: Conclusion) -> str:
 
 
 def describe(verdict: Verdict) -> str:
-    """One row that has regressed, in a sentence."""
+    """Describe in a sentence one row that has regressed."""
     _, name, clock, old, new, change, interval = _cells(verdict)
     if verdict.verdict == verdicts.FAILED:
         return f"{name} took {old} in the baseline, and has no time now: {verdict.note}"

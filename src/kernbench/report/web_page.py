@@ -69,7 +69,7 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
 
 
 def _packed(data: dict[str, Any]) -> str:
-    """Compressed for size. As base64, no name in it can be taken for markup either."""
+    """Compress `data`, and encode it as base64 so that no name in it can be taken for markup."""
     try:
         text = json.dumps(data, separators=(",", ":"), allow_nan=False)
     except ValueError:

@@ -14,12 +14,12 @@ from kernbench.results.record import BEST, TIED
 from kernbench.results.row import FailedRow, Row
 
 Failures = Counter[tuple[str, str, str]]
-"""By kernel, device and implementation."""
+"""The number of failed rows, by kernel, device and implementation."""
 
 
 @dataclass(frozen=True)
 class Winner:
-    """Ratios are geometric means over the cases in which the winner was raced."""
+    """A kernel's fastest implementation. Ratios are geometric means over the cases that it ran."""
 
     kernel: str
     device: str
@@ -29,9 +29,9 @@ class Winner:
     runner_up: str
     """The fastest of the others, after "mostly" where that is not always the same one."""
     lead: float
-    """Over the fastest of the others in each case."""
+    """Its speed-up over the fastest of the others in each case."""
     speedup: float | None
-    """None where the cases have different baselines."""
+    """Its speed-up over the baseline, or None where the cases have different baselines."""
     is_tie: bool
     """Whether no case could tell it from the fastest of the others."""
     failures: int
@@ -39,7 +39,7 @@ class Winner:
 
 
 def in_order(race: Sequence[Row]) -> list[Row]:
-    """The best first. By wall time where the clocks differ; a target only repeats another row."""
+    """Sort a race, the best first, by wall time where clocks differ. A target row is left out."""
     rows = [row for row in race if row.record.target is None] or list(race)
     by_wall = len({row.clock for row in rows}) > 1
     is_ranked = sum(row.record.rank == BEST for row in rows) == 1
@@ -61,7 +61,7 @@ def races(rows: Iterable[ReportRow]) -> list[list[ReportRow]]:
 
 
 def of(rows: Iterable[ReportRow], failed_rows: Iterable[FailedRow]) -> list[Winner]:
-    """The page sums up the races that its filter keeps in the same way, in page/winners.js."""
+    """Find each kernel's winner. page/winners.js does so for the races that a filter keeps."""
     by_kernel: dict[tuple[str, str], list[list[ReportRow]]] = {}
     for race in races(rows):
         by_kernel.setdefault((race[0].record.kernel, race[0].record.device), []).append(race)
@@ -70,7 +70,7 @@ def of(rows: Iterable[ReportRow], failed_rows: Iterable[FailedRow]) -> list[Winn
 
 
 def against_the_rest(own: ReportRow, race: list[ReportRow]) -> dict[str, Any]:
-    """One row against the fastest of the others in its race."""
+    """Compare one row with the fastest of the others in its race."""
     other = next(row for row in race if row.implementation != own.implementation)
     return {
         "implementation": own.implementation,

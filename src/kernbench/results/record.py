@@ -13,7 +13,7 @@ BEST, TIED = "best", "tied"
 
 @dataclass
 class Record:
-    """Times are seconds per call."""
+    """Everything that is saved about one timed implementation. Times are seconds per call."""
 
     kernel: str
     device: str
@@ -83,7 +83,7 @@ class Record:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Record:
-        """A field that an earlier release did not write takes its default."""
+        """Read a saved record. A field that an earlier release did not write takes its default."""
         required = {name: saved[name] for name in _REQUIRED}
         return cls(**{key: value for key, value in saved.items() if key in _FIELDS} | required)
 
@@ -93,6 +93,6 @@ _REQUIRED = ("kernel", "device", "implementation", "timer", "clock", "environmen
 
 
 def thinned(samples: Sequence[float]) -> list[float]:
-    """At most KEPT_SAMPLES, evenly spaced in time, to six digits."""
+    """Pick at most KEPT_SAMPLES of `samples`, evenly spaced in time, and round to six digits."""
     count = min(len(samples), KEPT_SAMPLES)
     return [float(f"{samples[i * len(samples) // count]:.6g}") for i in range(count)]

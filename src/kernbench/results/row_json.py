@@ -18,7 +18,7 @@ Json = Mapping[str, Any]
 
 
 def parse(saved: Json, environments: Mapping[str, Json], source: str = "") -> Row:
-    """`environments` has the machine too, for rows that pytest-benchmark timed."""
+    """Read a saved row. `environments` has the machine too, for pytest-benchmark's own rows."""
     name, stats = saved.get("fullname") or saved["name"], saved["stats"]
     if not isinstance(name, str):
         raise ValueError(f"a row is named {name!r}")
@@ -47,7 +47,7 @@ def parse_failed(saved: Json) -> FailedRow:
 
 
 def written(row: Row) -> dict[str, Any]:
-    """For a run that pytest-benchmark takes no part in."""
+    """A row as pytest-benchmark would save it, for a run in which that takes no part."""
     samples = row.stats["data"]
     stats = statistics_of(samples).as_dict() | {"iterations": row.stats["iterations"]}
     return {
@@ -98,7 +98,7 @@ def _checked(record: Record, name: str, seconds: float) -> Record:
 def _plain_record(
     name: str, saved: Json, params: dict[str, Any], seconds: float
 ) -> tuple[Record, dict[str, Any]]:
-    """And the parameters that are axes of its work. Only a group says that rows do the same."""
+    """Make a record for a row that pytest-benchmark timed, and give the axes of its work too."""
     title = name.partition("::")[2] or name
     function, _, bracketed = title.removesuffix("]").partition("[")
     label = function = re.sub(r"(^|::)test_", lambda match: match[1] and ".", function)

@@ -35,7 +35,7 @@ class SavedRun:
     kept: dict[str, str] = field(repr=False)
     """Rows whose baseline is still an earlier run's, with that run's file name."""
     statuses: dict[str, str] = field(repr=False)
-    """Of the `failures`: wrong, raised, crashed or timeout."""
+    """How each of the `failures` ended: wrong, raised, crashed or timeout."""
     is_incomplete: bool
 
 
@@ -92,7 +92,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def machine_of(info: Mapping[str, Any]) -> dict[str, Any]:
-    """The environment of plain rows. The host's name and its frequency just then say nothing."""
+    """The environment of plain rows, without the host's name and its frequency of the moment."""
     cpu = info["cpu"] if isinstance(info.get("cpu"), dict) else {}
     model = cpu.get("brand_raw") or cpu.get("brand")
     # A virtual machine may give every generation one name.

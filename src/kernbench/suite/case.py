@@ -9,7 +9,7 @@ from kernbench.support.strict_json import in_name
 
 
 class Case(Mapping[str, Any]):
-    """The axes' values, as attributes (`case.n`) and as a mapping (`case["n"]`)."""
+    """One point of a suite's grid. Its axes are attributes (`case.n`) and keys (`case["n"]`)."""
 
     def __init__(
         self,

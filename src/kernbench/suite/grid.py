@@ -16,7 +16,7 @@ Axes = dict[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Joined(Sequence[Any]):
-    """Ranges and values one after another. They are not written out until their cases are made."""
+    """Ranges and values one after another, which are written out only when cases are made."""
 
     parts: list[Sequence[Any]]
 
@@ -57,7 +57,7 @@ class KernelSuite:
         )
 
     def cases(self, level: str, max_size: int | None) -> list[Case]:
-        """Each point once, on every device that any of its grids allows."""
+        """Make the cases: each point once, on every device that any of its grids allows."""
         points: dict[str, tuple[dict[str, Any], tuple[str, ...] | None]] = {}
         for grid in self.grids(level, max_size):
             axes = {name: values for name, values in grid.items() if name != DEVICE_AXIS}

@@ -50,7 +50,7 @@ def load(path: Path) -> yaml.Node | None:
 
 
 def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
-    """How many values it stands for. Aliases of aliases make that grow exponentially."""
+    """Count the values that `node` stands for, and refuse aliases that stand for too many."""
     if id(node) not in sizes:
         # One that holds itself is refused where it is read.
         sizes[id(node)] = 1
@@ -65,7 +65,7 @@ def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
 
 @contextmanager
 def at(node: yaml.Node) -> Iterator[None]:
-    """Give usage errors raised inside the place of this node."""
+    """Add the file and line of `node` to the usage errors that are raised inside."""
     try:
         yield
     except Located:
@@ -105,7 +105,7 @@ def items(node: yaml.Node) -> list[yaml.Node]:
 
 
 def value(node: yaml.Node, depth: int = 0) -> Any:
-    """A number, bool, None or string; or a tuple of such for a list."""
+    """Read `node` as a number, a bool, None or a string, or a list as a tuple of those."""
     if isinstance(node, yaml.SequenceNode) and depth < 3:
         return tuple(value(item, depth + 1) for item in node.value)
     if not isinstance(node, yaml.ScalarNode):

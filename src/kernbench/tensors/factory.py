@@ -36,7 +36,7 @@ _LOW, _HIGH = _Usual(-1), _Usual(1)
 
 
 class Tensors:
-    """Makes a framework's own arrays on one device.
+    """Makes a framework's own arrays on one device. Get one from `Tensors.on` or the fixture.
 
     Random values depend only on the seed and on the order of draws, so every device gets the same.
     """
@@ -50,9 +50,9 @@ class Tensors:
 
     @classmethod
     def on(cls, device: Any = "cpu", seed: int | None = None) -> Tensors:
-        """A factory for a script. `device` is a name such as 'cuda:1', or a `Device`.
+        """Make a factory for a script. `device` is a name such as 'cuda:1', or a `Device`.
 
-        The seed is 0 unless the project's pyproject.toml sets another.
+        The `seed` of its draws is 0 unless the project's pyproject.toml sets another.
         """
         here = Path.cwd()
         seed = project.values({"seed": seed}, "{}=", here, here).get("seed", 0)
@@ -60,10 +60,11 @@ class Tensors:
 
     @property
     def device(self) -> Device:
+        """The `Device` that this factory's arrays are on."""
         return self._device
 
     def using(self, framework: str) -> Tensors:
-        """The same factory for 'torch', 'jax', 'cupy' or 'numpy' arrays."""
+        """The same factory for the arrays of `framework`: 'torch', 'jax', 'cupy' or 'numpy'."""
         if not frameworks.named(framework).reaches(self._device.kind):
             raise UsageError(
                 f"this build of {framework} cannot use {self._device.name}; install one that can, "
@@ -74,26 +75,30 @@ class Tensors:
     def uniform(
         self, shape: Shape, low: float = _LOW, high: float = _HIGH, dtype: Any = "float32"
     ) -> Any:
-        """Bounds that you give are the kernel's domain, and stress keeps within them."""
+        """Draw an array of `shape` and `dtype`, uniformly between `low` and `high`.
+
+        Bounds that you give are the kernel's domain, and stress keeps within them.
+        """
         kind, bounded = dtypes.resolve(dtype), low is not _LOW or high is not _HIGH
         return self._draw(recipes.uniform(low, high, kind, bounded=bounded), shape, kind)
 
     def normal(self, shape: Shape, mean: float = 0, std: float = 1, dtype: Any = "float32") -> Any:
+        """Draw an array of `shape` and `dtype` from the normal distribution of `mean` and `std`."""
         kind = dtypes.resolve(dtype)
         return self._draw(recipes.normal(mean, std, kind), shape, kind)
 
     def integers(self, shape: Shape, low: int, high: int, dtype: Any = "int64") -> Any:
-        """Whole numbers from `low` up to, but not including, `high`."""
+        """Draw whole numbers of `shape` and `dtype`, from `low` up to but not including `high`."""
         kind = dtypes.resolve(dtype)
         return self._draw(recipes.integers(low, high, kind), shape, kind)
 
     def permutation(self, n: int, dtype: Any = "int64") -> Any:
-        """The numbers from 0 to n - 1 in random order, for indices that must not repeat."""
+        """Draw the numbers from 0 to `n` - 1 in random order, as indices of `dtype`."""
         kind, [count] = dtypes.resolve(dtype), _shape([n])
         return self._draw(recipes.permutation(count, kind), count, kind)
 
     def mask(self, shape: Shape, density: float = 0.5) -> Any:
-        """Booleans, each of which is True with the probability `density`."""
+        """Draw booleans of `shape`, each of which is True with the probability `density`."""
         return self._draw(recipes.mask(density), shape, np.dtype(bool))
 
     def ragged(
@@ -104,16 +109,21 @@ class Tensors:
         high: float = _HIGH,
         dtype: Any = "float32",
     ) -> tuple[Any, Any]:
-        """Uniform rows of stacked sequences, and the int64 offsets that delimit them."""
+        """Draw stacked sequences of these `lengths`, and give their rows and their int64 offsets.
+
+        A row has `width` values of `dtype`, uniform between `low` and `high`.
+        """
         offsets = np.cumsum([0, *_shape(lengths)], dtype=np.int64)
         return self.uniform((offsets[-1], width), low, high, dtype), self.from_numpy(offsets)
 
     def full(self, shape: Shape, value: complex, dtype: Any = "float32") -> Any:
+        """Make an array of `shape` and `dtype` that holds `value` everywhere."""
         return self._place(_shape(shape), np.array(value, dtypes.resolve(dtype)), Role.INPUT)
 
     def arange(
         self, start: float, stop: float | None = None, step: float = 1, dtype: Any = "float32"
     ) -> Any:
+        """Make values of `dtype` that are `step` apart, from `start` up to but not `stop`."""
         start, stop = (0, start) if stop is None else (start, stop)
         if step == 0:
             raise UsageError("arange needs a step other than 0")
@@ -123,7 +133,10 @@ class Tensors:
     def pattern(
         self, shape: Shape, period: int = 10, step: float | None = None, dtype: Any = "float32"
     ) -> Any:
-        """A ramp: element i is `step * (i % period)`. The step is 0.2, or 1 for integers."""
+        """Make a ramp of `shape` and `dtype`, whose element i is `step` * (i % `period`).
+
+        The step is 0.2 by default, or 1 for integers.
+        """
         kind, dims = dtypes.resolve(dtype), _shape(shape)
         if period < 1:
             raise UsageError(f"pattern needs a period of 1 or more, but got {period}")
@@ -133,21 +146,21 @@ class Tensors:
         return self.from_numpy(np.resize((step * np.arange(period)).astype(kind), dims))
 
     def from_numpy(self, array: Any, dtype: Any = None) -> Any:
-        """A copy on the device. It keeps the array's dtype unless one is given."""
+        """Copy `array` to the device. It keeps its own dtype unless `dtype` is given."""
         values = frameworks.to_host(array)
         kind = dtypes.resolve(values.dtype if dtype is None else dtype)
         return self._place(values.shape, values.astype(kind, copy=False), Role.INPUT)
 
     def empty(self, shape: Shape, dtype: Any = "float32") -> Any:
-        """An output: the kernel must write every element."""
+        """Make an output of `shape` and `dtype`. The kernel must write every element of it."""
         return self._writable(shape, dtype, Role.OUTPUT)
 
     def scratch(self, shape: Shape, dtype: Any = "float32") -> Any:
-        """Workspace that the kernel may write. It starts as zeros and is never checked."""
+        """Make a zeroed workspace of `shape` and `dtype`, which is writable and never checked."""
         return self._writable(shape, dtype, Role.SCRATCH)
 
     def constant(self, array: Any, dtype: Any = None) -> Any:
-        """Mark weights that are never drawn again, copying them here if need be."""
+        """Mark `array` as weights that never vary, copying it here and to `dtype` if need be."""
         framework = frameworks.of(array)
         here = framework is not None and framework.location(array) == self._location
         foreign_host = isinstance(array, np.ndarray) and framework is not self._framework
@@ -158,9 +171,9 @@ class Tensors:
         return array
 
     def derive(self, fn: Callable[..., Any], /, *arrays: Any) -> Any:
-        """`fn(*arrays)`, copied to this device, and worked out again for every draw.
+        """Call `fn` with `arrays` and copy its result to this device, again for every draw.
 
-        The global generators of Python, NumPy and PyTorch are seeded for it and then restored.
+        The global generators of Python, NumPy and PyTorch are seeded for `fn` and then restored.
         It may return several arrays, in any container, and other values beside them.
         """
         if not callable(fn):

@@ -15,7 +15,7 @@ _LINE = 64
 
 
 def flusher(device: Device, cache: str) -> Callable[[], None] | None:
-    """A function that overwrites twice the last-level cache, if that is to be cold."""
+    """Give a function that overwrites twice the last-level cache, or None if `cache` is warm."""
     if cache != "cold":
         return None
     size, framework = device.cache_bytes(), frameworks.named(device.framework)

@@ -41,7 +41,7 @@ def host_timer(workload: Workload, settings: Settings) -> Timer:
 
 
 def device_timers(device: Device, settings: Settings) -> list[str]:
-    """The ones to try, the truest first. None where only wall time is taken."""
+    """Name the device timers to try, the truest first, or none where only wall time is taken."""
     if device.framework != "cupy" or settings.timer == "wall" or settings.profile_dir:
         return []
     if settings.timer != "auto":
@@ -51,7 +51,7 @@ def device_timers(device: Device, settings: Settings) -> list[str]:
 
 @contextmanager
 def device_timer(name: str, device: Device) -> Iterator[MakeTimer]:
-    """Raises TimerUnfit where it cannot start."""
+    """Start the timer `name`, and yield what makes one for a workload, or raise TimerUnfit."""
     if name == "events":
         from kernbench.timing.cuda.events import EventTimer
 

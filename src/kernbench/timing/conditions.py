@@ -12,7 +12,7 @@ from kernbench.devices.base import Device
 _SPOILING_WAIT = 0.1
 _SPOILING_CLOCK = 0.9
 idle_gpu_processes = 0
-"""Those of our own that have opened the GPU and leave it alone, as a supervisor does."""
+"""How many of our own processes have opened the GPU and leave it alone, as a supervisor does."""
 
 
 class Watch:
@@ -21,7 +21,7 @@ class Watch:
         self._start, self._waited = perf_counter(), _seconds_without_a_core()
 
     def read(self) -> dict[str, Any]:
-        """`cpu_wait` is the share of the time that this thread was ready but had no core."""
+        """Read the conditions. `cpu_wait` is the share of time that this thread lacked a core."""
         waited = _seconds_without_a_core()
         seen: dict[str, Any] = {"load": None, "cpu_wait": None}
         if hasattr(os, "getloadavg"):

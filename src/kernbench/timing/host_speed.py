@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 
 def probe() -> float:
-    """Seconds for about 40 us of the interpreter's work, which such a neighbour slows most."""
+    """Time about 40 us of the interpreter's work, which a busy neighbour slows most."""
     best, numbers = math.inf, [3, 1, 2]
     for _ in range(3):
         start = time.perf_counter()
@@ -23,6 +23,6 @@ def probe() -> float:
 
 
 def summarise(probes: Sequence[float]) -> list[float]:
-    """The fast and the slow end of the middle third: a median time may belong to either."""
+    """The fast and slow ends of the middle third of `probes`. A median may belong to either."""
     ordered, third = sorted(probes), len(probes) // 3
     return [ordered[third], ordered[-1 - third]]

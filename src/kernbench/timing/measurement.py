@@ -10,7 +10,7 @@ from kernbench.timing.cuda.activity import TracedCall
 
 @dataclass
 class Measurement:
-    """Samples are seconds per call."""
+    """The samples of one implementation, in seconds per call, and how they were taken."""
 
     timer: str
     wall: list[float]

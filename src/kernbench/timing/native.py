@@ -22,7 +22,7 @@ from kernbench.timing.workload import Workload
 
 
 class NativeTimer(WallTimer):
-    """The loop reaches the function through its address, so the optimiser cannot drop a call."""
+    """Times a compiled loop. It calls through an address, so the optimiser cannot drop a call."""
 
     name = "native"
 

@@ -49,7 +49,7 @@ class Plan:
 
 
 def measure(workloads: list[Workload], call_seconds: list[float], plan: Plan) -> list[Measurement]:
-    """`call_seconds` are rough times of calls that came after each kernel's first."""
+    """Warm up and time the workloads. `call_seconds` are rough times of a later call of each."""
     race = {
         workload: Series(choice.host_timer(workload, plan.settings), seconds)
         for workload, seconds in zip(workloads, call_seconds, strict=True)
@@ -127,7 +127,7 @@ def _measurement(workload: Workload, series: Series) -> Measurement:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """No garbage collection, and no coverage tracer or Python profiler."""
+    """Switch off garbage collection, and any coverage tracer or Python profiler, while inside."""
     collecting, tracer, profiler = gc.isenabled(), sys.gettrace(), sys.getprofile()
     gc.disable()
     sys.settrace(None)

@@ -26,7 +26,7 @@ def python_profile(workload: Workload, calls: int) -> cProfile.Profile:
 
 
 def profile(workload: Workload, measurement: Measurement, settings: Settings, row: str) -> None:
-    """What the option `profile` does for one row."""
+    """Profile one row: in the CUDA profiler's range on a GPU, or else into a cProfile file."""
     assert settings.profile_dir is not None
     if workload.binding.device.framework == "cupy":
         _run_in_cuda_profiler(workload, settings.repeat or 1, row)
@@ -47,7 +47,7 @@ def _profile_file(folder: Path, row: str) -> Path:
 
 
 def _run_in_cuda_profiler(workload: Workload, calls: int, row: str) -> None:
-    """Restoring and flushing stay outside the range, so the profiler sees only the kernel."""
+    """Make `calls` calls in the profiler's range. Restoring and flushing stay outside it."""
     import cupy
 
     for _ in range(calls):

@@ -37,7 +37,7 @@ def sample(
     baseline: Series,
     probe: Callable[[], float] | None = None,
 ) -> None:
-    """One that has had enough drops out for good, so that rounds pair up by their number."""
+    """Sample a race in rounds. A series with enough leaves for good, so rounds pair by number."""
     rng, running, latest = random.Random(), list(race), None
     rounds, next_review = 0, 1.0
     while running:
@@ -95,7 +95,7 @@ def _is_spent(series: Series, settings: Settings, pace: Pace) -> bool:
 def _in_doubt(
     running: list[Series], race: Sequence[Series], settings: Settings, pace: Pace, baseline: Series
 ) -> list[Series]:
-    """Those whose ratio to the baseline or to the leader is not yet sharp, and those two."""
+    """The series whose ratio to the baseline or to the leader is not yet sharp, and those two."""
     timed = [series for series in race if series.rounds]
     if not running:
         return []

@@ -94,7 +94,7 @@ def sample(
     clock: Clock,
     probe: Callable[[], float] | None = None,
 ) -> None:
-    """Of an implementation that is timed alone."""
+    """Sample an implementation that is timed alone, until there are enough samples."""
     while count := _next_turn(series, settings, pace):
         take(series, count, clock)
         if probe:
@@ -113,14 +113,14 @@ def take(series: Series, count: int, clock: Clock) -> list[float]:
 
 
 def budget(series: Series, settings: Settings, pace: Pace) -> float:
-    """Slower kernels need longer for the same number of samples."""
+    """The most seconds to sample for. Slower kernels get longer, for the same number of samples."""
     if settings.max_time is not None:
         return settings.max_time
     return max(pace.most, min(1.0, series.call_seconds * pace.most / 1e-3))
 
 
 def has_sped_up(series: Series) -> bool:
-    """Also notes whether the series has drifted, either way."""
+    """Whether late samples are far faster than early ones. Sets `steady` for drift either way."""
     third = len(series.samples) // 3
     if third < 3:
         return False
@@ -159,7 +159,7 @@ def _next_turn(series: Series, settings: Settings, pace: Pace) -> int:
 
 
 def _restart_after_drift(series: Series, settings: Settings) -> bool:
-    """Early samples far slower than late ones were warm-up after all."""
+    """Discard early samples as warm-up, once, if they were far slower. Says whether it did."""
     exact_counts = settings.warmup is not None or settings.max_time is not None
     if not has_sped_up(series) or series.restarts or exact_counts:
         return False

@@ -20,7 +20,7 @@ _SAMPLED_SECONDS, _FEWEST_BATCHES, _MOST_BATCHES = 1.0, 5, 200
 
 
 def measure_again(workload: Workload, measurement: Measurement) -> None:
-    """Replace the samples of a burst. What its trace has shown of the launches still holds."""
+    """Replace a burst's samples by those under steady load. Its trace of launches is kept."""
     seconds, measurement.sustained = median(measurement.wall), True
     if not _settle(workload, seconds):
         measurement.warnings.append("the GPU was still slowing down under this load")
@@ -49,7 +49,7 @@ def measure_again(workload: Workload, measurement: Measurement) -> None:
 
 
 def _settle(workload: Workload, call_seconds: float) -> bool:
-    """False if it was still slowing down at the end."""
+    """Load the card until its speed settles, and say whether it did so in time."""
     start, rates = perf_counter(), []
     while (elapsed := perf_counter() - start) < _MOST_SETTLING:
         rates.append(call_seconds := _load(workload, _WINDOW, call_seconds))

@@ -53,7 +53,7 @@ class Workload:
         return "singly" if len(self.calls) == 1 else f"{len(self.calls)} copies"
 
     def reset(self) -> None:
-        """Restore, then flush: restoring would warm the cache again."""
+        """Restore the inputs and then flush the cache, since restoring would warm it again."""
         for restore in self._restores:
             restore()
         self.binding.rewind()
@@ -63,7 +63,7 @@ class Workload:
             self.synchronize()
 
     def run(self, calls: int) -> None:
-        """One after another, and wait for the last."""
+        """Make `calls` calls one after another, and wait for the last."""
         with self.binding.running():
             for _ in range(calls):
                 self.reset()
@@ -71,7 +71,7 @@ class Workload:
         self.synchronize()
 
     def batched(self, calls: int) -> Workload:
-        """One whose call is so many of these."""
+        """A workload whose one call makes `calls` calls of this one."""
         other, [call] = copy.copy(self), self.calls
 
         def batch() -> None:

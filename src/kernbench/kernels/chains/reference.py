@@ -8,7 +8,7 @@ from kernbench.kernels.support.arrays import Array
 
 
 def scale_chain(x: Array, *, scale: float, bias: float, steps: int) -> tuple[Array, Array]:
-    """`steps` times x <- scale * x + bias. Returns out and dx."""
+    """Set `x` to `scale` * x + `bias`, `steps` times, and give the result and its gradient dx."""
     out, dx = x.copy(), np.ones_like(x)
     for _ in range(steps):
         out = out * scale + bias
@@ -18,7 +18,7 @@ def scale_chain(x: Array, *, scale: float, bias: float, steps: int) -> tuple[Arr
 
 
 def matmul_chain(x: Array, y: Array, *, steps: int) -> tuple[Array, Array, Array]:
-    """`steps` times x <- x @ y. Returns out, dx and dy."""
+    """Set `x` [m, n] to x @ `y`, `steps` times, and give the result and its gradients dx and dy."""
     states = [x.copy()]
     for _ in range(steps):
         states.append(states[-1] @ y)
@@ -30,7 +30,10 @@ def matmul_chain(x: Array, y: Array, *, steps: int) -> tuple[Array, Array, Array
 
 
 def mlp(x: Array, weights: Array, biases: Array) -> tuple[Array, Array, Array, Array]:
-    """x <- x @ w + b for each layer, then the sum. Returns out, dx, dw and db."""
+    """Run `x` [m, n] through linear layers, and give the result's sum and its dx, dw and db.
+
+    `weights` is [layers, n, n], and `biases` is [layers, n].
+    """
     states = [x]
     for w, b in zip(weights, biases, strict=True):
         states.append(states[-1] @ w + b)

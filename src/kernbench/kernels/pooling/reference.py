@@ -14,11 +14,16 @@ POWERS = {"sum": 0.0, "avg": 1.0, "sqrt": 0.5}
 
 
 def divisor(rows: int, pool_type: str) -> float:
-    """An empty sequence pools to zeros."""
+    """What the sums of `rows` rows are divided by. An empty sequence pools to zeros."""
     return float(max(rows, 1) ** POWERS[pool_type])
 
 
 def seqpool(x: Array, *, pool_type: str = "sum", offsets: Offsets = None) -> Array:
+    """Sum each column of `x` [rows, width].
+
+    A `pool_type` of "avg" divides the sums by the number of rows, and "sqrt" by its root. With
+    `offsets`, which delimit sequences of rows, each sequence gets a row of its own.
+    """
     if offsets is None:
         return x.sum(axis=0) / divisor(len(x), pool_type)
     pooled = [seqpool(x[start:stop], pool_type=pool_type) for start, stop in pairwise(offsets)]

@@ -33,6 +33,13 @@ def gru(
     is_reverse: bool = False,
     origin_mode: bool = False,
 ) -> Array:
+    """Run a GRU over the sequences that `offsets` delimit in `x` [rows, 3F], and give its states.
+
+    `x` is already projected, and `bias` [3F] is added to it. `weight` [F, 3F] holds a matrix [F,
+    2F] for the gates and then one [F, F] for the candidate, one after the other in memory. `h0` has
+    a first state for each sequence. `is_reverse` runs each sequence from its end. With
+    `origin_mode` the update gate weighs the old state, and otherwise the candidate.
+    """
     frame = len(weight)
     gate_weight, candidate_weight = split_weight(weight)
     inputs = x if bias is None else x + bias
@@ -56,6 +63,12 @@ def lstm(
     offsets: Offsets,
     is_reverse: bool = False,
 ) -> tuple[Array, Array]:
+    """Run an LSTM over the sequences that `offsets` delimit in `x` [rows, 4F], and give h and c.
+
+    `x` is already projected, and `bias` [4F] is added to it. `weight` [F, 4F] multiplies the hidden
+    state. `h0` and `c0` have a first hidden and cell state for each sequence. `is_reverse` runs
+    each sequence from its end.
+    """
     frame = len(weight)
     inputs = x if bias is None else x + bias
     hidden, cell = np.zeros((len(x), frame), x.dtype), np.zeros((len(x), frame), x.dtype)

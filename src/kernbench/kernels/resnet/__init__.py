@@ -34,7 +34,10 @@ _add("torch-graph", device="cuda", framework="torch", priority=YARDSTICK)(
 
 
 def resnet50_weights(model_dir: str | os.PathLike[str] | None = None, seed: int = 0) -> Weights:
-    """float32 NumPy arrays under torchvision's names: a folder's, or without one, seeded ones."""
+    """Give the weights of ResNet-50, as float32 NumPy arrays under torchvision's names.
+
+    They are read from the safetensors files in `model_dir`, or without one are drawn from `seed`.
+    """
     if model_dir is None:
         return seeded.weights(seed)
     return checkpoint.load(Path(os.path.expanduser(model_dir)))  # noqa: PTH111 - never raises

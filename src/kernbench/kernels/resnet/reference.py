@@ -13,6 +13,10 @@ from kernbench.kernels.support.arrays import Array
 
 
 def resnet50(x: Array, weights: Weights) -> Array:
+    """Classify the images `x` [batch, 3, height, width], and give probabilities [batch, 1000].
+
+    `weights` is a dict of arrays, as `resnet50_weights` gives it.
+    """
     x = np.maximum(_normalised(STEM, x, weights), 0)
     # After relu nothing is below the padding's zeros.
     windows = _windows(x, size=3, stride=2)

@@ -17,7 +17,7 @@ _LEAST_ON_CPU, _LEAST_ON_GPU = 1 << 13, 1 << 20
 
 
 def suits_torch(*args: Any, into: Any = None, **kwargs: Any) -> bool:
-    """Whether it is much faster on these arguments, and takes them as they are."""
+    """Whether PyTorch is much faster on these arguments, and takes them as they are."""
     inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
     return (
         bool(inputs)
@@ -29,7 +29,7 @@ def suits_torch(*args: Any, into: Any = None, **kwargs: Any) -> bool:
 
 
 def suits_torch_unless_numpy_has(ufunc: str) -> Callable[..., bool]:
-    """For a function that NumPy has vector code for, in float16 on some processors."""
+    """Make a `suits_torch` that leaves float16 to NumPy where it has vector code for `ufunc`."""
 
     def prefers_torch(*args: Any, **kwargs: Any) -> bool:
         if not suits_torch(*args, **kwargs):
@@ -42,7 +42,7 @@ def suits_torch_unless_numpy_has(ufunc: str) -> Callable[..., bool]:
 
 
 def suits_torch_in_halves_on_gpu(*args: Any, into: Any = None, **kwargs: Any) -> bool:
-    """For kernels that spend their time in BLAS, or in a copy, whichever library calls it."""
+    """Whether PyTorch suits a kernel that is mostly BLAS or a copy: only in halves on a GPU."""
     inputs = arrays.operands(args, kwargs)
     return (
         halves.are_all(args, kwargs)
@@ -53,7 +53,7 @@ def suits_torch_in_halves_on_gpu(*args: Any, into: Any = None, **kwargs: Any) ->
 
 
 def _is_faster(inputs: list[Array], outputs: tuple[Array, ...]) -> bool:
-    """NumPy is slow on halves. CuPy makes more passes, and is slow on strided arrays."""
+    """Whether PyTorch wins: NumPy is slow on halves, and CuPy on large or strided arrays."""
     every = [*inputs, *outputs]
     if not all(map(arrays.is_on_gpu, every)):
         is_large = math.prod(inputs[0].shape) >= _LEAST_ON_CPU

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -18,10 +19,11 @@ from kernbench.kernels.support.libraries import has_numba
 # A user's implementation has priority 0 unless it says otherwise: raced, but not dispatched to.
 TUNED, ARRAY_LIBRARY, YARDSTICK = 2, 1, -1
 ARRAY_LIBRARIES = ("numpy", "cupy")
+_INTO = "`into` is a buffer for the output, or a tuple of one for each output."
 
 
 class BuiltinKernel(Kernel):
-    """Refuses arguments that do not fit in the same words, whichever code would have run."""
+    """A kernel that refuses unfit arguments in the same words, whichever code would have run."""
 
     def __init__(
         self,
@@ -35,6 +37,7 @@ class BuiltinKernel(Kernel):
     ) -> None:
         super().__init__(name, reference, flops=flops, bytes=bytes)
         self._shapes, self._prefers_torch, self._plans = shapes, prefers_torch, plans
+        self.__doc__ = f"{inspect.getdoc(reference)}\n\n{_INTO}"
 
     def __call__(self, /, *args: Any, into: Any = None, **kwargs: Any) -> Any:
         # A call that the CUDA code has planned is one that dispatch gives to it.
@@ -73,12 +76,12 @@ class BuiltinKernel(Kernel):
 
 
 def _is_numpy_scalar(value: object) -> bool:
-    """One that a Python number can stand for."""
+    """Whether `value` is a NumPy scalar that a Python number can stand for."""
     return isinstance(value, np.generic) and not isinstance(value.item(), np.generic)
 
 
 def _is_read_after_writing(args: tuple[Any, ...], kwargs: dict[str, Any], into: Any) -> bool:
-    """Possibly: the libraries write one output and then read the inputs for the next."""
+    """Whether a library could spoil an input with one output, and then read it for the next."""
     inputs, outputs = arrays.operands(args, kwargs), arrays.buffers(into)
     pairs = ((out, x) for out in outputs[:-1] for x in inputs if type(out) is type(x))
     return any(overlap.is_possible(out, x) for out, x in pairs)

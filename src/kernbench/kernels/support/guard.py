@@ -69,7 +69,7 @@ def can_take(
 
 
 def allocate(xp: Any, shapes: list[Shape], dtype: object) -> Any:
-    """One output, or a tuple of several."""
+    """Allocate one output, or a tuple of several."""
     if len(shapes) == 1:
         return xp.ndarray(shapes[0], dtype)
     return tuple(xp.ndarray(shape, dtype) for shape in shapes)

@@ -14,7 +14,7 @@ from kernbench.kernels.support.arrays import HALVES
 
 
 def widening(peer: Callable[..., Any]) -> Implementation:
-    """`peer`, computing in float32 on halves. On other dtypes a race times it without this test."""
+    """Wrap `peer` to compute halves in float32. A race times other dtypes without this test."""
 
     def choose(*args: Any, into: Any = None, **kwargs: Any) -> Callable[..., Any]:
         return partial(in_float32, peer) if are_all(args, kwargs) else peer

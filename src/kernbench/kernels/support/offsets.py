@@ -25,7 +25,7 @@ def on_host(offsets: Offsets) -> NDArray[np.int64]:
 
 
 def count_sequences(offsets: Offsets, rows: int) -> int:
-    """Refuses bad offsets. Those on a GPU are not waited for: the CUDA code clamps them."""
+    """Count the sequences and refuse bad offsets. CUDA code clamps those that are on a GPU."""
     if arrays.is_on_gpu(offsets):
         _expect_integers(offsets)
         return len(offsets) - 1

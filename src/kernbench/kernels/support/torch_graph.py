@@ -10,7 +10,7 @@ from kernbench.kernels.support.libraries import torch
 
 
 def capture(function: Function) -> Function:
-    """A `prepare` for `function`. Every replay writes the same output tensors."""
+    """Make a `prepare` that captures `function`. Every replay writes the same output tensors."""
 
     def prepare(*args: Any, **kwargs: Any) -> Callable[[], Any]:
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()

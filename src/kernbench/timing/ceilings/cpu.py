@@ -21,7 +21,7 @@ def measure(device: Device, threads: int) -> tuple[float, dict[str, float]]:
 
 
 def _bandwidth(device: Device, threads: int) -> float:
-    """The best of copying, reading and updating in place: each wins on some processors."""
+    """The best bandwidth of copying, reading and updating in place. Each wins on some chips."""
     nbytes = min(max(4 * (device.cache_bytes() or 0), 128 << 20), 1 << 30)
     device.require_memory(2 * nbytes, "measuring bandwidth")
     sources, targets = (np.array_split(np.ones(nbytes // 4, np.int32), threads) for _ in range(2))

@@ -53,7 +53,7 @@ def _matmul_rate(dtype: str, n: int) -> float:
 
 
 def _best(launch: Callable[[], object]) -> float:
-    """Launches this long queue up behind each other, so plain events time them well."""
+    """The shortest time of a launch. Long launches queue up, so plain events time them well."""
     events = [cupy.cuda.Event() for _ in range(6)]
     for event in events:
         launch()

@@ -21,7 +21,7 @@ _METHOD = 2
 _LEAST_SHARE_OF_CORE = 0.9
 _SECONDS_BETWEEN_TRIES = 20
 _doubted: dict[Path, float] = {}
-"""When a row last had each of them measured again."""
+"""When a row last had each file's ceilings measured again."""
 _known: dict[Path, Ceilings | None] = {}
 
 
@@ -34,7 +34,7 @@ class Ceilings:
 
 
 def of(device: Device, threads: int, *, refresh: bool = False) -> Ceilings | None:
-    """None for a device that we cannot measure, or that has too little memory free."""
+    """A device's ceilings, or None if it cannot be measured or has too little memory free."""
     path = cache_file(device, threads)
     if refresh or path not in _known:
         _known[path] = (None if refresh else _read(path)) or _measure(device, threads, path)
@@ -42,7 +42,7 @@ def of(device: Device, threads: int, *, refresh: bool = False) -> Ceilings | Non
 
 
 def again(device: Device, threads: int) -> Ceilings | None:
-    """For a row that is beyond them. One quiet measurement is enough for a process."""
+    """Measure the ceilings again for a row beyond them, until one measurement has been quiet."""
     path = cache_file(device, threads)
     if monotonic() - _doubted.get(path, -math.inf) > _SECONDS_BETWEEN_TRIES:
         _doubted[path] = monotonic()

@@ -29,7 +29,7 @@ _VECTOR_SETS = ("AVX512F", "AVX2", "AVX", "SSE42", "SVE", "ASIMD")
 
 
 def instruction_set() -> str:
-    """As libraries see it here. Valgrind hides AVX-512."""
+    """The processor's instruction set as libraries see it here. Valgrind hides AVX-512."""
     features = import_module("numpy._core._multiarray_umath").__cpu_features__
     return f"{platform.machine()} {next(filter(features.get, _VECTOR_SETS), '')}".strip()
 
@@ -79,7 +79,7 @@ class CallCounter:
 
 
 def _bare_call(workload: Workload) -> Callable[[], object]:
-    """Checking the arguments of `kb.native` takes 100,000 instructions, which dilute a change."""
+    """The call to count, without the 100,000 instructions of `kb.native`'s argument checks."""
     native = workload.binding.implementation
     if isinstance(native, Native):
         return partial(native.function.compiled, *native.positional(*workload.arguments[0]))

@@ -24,7 +24,7 @@ class Dump:
 
 
 def instructions(text: str) -> int:
-    """The total alone, which is quick enough to read while everything is being simulated."""
+    """Read only a dump's total, which is quick even while everything is being simulated."""
     return int(text.rpartition("totals:")[2].split()[0])
 
 

@@ -26,7 +26,8 @@ def version() -> str:
 
 
 def command(dumps: Path) -> list[str]:
-    """Nothing is simulated until the program asks. Dumps are written to `dumps`.1, .2 and so on."""
+    """The command that runs a program under callgrind, which writes to `dumps`.1, .2 and so on."""
+    # Nothing is simulated until the program asks.
     return [
         *("valgrind", "--quiet", "--tool=callgrind", "--vgdb=no", "--cache-sim=yes", *CACHES),
         *("--instr-atstart=no", "--collect-atstart=no", "--dump-line=no"),

@@ -72,7 +72,7 @@ def calls(trace: Iterable[Activity], count: int, marks_apart_ns: int) -> list[Tr
 
 
 def busy_ticks(activities: Iterable[Activity]) -> int:
-    """The union of the intervals: overlap on several streams counts once, gaps not at all."""
+    """The length of the union of `activities`: overlap counts once, and gaps not at all."""
     total = reached = 0
     for start, end, *_ in sorted(activities):
         total += max(0, end - max(start, reached))

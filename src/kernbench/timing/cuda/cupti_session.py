@@ -93,13 +93,13 @@ def _receive(records: list[Any]) -> None:
 
 
 def _is_wait_of_host(record: Any) -> bool:
-    """One stream's waiting for another holds nothing up on the host."""
+    """Whether the host waited. One stream's waiting for another holds nothing up there."""
     return bool(record.type != _library().ActivitySynchronizationType.STREAM_WAIT_EVENT)
 
 
 @cache
 def _library() -> Any:
-    """The module, or why it cannot be had."""
+    """CUPTI's module, or as text why it cannot be had."""
     try:
         from cupti import cupti
     except ModuleNotFoundError:

@@ -15,7 +15,7 @@ _LEAST_WORK = 0.9e-6
 
 
 class EventReading(NamedTuple):
-    """Seconds."""
+    """The times of one call between two events, in seconds."""
 
     between_events: float
     launching: float
@@ -25,7 +25,7 @@ class EventReading(NamedTuple):
 
 
 def why_unfit(readings: Sequence[EventReading], empty_pair: float, wall: float) -> str | None:
-    """`wall` is the time of an ungated call and the wait for it."""
+    """Why events misread this call, if they do. `wall` is an ungated call and the wait for it."""
     between, launching, left_over = map(median, zip(*readings, strict=True))
     unexplained = wall > (1 + _SLACK) * (between + launching) + _ROUND_TRIP
     # Waiting for another process's turn also lengthens the wall time, but leaves nothing running.

@@ -18,7 +18,7 @@ _WAYS, _WAY_SIZE = 8, 1024
 
 @inline
 def lookahead(touched: int) -> int:
-    """For a pass that touches this many elements in all, or 0 where hints only get in the way.
+    """How far to prefetch in a pass over `touched` elements, or 0 where hints only get in the way.
 
     They do so below 256K, in a core's own cache. Between 1M and 16M the data may be in the shared
     cache or in memory, as other cores leave it, and no one distance suits both.

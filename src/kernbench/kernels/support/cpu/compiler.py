@@ -78,11 +78,11 @@ class Compiled:
 
     @functools.cached_property
     def _without_gil(self) -> Callable[..., bool]:
-        """Compiled apart, since releasing the GIL would slow a short call down."""
+        """A second build that releases the GIL, which would slow a short call down."""
         return self._compile(nogil=True)
 
     def threaded(self, *args: Any) -> bool:
-        """As `entry`, with the work divided among as many threads as Numba is set to use."""
+        """Run `entry`'s work, divided among as many threads as Numba is set to use."""
         entry = self._without_gil
         if (threads := _thread_count()()) == 1:
             return entry(*args)
@@ -101,14 +101,14 @@ def compiled(*parameters: Any) -> Callable[[Callable[..., bool]], Compiled]:
 
 @functools.cache
 def _thread_count() -> Callable[[], int]:
-    """Asked from Python, Numba takes two locks, which is slow once the caches are emptied."""
+    """Compile a query of Numba's thread count. From Python it would take two slow locks."""
     count: Callable[[], int] = numba.njit(lambda: numba.get_num_threads())
     return count
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork.
+    """The pool of threads of one `process`, since threads do not survive a fork.
 
     `parallel=True` would take far longer to compile, and slow the small calls down.
     """

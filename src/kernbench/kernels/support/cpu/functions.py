@@ -23,7 +23,7 @@ _LOWEST, _HIGHEST = -88.0, 89.0
 
 @inline
 def at_least(x: Lanes, low: Lanes) -> Lanes:
-    """NaN in `x` stays."""
+    """Raise `x` to `low`, keeping any NaN in `x`."""
     return if_greater(low, x, low, x)
 
 
@@ -34,7 +34,7 @@ def at_most(x: Lanes, high: Lanes) -> Lanes:
 
 @inline
 def exp_below_overflow(x: Lanes) -> Lanes:
-    """As 2^n exp(r). Results below the smallest normal number become 0.
+    """Compute exp(x) as 2^n exp(r). Results below the smallest normal number become 0.
 
     Rounding n down makes 2^n overflow and underflow exactly where the result does.
     """

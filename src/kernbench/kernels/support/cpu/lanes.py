@@ -164,7 +164,7 @@ def stream(builder: Any, pointer: Any, index: Any, value: Any) -> None:
 
 @_instruction(types.void, _pointer, types.intp)
 def prefetch(builder: Any, pointer: Any, index: Any) -> None:
-    """Only a hint, which may point past the end of an array."""
+    """Hint that the line at `index` will be read. It may lie past the end of an array."""
     for_reading, into_every_level, of_data = _INT32(0), _INT32(3), _INT32(1)
     line = _vector_at(builder, pointer, index)
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, into_every_level, of_data)

@@ -79,7 +79,7 @@ def _tile(
     start: int,
     stop: int,
 ) -> None:
-    """Terms `start` to `stop`, for 1, 2 or 4 strips. A lone strip may have only `count` columns."""
+    """Add the terms `start` to `stop` for 1, 2 or 4 strips. A lone one may be `count` wide."""
     zero = splat(0.0)
     sum0 = sum1 = sum2 = sum3 = (zero, zero, zero, zero)
     paired = start
@@ -112,7 +112,7 @@ def _tile(
 def _one_row(
     a: Pointer, a_column: int, b: Pointer, out: Pointer, k: int, n: int, width: int
 ) -> None:
-    """Up to eight strips at once, so that b is read in the order in which it lies."""
+    """Multiply one row by up to eight strips at once, reading b in the order in which it lies."""
     zero, half = splat(0.0), 4 * LANES
     for start in range(0, max(k, 1), _ROW_DEPTH):
         left = right = (zero, zero, zero, zero)

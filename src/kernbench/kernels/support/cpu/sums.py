@@ -68,7 +68,7 @@ def total_by_quarters(x: Pointer, size: int) -> float:
 
 @inline
 def maximum(x: Pointer, size: int, ahead: int = 0) -> float:
-    """NaN if there is one. It reads two halves side by side, and prefetches `ahead` in each."""
+    """The largest element, or NaN if any is. Two halves are read at once, prefetching `ahead`."""
     best, nans = splat(-math.inf), splat(0.0)
     half = size // (2 * LANES) * LANES
     for i in range(0, half, LANES):

@@ -21,7 +21,7 @@ def on_device(offsets: Offsets) -> Array:
 
 @lru_cache(maxsize=256)
 def _uploaded(values: bytes, stream: int, device: int) -> Array:
-    """Kept, since the copy costs as much as a short kernel.
+    """Copy offsets to the device, and keep them, since the copy costs as much as a short kernel.
 
     Each stream has its own, so that dropping one cannot free memory that another still reads.
     """

@@ -16,6 +16,6 @@ def stored_type(array: Array) -> str:
 
 
 def pack_width(*arrays: Array, row: int = 0) -> int:
-    """The widest if every array, and every row of that length, starts on 16 bytes. Else 1."""
+    """The values per access: the widest if every array and `row` starts on 16 bytes, or else 1."""
     widest = WIDEST[stored_type(arrays[0])]
     return 1 if row % widest or any(a.data.ptr % ALIGNMENT for a in arrays) else widest

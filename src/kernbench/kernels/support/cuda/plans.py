@@ -58,7 +58,7 @@ class _LaunchPlan:
 
 
 class Plans(threading.local):
-    """Each thread has its own, since a plan's words are written for every launch."""
+    """A kernel's launch plans. Each thread has its own, since every launch writes to them."""
 
     def __init__(self, in_place: bool) -> None:
         self._in_place = in_place
@@ -68,7 +68,7 @@ class Plans(threading.local):
         return self
 
     def repeat(self, args: tuple[Any, ...], kwargs: dict[str, Any], into: Any) -> Any:
-        """The call's results, or None if no plan covers it."""
+        """Repeat a planned call and give its results, or None if no plan covers it."""
         # A call on the host must not touch CUDA, which fails in a forked process.
         if not ((plans := self._by_signature) and args and type(args[0]) is cupy.ndarray):
             return None
@@ -147,7 +147,7 @@ def _word(argument: Any) -> int:
 
 
 def _can_be_keyed(value: object) -> bool:
-    """It cannot change, and what equals it has the same effect, which -0.0 and 0.0 do not."""
+    """Whether `value` is immutable and acts like all that equals it, which -0.0 and 0.0 do not."""
     if isinstance(value, tuple):
         return all(map(_can_be_keyed, value))
     if isinstance(value, float | np.floating):

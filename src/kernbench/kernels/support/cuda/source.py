@@ -40,7 +40,7 @@ class Source:
         return list(self._kernels)
 
     def text(self) -> str:
-        """With our headers pasted in, since CuPy's disk cache would not notice a change to one."""
+        """The source with our headers pasted in, so that CuPy's cache notices a change to one."""
         return re.sub(
             r'#include "(.+\.cuh)"',
             lambda include: (self.path.parent / include[1]).read_text(encoding="utf-8"),
@@ -50,7 +50,7 @@ class Source:
     def launch(
         self, kernel: str, blocks: int, threads: int | tuple[int, int], *args: Any, shared: int = 0
     ) -> Launches:
-        """On CuPy's current stream. An int arrives as `long long`, and None as a null pointer."""
+        """Launch on CuPy's current stream. An int arrives as `long long`, and None as null."""
         if not blocks:
             return []
         if (function := self._kernels[kernel]) is None:
