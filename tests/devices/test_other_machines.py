@@ -7,7 +7,7 @@ from uuid import UUID
 import cpuinfo
 import pytest
 
-from kernbench.commands import missing
+from kernbench.commands import missing_packages
 from kernbench.devices import cuda_driver, nvml, processor, threads
 from kernbench.devices.accelerator import Accelerator
 from kernbench.support import limits
@@ -161,10 +161,10 @@ def test_the_extra_suits_pytorch_and_the_driver(tmp_path, monkeypatch, built_for
 )
 @pytest.mark.skipif(sys.platform != "linux", reason="cupti-python is for Linux")
 def test_doctor_advises_what_the_extra_holds(monkeypatch, extra, for_cuda, for_the_trace):
-    monkeypatch.setattr(missing, "find_spec", lambda module: None)
+    monkeypatch.setattr(missing_packages, "find_spec", lambda module: None)
     monkeypatch.setattr(cuda_driver, "cuda_major", lambda: 13)
     monkeypatch.setattr(cuda_driver, "extra", lambda major: extra)
-    *_, cuda, trace, _ = missing.advice()
+    *_, cuda, trace, _ = missing_packages.advice()
     assert cuda == f"for CUDA: install the extra {extra}, or pip install {for_cuda}"
     assert for_the_trace in trace
 

@@ -5,30 +5,22 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
+from kernbench.ab import comparison
 from kernbench.commands import shared
 from kernbench.report import verdict_files
 
 
-def add_to(commands: Any) -> ArgumentParser:
-    parser: ArgumentParser = commands.add_parser(
-        "ab",
-        help="time two revisions in turns",
-        usage="kernbench ab [options] BASE [HEAD] [-- pytest arguments]",
-        epilog=shared.STATUSES,
-    )
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "kernbench ab [options] BASE [HEAD] [-- pytest arguments]"
     parser.add_argument("base", metavar="BASE", help="A git revision, or the first of two folders.")
     head = "A revision, or a folder. Default: the working tree."
     parser.add_argument("head", metavar="HEAD", nargs="?", help=head)
     shared.add_options(parser, "build", "import-path", "head-benchmarks", "timeout")
     shared.add_gate_options(parser)
-    return parser
 
 
 def run(given: Namespace) -> int:
-    from kernbench.ab import comparison
-
     # The controller supervises and judges, so these of pytest's options are taken as its own.
     own = ArgumentParser(add_help=False, allow_abbrev=False)
     own.add_argument("--kernbench-timeout", dest="timeout")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from typing import Any
 
 from kernbench.commands import shared
 from kernbench.errors import UsageError
@@ -14,15 +13,11 @@ from kernbench.report import verdict_files
 from kernbench.results import saved_run
 
 
-def add_to(commands: Any) -> ArgumentParser:
-    parser: ArgumentParser = commands.add_parser(
-        "compare", help="judge one saved run by another", epilog=shared.STATUSES
-    )
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="A file, or a saved run's number or name.")
     parser.add_argument("new", metavar="NEW", help="Likewise.")
     shared.add_options(parser, "storage")
     shared.add_gate_options(parser)
-    return parser
 
 
 def run(given: Namespace) -> int:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from kernbench.commands import shared
 from kernbench.errors import UsageError
@@ -16,29 +14,16 @@ from kernbench.results import saved_run, storage
 from kernbench.support import files
 
 
-def add_to(commands: Any) -> ArgumentParser:
-    parser: ArgumentParser = commands.add_parser(
-        "report",
-        help="show saved runs as a web page, Markdown or CSV",
-        epilog="Exit status: 0 if all is well, 1 if it shows a regression, 2 on bad input.",
-    )
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 if all is well, 1 if it shows a regression, 2 on bad input."
     parser.add_argument(
         "runs",
         metavar="RUN",
         nargs="+",
         help="Files, or saved runs' numbers or names, oldest first; or a storage folder.",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="A .html, .md or .csv file. Repeatable.",
-    )
+    shared.add_output(parser, "A .html, .md or .csv file.", required=True)
     shared.add_options(parser, "storage", "threshold")
-    return parser
 
 
 def run(given: Namespace) -> int:

@@ -13,25 +13,23 @@ from kernbench.regression.verdicts import Conclusion
 from kernbench.report import verdict_files, verdict_views
 from kernbench.results import storage
 
-STATUSES = "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
-
 
 def add_options(parser: ArgumentParser, *names: str) -> None:
     for name in names:
         parser.add_argument(f"--{name}", dest=name, **options.ALL[name].for_argparse)
 
 
+def add_output(parser: ArgumentParser, help: str, required: bool = False) -> None:
+    how: dict[str, Any] = {"action": "append", "type": Path, "default": [], "required": required}
+    parser.add_argument("-o", "--output", metavar="FILE", help=f"{help} Repeatable.", **how)
+
+
 def add_gate_options(parser: ArgumentParser) -> None:
-    add_options(parser, "threshold", "allow")
-    parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="FILE",
-        help="Also write the verdicts to a .md, .html, .json or .csv file. Repeatable.",
+    parser.epilog = (
+        "Exit status: 0 if all is well, 1 on a regression, 2 if no judgement is possible."
     )
+    add_options(parser, "threshold", "allow")
+    add_output(parser, "Also write the verdicts to a .md, .html, .json or .csv file.")
 
 
 def values(given: Namespace) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class Bridge:
         return hasattr(config, "_benchmarksession")
 
     def redirect_saving(self, save: Callable[[RunWriter, Run], None]) -> dict[RunWriter, bool]:
-        """Have `save` write the run's files. Gives their writers, and if each has samples."""
+        """Have `save` write the run's files, and map each writer to whether it has samples."""
         session, writers = self._session, {}
         if session.json:
             file = RunWriter(Path(session.json).absolute())

@@ -1,4 +1,4 @@
-"""What every device must do. To try one of your own, from beside the conftest.py that adds it:
+"""Tests of what every device must do. To run them, from beside the conftest.py that adds yours:
 
 pytest --pyargs kernbench.plugin.device_contract --kernbench-device=NAME
 """

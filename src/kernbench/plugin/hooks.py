@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -10,7 +11,8 @@ import pytest
 
 from kernbench.plugin import fixtures, hookspec
 from kernbench.plugin.options import command_line
-from kernbench.plugin.session.startup import session_of, try_starting
+from kernbench.plugin.options.command_line import as_usage_errors
+from kernbench.plugin.session.startup import REFUSAL, deferring_refusal, session_of
 from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WAS_STRESSED, WITHHELD, WORKER_INPUT
 from kernbench.support import strict_json
 
@@ -76,8 +78,8 @@ def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
     config.pluginmanager.register(free)
     if _is_distributed(config) or not _is_asked_for(config):
         return
-    start = try_starting if hasattr(config, "workerinput") else session_of
-    start(config)
+    with deferring_refusal(config) if hasattr(config, "workerinput") else nullcontext():
+        session_of(config)
     if config.stash[OPTIONS]["isolate"]:
         from kernbench.plugin.workers.isolation import Isolation
 
@@ -96,11 +98,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
     metafunc.config.stash[_SHORTENS_IDS] = False
     ours = [name for name in _COMMON_NAMES if _resolves_to_ours(metafunc, name)]
     marked = metafunc.definition.get_closest_marker("kernbench")
-    if ours or marked or {"kernbench", "kerncheck"} & set(metafunc.fixturenames):
+    is_ours = ours or marked or {"kernbench", "kerncheck"} & set(metafunc.fixturenames)
+    if is_ours and REFUSAL not in metafunc.config.stash:
         taken = metafunc._calls[0].params if metafunc._calls else ()
         free = [name for name in ours if name not in taken]
-        if started := try_starting(metafunc.config):
-            started.selection.parametrize(metafunc, free)
+        with deferring_refusal(metafunc.config), as_usage_errors(f"{metafunc.definition.nodeid}: "):
+            session_of(metafunc.config).selection.parametrize(metafunc, free)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config) -> Generator[None, None, None]:
+    if REFUSAL in config.stash:
+        raise config.stash[REFUSAL]
+    yield
 
 
 @pytest.hookimpl(trylast=True)

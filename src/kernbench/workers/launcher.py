@@ -15,22 +15,10 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypedDict
+from typing import Any
 
-
-class Launch(TypedDict):
-    """What to fork. `channel`, `log` and `status` are file descriptors that it inherits."""
-
-    module: str
-    """The module to run, with the channel and `arguments`. If it is empty, those are a command."""
-    folder: str
-    import_folders: list[str]
-    arguments: list[str]
-    runner: list[str]
-    environment: dict[str, str]
-    channel: int
-    log: int
-    status: int
+Launch = dict[str, Any]
+"""The fields of a `processes.Job`, and the file descriptors `channel`, `log` and `status`."""
 
 
 def main(launches: list[Launch]) -> None:

@@ -97,7 +97,7 @@ def started(jobs: Sequence[Job], environment: Mapping[str, str]) -> Iterator[lis
             workers, launches = zip(*(_connect(job, ours, theirs) for job in jobs), strict=True)
             process = subprocess.Popen(
                 # -P keeps the script's folder from coming before the job's import folders.
-                [sys.executable, "-P", launcher.__file__, json.dumps(launches)],
+                [sys.executable, "-P", launcher.__file__, json.dumps(launches, default=str)],
                 env=environment,
                 stdin=subprocess.PIPE,
                 stdout=launches[0]["log"],
@@ -128,14 +128,9 @@ def _connect(job: Job, ours: ExitStack, theirs: ExitStack) -> tuple[Worker, Laun
     ours.callback(os.close, status_reader)
     for descriptor in (status_writer, log):
         theirs.callback(os.close, descriptor)
-    return Worker(ours.enter_context(closing(Channel(our_end))), status_reader), Launch(
-        module=job.module,
-        channel=theirs.enter_context(their_end).fileno(),
-        status=status_writer,
-        log=log,
-        folder=str(job.folder),
-        import_folders=list(job.import_folders),
-        arguments=list(job.arguments),
-        runner=list(job.runner),
-        environment=dict(job.environment),
-    )
+    ends = {
+        "channel": theirs.enter_context(their_end).fileno(),
+        "status": status_writer,
+        "log": log,
+    }
+    return Worker(ours.enter_context(closing(Channel(our_end))), status_reader), vars(job) | ends

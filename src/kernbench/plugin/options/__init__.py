@@ -1,1 +1,1 @@
-"""What a user asks for: the command line, the marker, and how a fix is worded under pytest."""
+"""What a user asks for on the command line, and with the marker."""

@@ -13,9 +13,20 @@ from kernbench.config import project
 from kernbench.config.options import OF_PYTEST
 from kernbench.errors import KernbenchError, UsageError
 from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS
+from kernbench.support.advice import Advice
 
 PREFIX = "--kernbench-"
 _RUNNING_NO_TEST_HERE = ("numprocesses", "tx", "collectonly", "help", "version")
+
+
+class PytestAdvice(Advice):
+    """Words an error's fix as an option or a marker of pytest."""
+
+    def setting(self, name: str, value: str) -> str:
+        return f"use {PREFIX}{name}={value}"
+
+    def device(self, name: str) -> str:
+        return f"mark the test @pytest.mark.kernbench(devices=[{name.partition(':')[0]!r}])"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,12 +36,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @contextmanager
-def as_usage_errors() -> Iterator[None]:
+def as_usage_errors(prefix: str = "") -> Iterator[None]:
     """Turn our errors into pytest's own, which it shows as one line."""
     try:
         yield
     except KernbenchError as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(f"{prefix}{error}") from None
 
 
 def given(config: pytest.Config) -> dict[str, Any]:

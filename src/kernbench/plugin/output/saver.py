@@ -72,7 +72,7 @@ class Saver:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_benchmark_update_json(self, output_json: Run) -> None:
-        """Add our section. With its failures, a run that lost rows does not look clean."""
+        """Add our section to the run, with its failures, so that lost rows do not go unseen."""
         recorder, failed = self._recorder, self._recorder.failures.causes
         with_a_time = {row.test for row in recorder.rows()} if failed else ()
         marks = recorder.failures.as_saved(test for test in failed if test not in with_a_time)

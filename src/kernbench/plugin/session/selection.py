@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kernbench.devices.registry import Registry
-from kernbench.errors import KernbenchError, UsageError, unknown
+from kernbench.errors import UsageError, unknown
 from kernbench.plugin.options import marker as markers
 from kernbench.plugin.options.marker import Marker
 from kernbench.plugin.stash_keys import OPTIONS
@@ -34,17 +34,8 @@ class Selection:
         self._suites: dict[Path, dict[str, KernelSuite]] = {}
         self._counts: Counter[str] = Counter()
         self._kernels_seen: set[str] = set()
-        self._problem: str | None = None
         if self._named_suite:
             self._suite(self._named_suite)
-
-    def parametrize(self, metafunc: pytest.Metafunc, names: list[str]) -> None:
-        """Parametrize a test over `names`: our fixtures that it uses and leaves to us."""
-        try:
-            self._parametrize(metafunc, names)
-        except KernbenchError as error:
-            # Raised here it would be a traceback, once for each test, and the rest would run.
-            self._problem = self._problem or f"{metafunc.definition.nodeid}: {error}"
 
     def pytest_report_collectionfinish(self) -> list[str]:
         if self._config.get_verbosity() < 0:
@@ -59,8 +50,6 @@ class Selection:
     def pytest_collection_modifyitems(
         self, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        if self._problem:
-            raise pytest.UsageError(self._problem)
         if (total := self._counts.total()) > MOST_CASES:
             kernel, count = self._counts.most_common(1)[0]
             raise pytest.UsageError(
@@ -82,7 +71,8 @@ class Selection:
         items[:] = [item for item, keep in zip(items, wanted, strict=True) if keep]
         self._config.hook.pytest_deselected(items=dropped)
 
-    def _parametrize(self, metafunc: pytest.Metafunc, names: list[str]) -> None:
+    def parametrize(self, metafunc: pytest.Metafunc, names: list[str]) -> None:
+        """Parametrize a test over `names`: our fixtures that it uses and leaves to us."""
         marker = markers.read(metafunc.definition, self._registry)
         if marker.kernel is not None:
             self._kernels_seen.add(marker.kernel)

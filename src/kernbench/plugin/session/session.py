@@ -18,8 +18,7 @@ from kernbench.devices.sharing import HardwareShare
 from kernbench.engine.phases import Timing
 from kernbench.errors import AccuracyError, KernbenchError, UsageError
 from kernbench.plugin.options import marker as markers
-from kernbench.plugin.options.advice import PytestAdvice
-from kernbench.plugin.options.command_line import PREFIX, as_usage_errors
+from kernbench.plugin.options.command_line import PREFIX, PytestAdvice, as_usage_errors
 from kernbench.plugin.session import recording
 from kernbench.plugin.session.device_faults import HAS_FAULTED, DeviceFaults
 from kernbench.plugin.session.running_test import RUNNING_TEST, RunningTest, params_of

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import pytest
@@ -9,7 +11,8 @@ import pytest
 if TYPE_CHECKING:
     from kernbench.plugin.session.session import Session
 
-_REFUSAL = "kernbench-refusal"
+REFUSAL = pytest.StashKey[pytest.UsageError]()
+"""The first error that was met before the end of collection, where it is raised."""
 _SESSION = pytest.StashKey["Session"]()
 
 
@@ -22,21 +25,10 @@ def session_of(config: pytest.Config) -> Session:
     return config.stash[_SESSION]
 
 
-def try_starting(config: pytest.Config) -> Session | None:
-    """Give the session, or None if it refuses to start. The refusal then ends the collection."""
-    if config.pluginmanager.has_plugin(_REFUSAL):
-        return None
+@contextmanager
+def deferring_refusal(config: pytest.Config) -> Iterator[None]:
+    """Keep a usage error for later. Raised in collection, it would be a traceback for each test."""
     try:
-        return session_of(config)
+        yield
     except pytest.UsageError as error:
-        # Raised during collection, it would be shown as a traceback.
-        config.pluginmanager.register(_Refusal(error), _REFUSAL)
-        return None
-
-
-class _Refusal:
-    def __init__(self, error: pytest.UsageError) -> None:
-        self._error = error
-
-    def pytest_collection_modifyitems(self) -> None:
-        raise self._error
+        config.stash.setdefault(REFUSAL, error)
