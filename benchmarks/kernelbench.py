@@ -3,13 +3,14 @@
 KERNELBENCH=path/to/KernelBench pytest benchmarks/kernelbench.py --kernbench-device=cpu
 
 On the CPU the sizes are shrunk. With KERNELBENCH_FULL=1 they are as published.
+KERNELBENCH_LEVELS=3 picks other levels than 1 and 2.
 """
 
 import ast
 import os
-import re
 from functools import cache
 from pathlib import Path
+from time import perf_counter
 
 import pytest
 import torch
@@ -18,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import kernbench as kb
 
 ROOT = Path(os.environ["KERNELBENCH"])
-PROBLEMS = sorted(ROOT.glob("level[12]/*.py"))
+PROBLEMS = sorted(ROOT.glob(f"level[{os.environ.get('KERNELBENCH_LEVELS', '12')}]/*.py"))
 MOST_ELEMENTS, MOST_FLOPS = 200_000, 5e7
 CAPS = [(512, 32), (256, 16), (128, 8), (64, 64), (64, 4), (32, 2), (24, 2), (16, 2)]
 ALLCLOSE = {"float32": 1e-4, "bfloat16": 1e-2}
@@ -32,7 +33,9 @@ each_dtype = pytest.mark.parametrize("dtype", list(GAIN))
 @each_dtype
 def test_own_reference(kerncheck, tensors, device, path, dtype):
     model, inputs = prepare(load(path), tensors, device, getattr(torch, dtype))
-    kerncheck(model, *inputs, reference=model)
+    start = perf_counter()
+    kerncheck(model, *inputs, reference=model, stress=False)
+    print(f"checked in {perf_counter() - start:.1f} s")
 
 
 def prepare(problem, tensors, device, dtype):
@@ -41,7 +44,10 @@ def prepare(problem, tensors, device, dtype):
         return [x.to(dtype) if torch.is_tensor(x) and x.is_floating_point() else x for x in given]
 
     torch.manual_seed(0)
-    model = problem["Model"](*problem["get_init_inputs"]()).to(device.location, dtype)
+    with torch.device(device.location):
+        model = problem["Model"](*problem["get_init_inputs"]()).to(dtype)
+    if any(isinstance(part, torch.nn.Dropout) and part.p for part in model.modules()):
+        pytest.skip("it is random")
     return model, tensors.derive(get_inputs)
 
 
@@ -73,8 +79,6 @@ def test_planted(kerncheck, tensors, device, record_property, path, dtype, bug):
 @cache
 def load(path):
     source = path.read_text()
-    if re.search("dropout", source, re.IGNORECASE):
-        pytest.skip("it is random")
     if os.environ.get("KERNELBENCH_FULL"):
         return run(ast.parse(source))
     fitting = None

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 LONGEST_CAUSE = 300
 """The characters that a run keeps of the message of a failure."""
+DOMAIN_ERRORS = (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError)
+"""What a function raises for values outside its domain. Anything else is a bug in it."""
 _OUT_OF_MEMORY = (
     "OutOfMemory",  # PyTorch's and CuPy's allocators
     "can't allocate memory",  # PyTorch on the host

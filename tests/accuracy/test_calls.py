@@ -115,10 +115,10 @@ def test_a_slow_reference_runs_no_more_often_for_more_implementations(kerncheck,
     assert count_runs(1) == count_runs(5) <= 6
 
 
-def test_a_result_within_plain_rounding_costs_one_run_of_the_reference_a_draw(kerncheck, tensors):
+def test_plain_rounding_costs_a_run_a_draw_and_two_for_the_resolution(kerncheck, tensors):
     runs = []
     kerncheck(np.square, tensors.normal(1000), reference=lambda x: runs.append(1) or x * x)
-    assert len(runs) == 2
+    assert len(runs) == 4
 
 
 @pytest.mark.parametrize("option", ["atol", "rtol"])
@@ -166,7 +166,7 @@ def test_a_small_error_of_scale_is_told_from_rounding(kerncheck, tensors):
     arguments = tensors.normal(1000), tensors.normal(1000)
     with pytest.raises(kb.AccuracyError, match=r"too small by 1 part in .* a wrong divisor"):
         kerncheck(lambda x, bias: normalised(x, bias, 1), *arguments, reference=normalised)
-    with pytest.raises(kb.AccuracyError, match="element; the size of float16 or TF32 rounding"):
+    with pytest.raises(kb.AccuracyError, match="the size of float16 or TF32 rounding"):
         kerncheck(lambda x: x.astype("f2").astype("f4"), arguments[0], reference=lambda x: x)
 
 

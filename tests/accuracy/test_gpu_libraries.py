@@ -1,5 +1,7 @@
 """Well-tried GPU kernels. Each must pass with no tolerance given, forward and backward."""
 
+from functools import partial
+
 import pytest
 
 import kernbench as kb
@@ -99,6 +101,52 @@ def test_cudnn_convolution(kerncheck, torch, t, dtype):
     kerncheck(module, t.normal((16, 64, 56, 56), dtype=dtype), reference=module, passes=BOTH)
 
 
+def test_compiled_flex_attention(kerncheck, refused, torch, t):
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    mask = create_block_mask(lambda b, h, i, j: (i >= j) & (i - j < 256), None, None, 512, 512)
+
+    def reference(q, k, v, scale=None, attend=flex_attention):
+        return attend(q, k, v, lambda s, b, h, i, j: s - (i - j) * (h + 1) / 256, mask, scale)
+
+    kernel = partial(reference, attend=torch.compile(flex_attention))
+    qkv = [t.normal((2, 4, 512, 64), dtype="bfloat16") for _ in "qkv"]
+    kerncheck(kernel, *qkv, reference=reference, passes=BOTH)
+    refused(partial(kernel, scale=1.015 / 8), *qkv, reference=reference)
+
+
+class TestFlashLinearAttention:
+    SHAPE = (2, 128, 2, 128)
+
+    @pytest.fixture(autouse=True)
+    def fla(self):
+        pytest.importorskip("fla")
+
+    def test_gated_linear_attention(self, kerncheck, refused, torch, t):
+        from fla.ops.gla import chunk_gla
+        from fla.ops.gla.naive import naive_recurrent_gla
+
+        arrays = [t.normal(self.SHAPE, dtype="bfloat16") for _ in "qkv"]
+        arrays.append(t.uniform(self.SHAPE, -0.2, 0, "bfloat16"))
+        kerncheck(chunk_gla, *arrays, reference=naive_recurrent_gla, passes=BOTH)
+        refused(partial(chunk_gla, scale=1.01 / 128**0.5), *arrays, reference=naive_recurrent_gla)
+
+    @pytest.mark.parametrize("which", BOTH)
+    def test_gated_delta_rule(self, kerncheck, torch, t, which):
+        from fla.ops.gated_delta_rule import chunk_gated_delta_rule
+        from fla.ops.gated_delta_rule.naive import naive_recurrent_gated_delta_rule
+
+        def kernel(q, k, v, beta, g):
+            return chunk_gated_delta_rule(q, k, v, g, beta)
+
+        unit = partial(torch.nn.functional.normalize, dim=-1)
+        q, k, v = (t.normal(self.SHAPE, dtype="bfloat16") for _ in "qkv")
+        beta, g = t.uniform(self.SHAPE[:3], 0, 1, "bfloat16"), t.uniform(self.SHAPE[:3], -0.2, 0)
+        arrays = t.derive(unit, q), t.derive(unit, k), v, beta, g
+        options = {"reference": naive_recurrent_gated_delta_rule, "out_dtype": "bfloat16"}
+        kerncheck(kernel, *arrays, passes=which, **options)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 class TestLiger:
     @pytest.fixture
@@ -155,3 +203,11 @@ class TestLiger:
             passes=BOTH,
             clobbers=[logits],
         )
+
+    def test_fused_linear_cross_entropy(self, kerncheck, torch, t, liger, dtype):
+        def reference(x, weight, target):
+            return torch.nn.functional.cross_entropy((x @ weight.T).float(), target)
+
+        x, weight = t.normal((1024, 1024), dtype=dtype), t.normal((32000, 1024), 0, 0.03, dtype)
+        arrays = x, weight, t.integers(1024, 0, 32000)
+        kerncheck(liger.liger_fused_linear_cross_entropy, *arrays, reference=reference, passes=BOTH)

@@ -41,7 +41,7 @@ def test_right_gradients_pass(kerncheck, tensors, backward, forward, shape, dtyp
 def test_a_kink_that_is_hit_exactly(kerncheck, tensors):
     x, dy = tensors.arange(-50, 50), tensors.normal(100)
     kerncheck.grad(lambda x, dy: dy * (x > 0), x, dy, reference=relu)
-    with pytest.raises(AccuracyError, match="1 of the 100 elements"):
+    with pytest.raises(AccuracyError, match="1 of 100 elements"):
         kerncheck.grad(lambda x, dy: dy * (x > 1), x, dy, reference=relu)
 
 
@@ -63,7 +63,7 @@ def test_one_wrong_element_in_a_large_gradient(kerncheck, tensors):
         dx[54_321] += 0.1
         return dx
 
-    with pytest.raises(AccuracyError, match=r"1 of the 100,000 elements .*\n  worst at \[54321\]"):
+    with pytest.raises(AccuracyError, match=r"1 of 100,000 elements .*\n  worst at \[54321\]"):
         kerncheck.grad(backward, tensors.normal(100_000), tensors.normal(100_000), reference=np.sin)
 
 

@@ -261,13 +261,10 @@ def test_a_narrowing_cast(kerncheck, tensors):
     kerncheck(rounded, x, "float16", reference=lambda x, _: x, precision="float16")
 
 
-def test_a_large_elementwise_kernel_needs_whole_runs_of_the_reference_only_for_its_draws(
-    kerncheck, tensors
-):
-    sizes = []
-    x = tensors.normal((1200, 1000))
-    kerncheck(tanh_from_exp, x, reference=lambda x: sizes.append(x.size) or np.tanh(x))
-    assert sizes.count(x.size) == 2 < len(sizes)
+def test_a_large_output_is_shaken_once_a_draw(kerncheck, tensors):
+    runs, x = [], tensors.normal((1200, 1000))
+    kerncheck(tanh_from_exp, x, reference=lambda x: runs.append(x.dtype.name) or np.tanh(x))
+    assert runs == ["float64", "float32", "float64"] * 2
 
 
 @pytest.mark.parametrize("std", [0.01, 0.1, 2])

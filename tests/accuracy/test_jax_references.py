@@ -106,14 +106,17 @@ def test_a_result_in_any_container_is_waited_for(j, container):
 
 
 @pytest.mark.kernbench(devices=["cuda"])
-def test_the_tf32_default_is_recorded_and_explained(kerncheck, refused, j):
+def test_the_tf32_default_is_the_references_own(kerncheck, refused, j):
     a, b = j.normal((512, 512)), j.normal((512, 512))
+
+    def highest(a, b):
+        return jnp.matmul(a, b, precision="highest")
+
     with jax.default_matmul_precision("default"):
-        refused(jnp.matmul, a, b, reference=jnp.matmul, saying="JAX multiplies float32 in TF32")
-        [row] = kb.engine.result.rows_of(
-            kb.bench(jnp.matmul, a, b, reference=jnp.matmul, precision="tf32")
-        )[0]
+        refused(jnp.matmul, a, b, reference=highest, saying="pass precision='tf32'")
+        [row] = kb.engine.result.rows_of(kb.bench(jnp.matmul, a, b, reference=jnp.matmul))[0]
     assert row.environment["tf32"]["jax"]
+    assert any("as under TF32" in warning for warning in row.record.warnings)
     kerncheck(jnp.matmul, a, b, reference=jnp.matmul)
 
 

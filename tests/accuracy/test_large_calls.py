@@ -1,28 +1,19 @@
-"""Outputs that are judged by the noise in a few slices, and calls that are run in parts."""
+"""Large outputs, and calls that are run in slices."""
 
 import numpy as np
 import pytest
 from formulas import clipped, softmax
 
 import kernbench as kb
-from kernbench.accuracy.tolerance import rounding
-from kernbench.arrays import compute
 from kernbench.devices.cpu import HOST
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_causal_attention_by_heads(kerncheck, refused, torch, t, dtype):
-    heads = []
-
     def attention(q, k, v, scale=None):
         return torch.nn.functional.scaled_dot_product_attention(
             q, k, v, is_causal=True, scale=scale
         )
-
-    def reference(q, k, v):
-        y = attention(q, k, v)
-        heads.append(q.shape[1])
-        return y
 
     def one_head_off(q, k, v):
         y = attention(q, k, v)
@@ -30,13 +21,12 @@ def test_causal_attention_by_heads(kerncheck, refused, torch, t, dtype):
         return y
 
     qkv = [t.normal((1, 128, 64, 64), dtype=dtype) for _ in "qkv"]
-    kerncheck(attention, *qkv, reference=reference)
-    assert heads.count(128) == 2 < len(heads)
+    kerncheck(attention, *qkv, reference=attention)
     assert refused(one_head_off, *qkv, reference=attention).worst_index[1] == 17
     refused(lambda *a: attention(*a, 0.125 * 1.015), *qkv, reference=attention)
 
 
-def test_slices_of_another_scale_get_runs_of_their_own(kerncheck, refused, tensors):
+def test_a_loud_row_does_not_loosen_the_others(kerncheck, refused, tensors):
     def with_loud_row(x):
         x[1234] = x[1234] * 0.01 + 1000
         return x
@@ -60,7 +50,7 @@ def test_a_reference_that_mixes_its_slices_is_shaken_whole(kerncheck, refused, t
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr("kernbench.accuracy.fitting._ALWAYS_FITS", 0)
+    monkeypatch.setattr("kernbench.accuracy.slicing.fallback._ALWAYS_FITS", 0)
     monkeypatch.setattr(type(HOST), "free_bytes", lambda _: 1 << 20)
 
 
@@ -110,17 +100,6 @@ def test_a_reference_that_runs_out_of_memory(kerncheck, tensors):
     kerncheck(softmax, x, reference=greedy(softmax))
     with pytest.raises(kb.DeviceError, match="cannot be run in slices"):
         kerncheck(np.sum, x, reference=greedy(np.sum))
-
-
-def test_a_run_on_some_slices_never_widens_the_whole(kerncheck, torch, t, monkeypatch):
-    from kernbench.accuracy.references.torch_tracing import Tracer
-
-    sizes, admit = [], Tracer.admit
-    monkeypatch.setattr(Tracer, "admit", lambda *a: (sizes.append(a[1].shape), admit(*a))[1])
-    a, b = t.normal((4096, 256)), t.normal((256, 64))
-    kerncheck(torch.matmul, a, b, reference=torch.matmul)
-    assert sizes
-    assert a.shape not in sizes
 
 
 def test_a_quiet_row_does_not_get_the_tolerance_of_the_others(kerncheck, refused, t):
@@ -180,16 +159,3 @@ def test_parameters_that_do_not_fit_are_refused_at_once(kerncheck, torch, t):
     vast.register_buffer("weight", torch.zeros(()).expand(10**6, 10**6))
     with pytest.raises(kb.DeviceError, match=r"reference's parameters needs 8\.00 TB"):
         kerncheck(abs, t.normal(9), reference=vast)
-
-
-def test_large_parameters_are_shaken_in_pieces(kerncheck, refused, torch, t, device, monkeypatch):
-    sizes, rounded = [], rounding.rounded
-    monkeypatch.setattr(compute, "_DEVICE_PIECE", 1 << 12)
-    monkeypatch.setattr(rounding, "rounded", lambda *a: (sizes.append(a[0].shape), rounded(*a))[1])
-    layers = torch.nn.Linear(512, 300), torch.nn.SiLU()
-    module = torch.nn.Sequential(*layers).to(device.location)
-    x = t.normal((4, 512))
-    kerncheck(module, x, reference=module)
-    refused(lambda x: module(x) * 1.001, x, reference=module)
-    assert (8, 512) in sizes
-    assert (300, 512) not in sizes

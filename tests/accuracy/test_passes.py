@@ -51,7 +51,11 @@ def test_a_numpy_reference_is_differenced(kerncheck, refused, torch, t):
     numpy_only = kb.Implementation(reference, framework="numpy")
     kerncheck(silu_with(torch), x, reference=numpy_only, passes=ALL)
     refused(
-        silu_with(torch, zero_twelve), x, reference=numpy_only, passes="full", saying="12 of the"
+        silu_with(torch, zero_twelve),
+        x,
+        reference=numpy_only,
+        passes="full",
+        saying="12 of 131,072",
     )
 
 

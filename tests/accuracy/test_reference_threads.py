@@ -15,7 +15,7 @@ from kernbench.arrays import outputs
 def many_cores(monkeypatch):
     """The names of the threads on which NumPy's operations have run."""
     names, errstate = set(), np.errstate
-    monkeypatch.setattr(numpy_threads, "usable_cores", lambda: 5)
+    monkeypatch.setattr(numpy_threads, "usable_threads", lambda: 5)
     monkeypatch.setattr(numpy_threads, "_FEWEST_ELEMENTS", 10)
     monkeypatch.setattr(
         np, "errstate", lambda **k: names.add(current_thread().name) or errstate(**k)

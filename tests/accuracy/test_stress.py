@@ -72,8 +72,9 @@ def test_a_draw_is_skipped_where_the_reference_is_unusable(kerncheck, tensors, d
 
     x = tensors.normal(4096)
     stress = kerncheck(lambda x: softplus(x, device.xp), x, reference=softplus, stress=True).stress
-    assert stress["skipped"] == ["large", "parameters"]
-    assert {"large: x times 30", "offset: x plus 200"} < set(stress["skipped_draws"])
+    causes = dict(zip(stress["skipped_draws"], stress["causes"], strict=True))
+    assert "4,096 that the reference itself loses in its dtypes" in causes["offset: x plus 200"]
+    assert "large: x times 30" not in causes
 
 
 @on_cpu

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
-from kernbench.accuracy import explain, memory, shortcuts
-from kernbench.accuracy.judges import Judges
-from kernbench.accuracy.verdict import Accepted, Unjudgeable, Wrong
-from kernbench.arrays import compute, frameworks, outputs
-from kernbench.arrays.precision import Precision
+from kernbench.accuracy.guards import memory
+from kernbench.accuracy.oracles import OracleCache
+from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.verdict import Unjudgeable, Verdict, Wrong
+from kernbench.arrays import compute, outputs
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
 from kernbench.errors import AccuracyError, add_lines
@@ -28,21 +28,21 @@ _LARGEST_ALTERNATED = 32 << 20
 
 
 class Checker:
-    """Calls a kernel under watch. `judges` is None for a call that has no reference."""
+    """Calls a kernel under watch. `oracles` is None for a call that has no reference."""
 
-    def __init__(self, binding: Binding, judges: Judges | None) -> None:
+    def __init__(self, binding: Binding, oracles: OracleCache | None) -> None:
         self.binding = binding
-        self._judges = judges
+        self._oracles = oracles
         self._draws = _DRAWS if binding.arguments.redrawn else 1
         self._fingerprints: dict[Draw, object] = {}
         self._seconds = 0.0
+        self.verdict: Verdict | None = None
+        """All that the ordinary draws have shown. None until one has passed."""
         self.error: float | None = None
         self.peak_memory = PeakMemory(binding)
         self.calls = 0
-        self.lowered_precision: Precision | None = None
-        """What it is held to because of a library's shortcuts."""
-        self.stressed: dict[Stress, bool] = {}
-        """For each stress draw so far, whether it could be judged."""
+        self.stressed: dict[Stress, str | None] = {}
+        """For each stress draw so far, why it could not be judged, or None if it was."""
         self._is_under_stress = False
         self.changed_input: str | None = None
         """What an unchecked kernel wrote to without declaring it."""
@@ -57,13 +57,13 @@ class Checker:
         return self._seconds
 
     @property
-    def reference_framework(self) -> str | None:
-        return self._judges.framework if self._judges else None
+    def reference(self) -> Reference | None:
+        return self._oracles.reference if self._oracles else None
 
     def before_timing(self, repeat_seconds: float) -> None:
         """Check fresh draws in the same buffers, then keep calling in case of a data race."""
         with self.peak_memory.counting():
-            if self._judges is None:
+            if self._oracles is None:
                 # Twice, because the first call may compile and must not calibrate anything.
                 self.finish()
                 with self.peak_memory.excluding():
@@ -83,7 +83,7 @@ class Checker:
     def after_timing(self, repeat_seconds: float) -> None:
         """Check that it is still right, ending on the caller's own values."""
         self.binding.buffers.restore()
-        if self._judges is not None:
+        if self._oracles is not None:
             self._repeat(repeat_seconds, " after timing")
             if self._draws > 1 and self._seconds < _SLOW_CALL:
                 self._check(1, " after timing")
@@ -91,7 +91,7 @@ class Checker:
 
     def finish(self, when: str = "") -> None:
         """Leave `output`, and the caller's arrays, as one call on the caller's own values does."""
-        if self._judges is not None:
+        if self._oracles is not None:
             self._check(0, when)
         else:
             self.output = None
@@ -101,13 +101,13 @@ class Checker:
             self.binding.rewind()
             self._call()
 
-    def check(self, draw: Draw) -> Accepted:
-        """One call, which leaves `error` as the ordinary draws have set it."""
-        error, self._is_under_stress = self.error, True
+    def check(self, draw: Draw) -> Verdict:
+        """One call under stress, which does not count towards `error` and `verdict`."""
+        self._is_under_stress = True
         try:
             return self._check(draw, "")
         finally:
-            self.error, self._is_under_stress = error, False
+            self._is_under_stress = False
 
     @contextmanager
     def on_other_arrays(self, array_of: Callable[[Slot], Any]) -> Iterator[Binding]:
@@ -127,7 +127,7 @@ class Checker:
         (self._surroundings or memory.Surroundings(self.binding)).mend()
         self.binding.arguments.restore()
         self.binding.buffers.restore()
-        self.output = self.error = None
+        self.output = self.error = self.verdict = None
 
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
@@ -146,53 +146,18 @@ class Checker:
 
     def _check(
         self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
-    ) -> Accepted:
-        try:
-            return self._check_once(draw, when, delay)
-        except AccuracyError as refusal:
-            if delay or refusal.output is None or not (accepted := self._excuse_shortcuts(draw)):
-                self.refusal = refusal
-                raise
-            return accepted
-
-    def _excuse_shortcuts(self, draw: Draw) -> Accepted | None:
-        """If it is right without the libraries' shortcuts, hold it to their precision hereafter."""
-        lenient = self._judges and self._judges.allowing_shortcuts
-        if lenient is None or (precision := lenient.call.options.precision) is None:
-            return None
-        arrays = frameworks.arrays_in((self.output, self.binding.args))
-        is_in_torch = any(frameworks.owner(array).name == "torch" for array in arrays)
-        if lenient.call.device.location == "cpu" and not is_in_torch:
-            return None
-        output = frameworks.clone_all(self.output)
-        try:
-            with shortcuts.avoided(lenient.call) as were_taken:
-                self._check_once(draw, "")
-            # With the same bits as before, what was refused was something else, and no shortcut.
-            if not were_taken() or _fingerprint(output) == _fingerprint(self.output):
-                return None
-            accepted = lenient.of(draw).judge(output)
-        except (AccuracyError, Wrong):
-            return None
-        self._judges, self.output = lenient, output
-        self.error = max(self.error or 0.0, accepted.error)
-        self.lowered_precision = precision
-        return accepted
-
-    def _check_once(
-        self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
-    ) -> Accepted:
-        assert self._judges is not None
+    ) -> Verdict:
+        assert self._oracles is not None
         binding = self.binding
         self.output = None
         with self.peak_memory.excluding():
             binding.load(draw)
-            self._judges.of(draw)  # Made now, so that its memory is not counted as the kernel's.
+            self._oracles.of(draw)  # Made now, so that its memory is not counted as the kernel's.
         self._prepare()
         surroundings = self._surroundings = memory.Surroundings(binding)
         binding.poison_outputs(self.calls)
         binding.rewind()
-        memory.spoil_free_memory(binding, self._judges.of(draw).shapes())
+        memory.spoil_free_memory(binding, self._oracles.of(draw).shapes())
         # Poisoning an allocation waits for its stream, which would undo the delay.
         with delay or binding.device.poisoning_allocations():
             self._call()
@@ -242,31 +207,34 @@ class Checker:
 
     def _judge(
         self, output: Any, draw: Draw, when: str, surroundings: memory.Surroundings
-    ) -> Accepted:
-        assert self._judges is not None
+    ) -> Verdict:
+        assert self._oracles is not None
         fingerprint = None
         try:
             surroundings.require_intact()
             fingerprint = _fingerprint(output)
             if fingerprint == self._fingerprints.get(draw, ()):
-                return Accepted()
-            accepted = self._judges.of(draw).judge(output)
+                return Verdict()
+            verdict = self._oracles.of(draw).judge(output)
         except Wrong as wrong:
             # Its frames hold float64 arrays, and another check may need their room.
             wrong.__traceback__ = None
-            if isinstance(wrong, Unjudgeable) and isinstance(draw, Stress):
+            if isinstance(wrong, Unjudgeable) and self._is_under_stress:
                 raise
             history = "" if self._is_under_stress else self._history(draw, when, fingerprint)
-            if self.calls == 1 and fingerprint is not None:
-                history = self._judges.other_reading(output)
-            if plan := self._judges.call.differentiation:
+            if self.calls == 1 and fingerprint is not None and not isinstance(wrong, Unjudgeable):
+                history = self._oracles.other_reading(output)
+            if plan := self._oracles.call.differentiation:
                 history += plan.hints.get(self.binding.name, "")
-            if "TF32" in str(wrong):
-                history += explain.tf32_default(outputs.split(output))
             raise self.refuse(wrong, draw, history) from None
-        self.error = max(self.error or 0.0, accepted.error)
+        if not self._is_under_stress:
+            self.error, self.verdict = (
+                max(self.error or 0.0, verdict.error),
+                self.verdict or Verdict(),
+            )
+            self.verdict.add(verdict)
         self._fingerprints[draw] = fingerprint or ()
-        return accepted
+        return verdict
 
     def refuse(self, wrong: Wrong, draw: Draw, history: str = "") -> AccuracyError:
         self.refusal = AccuracyError(f"{self.binding.name}: {wrong}{history}")
@@ -299,11 +267,11 @@ def _fingerprint(returned: Any) -> object:
     return outputs.outline(returned), [None if o is None else compute.fingerprint(o) for o in found]
 
 
-def _undecided(verdicts: list[Accepted]) -> bool:
-    return any(verdict.weak for verdict in verdicts) or bool(_always_vacuous(verdicts))
+def _undecided(verdicts: list[Verdict]) -> bool:
+    return any(verdict.is_weak for verdict in verdicts) or bool(_always_vacuous(verdicts))
 
 
-def _always_vacuous(verdicts: list[Accepted]) -> list[str]:
+def _always_vacuous(verdicts: list[Verdict]) -> list[str]:
     """One draw can give a result near zero by chance."""
     first = verdicts[0].vacuous
     return [first[index] for index in first if all(index in v.vacuous for v in verdicts)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.structure import require_result
-from kernbench.accuracy.verdict import Accepted, Wrong
+from kernbench.accuracy.verdict import Verdict, Wrong
 from kernbench.arrays import dtypes, frameworks, outputs, signatures, tree
 from kernbench.arrays.dtypes import Host
 from kernbench.call.call import Call
@@ -19,7 +19,7 @@ from kernbench.tensors import markers
 _NARROWEST_MARKER = 4
 
 
-class Predicate:
+class PredicateOracle:
     def __init__(self, fn: Callable[..., Any], call: Call) -> None:
         self._fn, self._arguments = fn, call.arguments
         # Beside a reference, that one judges what is not finite and what is not written.
@@ -30,7 +30,7 @@ class Predicate:
     def shapes(self) -> list[tuple[int, ...] | None]:
         return self._shapes
 
-    def judge(self, returned: Any) -> Accepted:
+    def judge(self, returned: Any) -> Verdict:
         require_result(returned)
         output = tree.rebuild(returned, _host_copy)
         arrays = [each for each in outputs.split(output) if isinstance(each, np.ndarray)]
@@ -49,7 +49,7 @@ class Predicate:
             raise Wrong(f"check= refused its output: {said}") from None
         if verdict is not None and not np.all(frameworks.to_host(verdict)):
             raise Wrong("check= refused its output: it returned False")
-        return Accepted()
+        return Verdict(grounds={"check="})
 
     def _inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional inputs, and those keywords that the function names."""

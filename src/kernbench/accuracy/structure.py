@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.accuracy.verdict import Wrong
+from kernbench.accuracy.verdict import Shape, Wrong
 from kernbench.arrays import dtypes, frameworks, outputs, precision
 from kernbench.arrays.dtypes import DType
 from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
 from kernbench.tensors.arguments import Arguments
 
-Shape = tuple[int, ...]
+OwnDtypes = Callable[[], list[DType | None]]
+"""Gives the dtypes of the reference's outputs, as it is written. That costs a run."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Structure:
     options: CallOptions
     plan: Differentiation | None = None
     """Given where the outputs are gradients."""
-    own_dtypes: Callable[[], list[DType | None]] = list
 
     def label(self, index: int) -> str:
         if self.plan:
@@ -61,7 +61,9 @@ class Structure:
             raise Wrong("the result is empty although no input is, so this check cannot fail")
         return found
 
-    def judged_dtype(self, index: int, output: Any, expected: DType, peak: float) -> DType:
+    def judged_dtype(
+        self, index: int, output: Any, expected: DType, peak: float, own_dtypes: OwnDtypes
+    ) -> DType:
         """The dtype whose precision this output is held to. Raises if it has another."""
         label, options, got = self.label(index), self.options, frameworks.dtype_of(output)
         chosen = (options.rtol, options.atol, options.precision) != (None, None, None)
@@ -77,12 +79,12 @@ class Structure:
                 raise Wrong(f"{label} is {got}, but out_dtype= says {declared}")
             return got
         if (wanted := widest if declared is None else declared) is None:
-            return self._without_float_inputs(index, got)
+            return self._without_float_inputs(index, got, own_dtypes)
         # Numba and C hand back Python floats whatever they computed in.
         if frameworks.of(output) is None:
             return wanted
         if dtypes.real_part(got) == dtypes.real_part(wanted) or (
-            declared is None and self._is_usual(index, got)
+            declared is None and self._is_usual(index, got, own_dtypes)
         ):
             return got
         source = "the widest float input is" if declared is None else "out_dtype= says"
@@ -91,26 +93,24 @@ class Structure:
             f"if that is intended, pass out_dtype={got.name!r}"
         )
 
-    def _is_usual(self, index: int, got: DType) -> bool:
+    def _is_usual(self, index: int, got: DType, own_dtypes: OwnDtypes) -> bool:
         given = [slot.dtype for slot in self.arguments.floats]
         if any(map(dtypes.is_float8, given)) and (got in given or not dtypes.is_float8(got)):
             return True
         if self.plan:
             return got == self.plan.wrt[index].dtype
-        return (own := self._own_dtype(index)) is not None and own == got
+        return any(own is not None and own == got for own in own_dtypes()[index : index + 1])
 
-    def _without_float_inputs(self, index: int, got: DType) -> DType:
+    def _without_float_inputs(self, index: int, got: DType, own_dtypes: OwnDtypes) -> DType:
         """A kernel may not choose its own tolerance by returning a narrower type."""
-        own = None if self.plan or not precision.of(got).is_narrow else self._own_dtype(index)
+        is_suspect = precision.of(got).is_narrow and not self.plan
+        own = next(iter(own_dtypes()[index:]), None) if is_suspect else None
         if own is None or not dtypes.is_inexact(own) or own == got:
             return got
         raise Wrong(
             f"{self.label(index)} is {got}, but the reference's is {own}; "
             f"if that is intended, pass out_dtype={got.name!r}"
         )
-
-    def _own_dtype(self, index: int) -> DType | None:
-        return next(iter(self.own_dtypes()[index:]), None)
 
     def _declared(self, index: int, expected: DType) -> DType | None:
         """One float dtype speaks for the float outputs; a sequence speaks for each in turn."""

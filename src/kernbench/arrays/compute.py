@@ -19,7 +19,7 @@ import numpy as np
 from kernbench.arrays import dtypes, frameworks
 from kernbench.arrays.dtypes import DType, Host
 from kernbench.arrays.frameworks.base import MutableFramework
-from kernbench.support.limits import usable_cores
+from kernbench.support.limits import usable_threads
 
 Array = Any
 """An array that `computable` has returned."""
@@ -65,6 +65,14 @@ def is_complex(array: Array) -> bool:
 
 def as_float64(array: Array) -> Array:
     return array.double() if hasattr(array, "double") else whole(array).astype(np.float64)
+
+
+def as_float32(value: Any) -> Array:
+    """A copy of a narrower array of any framework."""
+    array = computable(value)
+    if hasattr(array, "float"):
+        return array.float()
+    return (widened(array) if dtypes.is_float8(array.dtype) else array).astype(np.float32)
 
 
 def spaced(array: Array, count: int) -> Array:
@@ -121,7 +129,7 @@ def in_pieces(work: Callable[[slice], T], array: Array) -> Sequence[T]:
     pieces = spans(array)
     if len(pieces) < _FEWEST_PIECES_FOR_THREADS or not isinstance(array, np.ndarray):
         return list(map(quietly, pieces))
-    with ThreadPoolExecutor(min(_MOST_THREADS, usable_cores())) as pool:
+    with ThreadPoolExecutor(min(_MOST_THREADS, usable_threads())) as pool:
         return list(pool.map(quietly, pieces))
 
 

@@ -14,8 +14,7 @@ class Precision:
     mantissa_bits: int
     least_exponent: int
     """That of the smallest normal number."""
-    roundings: float
-    """How many units of `eps` an honest kernel may lose on a well-conditioned result."""
+    largest: float
     is_declared: bool = False
     """Whether the test has asked for it, rather than its being the output's own."""
 
@@ -33,22 +32,21 @@ class Precision:
         return FLOAT32 if self.is_narrow else self
 
 
-FLOAT32 = Precision("float32", 23, -126, 8)
-# Narrow types get few roundings: eight of bfloat16's would be 6%.
+FLOAT32 = Precision("float32", 23, -126, 3.4028235e38)
 _STORAGE = {
     each.name: each
     for each in (
-        Precision("float64", 52, -1022, 8),
+        Precision("float64", 52, -1022, 1.7976931348623157e308),
         FLOAT32,
-        Precision("float16", 10, -14, 2),
-        Precision("bfloat16", 7, -126, 2),
-        Precision("float8_e4m3fn", 3, -6, 0),
-        Precision("float8_e5m2", 2, -14, 0),
+        Precision("float16", 10, -14, 65504),
+        Precision("bfloat16", 7, -126, 3.3895314e38),
+        Precision("float8_e4m3fn", 3, -6, 448),
+        Precision("float8_e5m2", 2, -14, 57344),
     )
 }
-TF32 = Precision("tf32", 10, -126, 4, is_declared=True)
+TF32 = Precision("tf32", 10, -126, FLOAT32.largest, is_declared=True)
 _DECLARED = {
-    name: replace(each, roundings=2 * each.roundings, is_declared=True) if each.is_narrow else each
+    name: replace(each, is_declared=True) if each.is_narrow else each
     for name, each in _STORAGE.items()
 } | {"tf32": TF32}
 
@@ -67,15 +65,3 @@ def of(dtype: dtypes.DType, declared: Precision | None = None) -> Precision:
     """The coarser of the dtype's own precision and the declared one."""
     stored = _STORAGE.get(dtypes.real_part(dtype).name, _STORAGE["float64"])
     return declared if declared and declared.eps >= stored.eps else stored
-
-
-def underflow_floor(dtype: dtypes.DType, peak: float) -> float:
-    """The error that underflow alone may cause: GPUs and fast-math builds flush subnormals."""
-    stored = of(dtype)
-    smallest_normal = 2.0**stored.least_exponent
-    if dtypes.is_float8(dtype):
-        return 0.0
-    # float16's subnormals are ordinary results, such as a wide softmax's, unless they are dwarfed.
-    if stored.name == "float16" and peak < 2.0**-6:
-        return smallest_normal * stored.eps
-    return smallest_normal

@@ -135,6 +135,9 @@ class Binding:
     def load(self, draw: Draw) -> None:
         """Give the inputs that draw's values."""
         self.arguments.load(draw)
+        if torch := sys.modules.get("torch"):
+            # Autocast would go on using its casts of the earlier values, and their autograd history.
+            torch.clear_autocast_cache()
         replaced = False
         for slot in self._copies:
             if slot.in_place or (

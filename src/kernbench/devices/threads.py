@@ -12,18 +12,25 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from kernbench.support.limits import found_thread_limits
+
 
 @contextmanager
 def fixed(count: int) -> Iterator[None]:
     """Limit the libraries loaded so far to `count` threads, and restore their settings after."""
     with ExitStack() as stack:
+        controller = _controller(len(sys.modules))
+        found = [library.num_threads for library in controller.lib_controllers]
         # These two are asked first, as they would report the limit set through OpenMP below.
         for name in ("torch", "numba"):
             if library := sys.modules.get(name):
-                stack.callback(library.set_num_threads, library.get_num_threads())
+                found.append(library.get_num_threads())
+                stack.callback(library.set_num_threads, found[-1])
                 most = library.config.NUMBA_NUM_THREADS if name == "numba" else count
                 library.set_num_threads(min(count, most))
-        stack.enter_context(_controller(len(sys.modules)).limit(limits=count))
+        stack.enter_context(controller.limit(limits=count))
+        found_thread_limits.append(min(filter(None, found), default=sys.maxsize))
+        stack.callback(found_thread_limits.pop)
         yield
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
-from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.stress import trials
 from kernbench.call import passes
 from kernbench.call.call import Call
@@ -17,7 +18,7 @@ from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, still_right
 from kernbench.engine.phases import Timing
 from kernbench.engine.ranking import Timed
-from kernbench.engine.result import Result
+from kernbench.engine.result import Result, doubts_of
 from kernbench.errors import BudgetError, CheckWarning, UsageError
 from kernbench.regression import judge
 from kernbench.results.row import Row
@@ -25,6 +26,8 @@ from kernbench.support import units
 
 # Above this module and the fixture or function that calls it.
 _USERS_FRAME = 3
+# A call changes settings of the whole process while it runs, and a time needs the device alone.
+_TURN = threading.RLock()
 
 
 def check(call: Call, settings: Settings, origin: Origin) -> Result:
@@ -34,7 +37,7 @@ def check(call: Call, settings: Settings, origin: Origin) -> Result:
     if call.options.reference is None and set(call.options.passes) - {"forward"}:
         raise UsageError("check= judges no gradients; pass a reference for the backward pass")
     result = bench(call, replace(settings, timed=False), origin)
-    for doubt in recording.doubts(call) + trials.doubts(result.stress):
+    for doubt in recording.doubts(call) + doubts_of(result) + trials.doubts(result.stress):
         try:
             warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
         except CheckWarning as warning:
@@ -51,9 +54,10 @@ def bench(
     stand_in: Timing | None = None,
 ) -> Result:
     """Rows that `is_suspect` picks are measured again. A `stand_in` times in our place."""
-    return _by_pass(
-        call, settings, lambda part: _bench(part, settings, origin, is_suspect, stand_in)
-    )
+    with _TURN:
+        return _by_pass(
+            call, settings, lambda part: _bench(part, settings, origin, is_suspect, stand_in)
+        )
 
 
 def row_names(call: Call, origin: Origin) -> list[str]:
@@ -88,10 +92,10 @@ def _bench(
     is_suspect: Callable[[Row], bool],
     stand_in: Timing | None,
 ) -> Result:
-    judges = Judges(call) if call.options.is_checked and settings.checks else None
+    oracles = OracleCache(call) if call.options.is_checked and settings.checks else None
 
     def measure(part: Call) -> list[Outcome]:
-        outcomes = phases.run(part, settings, judges, origin, phases.time)
+        outcomes = phases.run(part, settings, oracles, origin, phases.time)
         for outcome in still_right(outcomes):
             outcome.row = recording.row(outcome, part, settings, origin)
         return outcomes
@@ -99,14 +103,14 @@ def _bench(
     try:
         if stand_in or not settings.timed:
             timing = stand_in if settings.timed else None
-            outcomes = phases.run(call, settings, judges, origin, timing)
+            outcomes = phases.run(call, settings, oracles, origin, timing)
         else:
             outcomes = remeasuring.until_believed(measure, call, is_suspect)
-        if judges and call.stress(settings):
-            phases.stress(outcomes, call, settings, judges)
+        if oracles and call.stress(settings):
+            phases.stress(outcomes, call, settings, oracles)
     finally:
-        if judges:
-            judges.forget_all()
+        if oracles:
+            oracles.forget_all()
     _require_memory_budget(call, outcomes)
     timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
     ranking.rank(timed, call.baseline)
@@ -140,6 +144,8 @@ def _own_result(call: Call, origin: Origin, outcome: Outcome) -> Result:
         row.record.wall if row else None,
         status=outcome.status,
         stress=outcome.stress,
+        resolution=recording.resolution(outcome),
+        _doubts=tuple(recording.doubts_of_reference(outcome)),
         _failure=outcome.failure,
         _row=recording.failed_row(outcome, call, origin) if failed else row,
         _identity=recording.identity(outcome, call, origin),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from kernbench.accuracy.checker import Checker
-from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.stress import trials
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
@@ -14,6 +14,7 @@ from kernbench.devices import threads
 from kernbench.devices.base import Device
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, catching, settle, still_right
+from kernbench.support import progress
 from kernbench.timing import cache_flush, performance, profiling
 from kernbench.timing.workload import Workload
 from kernbench.workers import crash_context
@@ -27,16 +28,20 @@ Timing = Callable[[list[Outcome], Call, Settings, Origin], None]
 
 
 def run(
-    call: Call, settings: Settings, judges: Judges | None, origin: Origin, timing: Timing | None
+    call: Call,
+    settings: Settings,
+    oracles: OracleCache | None,
+    origin: Origin,
+    timing: Timing | None,
 ) -> list[Outcome]:
     """Check, warm up, time, check again. Without `timing`, only check."""
-    outcomes = [Outcome(binding, Checker(binding, judges)) for binding in call.bindings()]
+    outcomes = [Outcome(binding, Checker(binding, oracles)) for binding in call.bindings()]
     with _restoring_on_error(call):
-        with _set_up(call.device, settings):
+        with _set_up(call.device, settings), _progress(call):
             crash_context.note_phase("the first check")
-            if judges:
+            if oracles:
                 # First of all, so that a check which cannot fit is refused before any copy.
-                judges.of(0)
+                oracles.of(0)
             _check_first(outcomes, _REPEATS_AROUND_TIMING if timing else _REPEATS_ALONE)
         settle(outcomes, call.options.on_error)
         # Once more, for the libraries that first calls have loaded.
@@ -53,16 +58,19 @@ def run(
     return outcomes
 
 
-def stress(outcomes: list[Outcome], call: Call, settings: Settings, judges: Judges) -> None:
+def stress(outcomes: list[Outcome], call: Call, settings: Settings, oracles: OracleCache) -> None:
     """After all timing, so that nothing of these draws can reach a time."""
     kinds = call.stress(settings)
     with _restoring_on_error(call):
-        with _set_up(call.device, settings):
-            for trial in trials.trials(call, judges, kinds):
+        with _set_up(call.device, settings), _progress(call):
+            for trial in trials.trials(call, oracles, kinds):
                 crash_context.note_phase(f"the stress draw {trial.draw}")
                 for outcome in still_right(outcomes):
                     with catching(outcome):
                         trial.run(outcome.checker, kinds)
+            for outcome in still_right(outcomes):
+                with catching(outcome):
+                    trials.require_enough_judged(outcome.checker)
             if still_right(outcomes):
                 _check_last(outcomes, was_timed=False)
             call.arguments.restore_clobbered()
@@ -111,6 +119,11 @@ def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
                 outcome.output = outcome.binding.detached(outcome.output)
     if checked[-1].failure is not None and (right := still_right(checked)):
         _check_last(right[-1:], was_timed=False)
+
+
+def _progress(call: Call) -> AbstractContextManager[None]:
+    name = call.kernel_name or next(iter(call.implementations))
+    return progress.shown(name, lambda: crash_context.of(None))
 
 
 @contextmanager

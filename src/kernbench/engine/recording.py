@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from statistics import median
 from typing import Any
 
-from kernbench.accuracy import shortcuts
 from kernbench.arrays import modules, sparse, tree
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
@@ -31,6 +31,10 @@ _NOT_REDRAWN = (
 _PARAMETERS_LEFT_OUT = (
     "the gradients of the module's parameters were neither computed nor checked, since the "
     "reference is a function; pass a module as the reference"
+)
+_NOT_WIDENED = (
+    "the reference could not be widened to float64, so it was used as it is, and the error is the "
+    "distance between two rounded results"
 )
 _SPARSE_UNSEEN = "a sparse argument was neither widened nor watched; use the CSR, CSC or COO format"
 
@@ -81,6 +85,25 @@ def doubts(call: Call) -> list[str]:
     return found
 
 
+def doubts_of_reference(outcome: Outcome) -> list[str]:
+    """Say so if the expected values are not wholly from float64."""
+    reference = outcome.checker.reference
+    if reference is None or (reference.widens and not reference.unwidened):
+        return []
+    if not reference.widens:
+        return [_NOT_WIDENED]
+    steps = ", ".join(sorted(reference.unwidened))
+    return [
+        f"a step of the reference could not be widened to float64, so it has its own error: {steps}"
+    ]
+
+
+def resolution(outcome: Outcome) -> float | None:
+    verdict = outcome.checker.verdict
+    found = verdict and verdict.resolution
+    return float(f"{found:.2g}") if found is not None and math.isfinite(found) else None
+
+
 def _leaves_out_parameters(call: Call) -> bool:
     passes = [call.which_pass] if call.which_pass else call.options.passes
     if not call.options.passes or set(passes) == {"forward"} or call.options.reference is None:
@@ -112,6 +135,7 @@ def _record(
     listed = slots[: comparability.LISTED_ARRAYS]
     is_target = call.kernel_name is not None and binding.name == TARGET
     requests = max(1, options.transfers)
+    reference, verdict = outcome.checker.reference, outcome.checker.verdict
     made = Record(
         test=origin.test,
         case=origin.case,
@@ -120,7 +144,7 @@ def _record(
         configuration=plain(binding.implementation.configuration),
         name=options.name,
         which_pass=call.which_pass,
-        reference_framework=outcome.checker.reference_framework,
+        reference_framework=reference.framework if reference else None,
         device=call.device.name,
         implementation=binding.name,
         target=binding.implementation.name if is_target else None,
@@ -131,6 +155,9 @@ def _record(
         seed=settings.seed if seed is None else seed,
         environment=environment,
         error=outcome.checker.error,
+        resolution=resolution(outcome),
+        grounds=sorted(verdict.grounds) if verdict else [],
+        unjudged=dict(verdict.unjudged) if verdict else {},
         checked_calls=0 if outcome.checker.error is None else outcome.checker.calls,
         redrawn=[
             slot.label
@@ -164,7 +191,7 @@ def _record(
         **comparability.arrays([s.shape for s in slots], [s.dtype.name for s in slots]),
     )
     if made.error is not None:
-        made.warnings += doubts(call)
+        made.warnings += doubts(call) + doubts_of_reference(outcome)
     if changed := outcome.checker.changed_input:
         made.warnings.append(
             f"it changes its input {changed}, so the calls of this case were timed on changed "
@@ -172,8 +199,11 @@ def _record(
         )
     if binding.is_lazy and call.device.location == "cpu":
         made.warnings.append("JAX keeps its own threads, so it may have used every core")
-    if lowered := outcome.checker.lowered_precision:
-        made.warnings.append(shortcuts.warning(lowered, call))
+    if verdict and verdict.narrow_error and made.error and made.error < 1:
+        made.warnings.append(
+            f"the reference itself errs by {verdict.narrow_error:.1g} in these dtypes, as under "
+            "TF32 or autocast, and the kernel is held to no more than that"
+        )
     if leaves_device and measurement.device:
         made.warnings.append(_LEAVES_DEVICE)
     if options.memory_budget and made.peak_memory is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cProfile
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from kernbench.errors import UsageError, unknown
@@ -18,7 +18,7 @@ from kernbench.support import files
 
 @dataclass(frozen=True)
 class Result:
-    """Times are medians in seconds per call, and None where nothing was timed.
+    """The outcome of `kb.bench`, `kb.check` or a fixture's call.
 
     After a race, `result["name"]` is one implementation's. The result's own name, output, error,
     times and status are those of `target` for a `Kernel`, and otherwise the first one's.
@@ -27,20 +27,29 @@ class Result:
     """
 
     name: str
+    """The implementation's name."""
     output: Any = field(repr=False)
+    """What it gave for the caller's own values."""
     error: float | None
+    """The largest error over the largest expected magnitude. None if it was not checked."""
     time: float | None = None
+    """The median in seconds per call, on the row's clock. None if it was not timed."""
     wall: float | None = None
-    racers: Mapping[str, Result] = field(default_factory=dict, repr=False)
+    """The same on the host's clock, with the wait for the device."""
+    _: KW_ONLY
     status: str = "ok"
     """'ok', 'wrong' or 'raised'."""
-    passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
+    resolution: float | None = None
+    """The smallest common gain that the check would have refused, such as 0.004."""
     stress: Mapping[str, list[str]] | None = field(default=None, repr=False, compare=False)
-    """The kinds that were `tried` and `skipped`, and the `skipped_draws`. None without stress."""
+    """The kinds that were `tried` and `skipped`, and the `skipped_draws` with their `causes`."""
+    racers: Mapping[str, Result] = field(default_factory=dict, repr=False)
+    passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
     _failure: Exception | None = field(default=None, repr=False, compare=False)
     _row: Row | FailedRow | None = field(default=None, repr=False, compare=False)
     _python_profile: cProfile.Profile | None = field(default=None, repr=False, compare=False)
     _identity: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _doubts: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def __getitem__(self, name: str) -> Result:
         if name not in self:
@@ -131,6 +140,11 @@ class Result:
 def rows_of(result: Result) -> tuple[list[Row], list[FailedRow]]:
     rows = [part._row for part in _parts(result)]
     return [r for r in rows if isinstance(r, Row)], [r for r in rows if isinstance(r, FailedRow)]
+
+
+def doubts_of(result: Result) -> list[str]:
+    """The warnings about the reference, in any pass."""
+    return list(dict.fromkeys(doubt for part in _parts(result) for doubt in part._doubts))
 
 
 def python_profiles(result: Result) -> dict[str, cProfile.Profile]:

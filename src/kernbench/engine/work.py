@@ -36,5 +36,7 @@ def footprint(outcome: Outcome, call: Call) -> int:
 def precision(outcome: Outcome, call: Call) -> str | None:
     """That of the largest float input: beside fp8 matrices, float32 scales do no work."""
     largest = max(call.arguments.floats, key=lambda slot: slot.size, default=None)
-    declared = outcome.checker.lowered_precision or call.options.precision
+    declared, verdict = call.options.precision, outcome.checker.verdict
+    if not declared and verdict and verdict.narrow_error and call.device.kind == "cuda":
+        declared = precisions.TF32
     return precisions.of(largest.dtype, declared).name if largest else None

@@ -157,8 +157,14 @@ def _remarks(record: Record, siblings: Sequence[Record], verbose: bool) -> Itera
         yield "from host to host" + (f"; copies overlap kernels for {overlap}" if overlap else "")
     if record.peak_memory and (verbose or record.items):
         yield f"peak device memory: {units.format_bytes(record.peak_memory)}"
+    if record.resolution is not None and verbose:
+        grounds = ", ".join(record.grounds)
+        yield f"resolution: a gain of {record.resolution:.2g} would be refused; judged by {grounds}"
+    yield from (f"not judged: {n:,} element(s) {cause}" for cause, n in record.unjudged.items())
     if record.stress and verbose:
         yield from (f"stress {key}: {', '.join(record.stress[key]) or 'none'}" for key in _STRESS)
+        causes = zip(record.stress["skipped_draws"], record.stress.get("causes", ()), strict=False)
+        yield from (f"stress draw not judged, {draw}: {cause}" for draw, cause in causes)
     if record.profile:
         yield f"profile: {record.profile}"
     if record.clock == "wall" and record.device_time is not None:

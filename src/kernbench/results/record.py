@@ -27,6 +27,9 @@ class Record:
     threads: int | None = 1
     seed: int = 0
     error: float | None = None
+    resolution: float | None = None
+    grounds: list[str] = field(default_factory=list)
+    unjudged: dict[str, int] = field(default_factory=dict)
     checked_calls: int = 0
     shapes: list[list[int]] = field(default_factory=list)
     dtypes: list[str] = field(default_factory=list)

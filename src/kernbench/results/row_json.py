@@ -63,7 +63,7 @@ def written(row: Row) -> dict[str, Any]:
 
 
 def _checked(record: Record, name: str, seconds: float) -> Record:
-    for key in ("error", "threshold", "budget", "speedup"):
+    for key in ("error", "resolution", "threshold", "budget", "speedup"):
         if getattr(record, key) not in (None, 0):
             positive(getattr(record, key), name, key)
     for end in record.conditions.get("probe", ()):

@@ -17,6 +17,9 @@ _MEMORY = {
     "memory.limit_in_bytes": ("total_rss", "total_shmem"),
 }
 
+found_thread_limits: list[int] = []
+"""The limit on threads that held before each of kernbench's own, with the user's first."""
+
 
 def allowed_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
@@ -27,6 +30,11 @@ def allowed_cores() -> list[int]:
 def usable_cores() -> int:
     """How many threads can work at once."""
     return math.ceil(min(len(allowed_cores()), cpu_quota() or math.inf))
+
+
+def usable_threads() -> int:
+    """How many threads a check may use: the cores, or the fewer that the user has allowed."""
+    return min([usable_cores(), *found_thread_limits[:1]])
 
 
 def free_memory(process: Path = _SELF) -> int:

@@ -59,8 +59,13 @@ class Arguments:
         )
 
     @property
-    def is_stressed(self) -> bool:
-        return isinstance(self._draw, Stress)
+    def draw(self) -> Draw:
+        """The one that is loaded."""
+        return self._draw or 0
+
+    @property
+    def stress(self) -> Stress | None:
+        return self._draw if isinstance(self._draw, Stress) else None
 
     @cached_property
     def buffers(self) -> dict[GuardedBuffer, list[Slot]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernbench.arrays import compute, frameworks
 from kernbench.devices import registry
-from kernbench.errors import UsageError
+from kernbench.errors import DOMAIN_ERRORS, UsageError, first_line
 from kernbench.tensors import derivation, tracking, variations
 from kernbench.tensors.derivation import Derivation, Derived
 from kernbench.tensors.recipes import Recipe
@@ -19,6 +19,10 @@ _KEPT_DRAWS = 2
 # A copy may take this share of the free memory; a larger array is drawn again when wanted.
 _SHARE_OF_MEMORY = 1 / 8
 _ALWAYS_KEPT = 32 << 20
+
+
+class DerivationRefused(Exception):
+    """A function given to `tensors.derive` does not take the values of a stress draw."""
 
 
 class Redrawable:
@@ -97,7 +101,12 @@ class Draws:
             if isinstance(source.recipe, Derived):
                 if changed.intersection(map(tracking.holding, source.recipe.derivation.parents)):
                     if stress not in source.varied:
-                        derived = self._derive(source, source.recipe, 0, results)
+                        try:
+                            derived = self._derive(source, source.recipe, 0, results)
+                        except DOMAIN_ERRORS as error:
+                            raise DerivationRefused(
+                                f"tensors.derive raised: {first_line(error)}"
+                            ) from None
                         source.varied = {stress: frameworks.clone(derived)}
                     source.put(source.varied[stress])
                     changed.add(home)

@@ -4,93 +4,91 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import reduce
-from operator import or_
 from typing import Any
 
-from kernbench.accuracy.references import numpy_threads, numpy_tracing
-from kernbench.accuracy.references.base import Reference
+from kernbench.accuracy.references import base, numpy_threads, numpy_tracing
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
+from kernbench.arrays import compute, frameworks, outputs, tree
 from kernbench.arrays.compute import Array
-from kernbench.errors import is_out_of_memory
 from kernbench.tensors.slots import Slot
 
 
-class ReturnedJaxArrays(Exception):
+class ReturnedJaxArrays(BaseException):
     """JAX takes NumPy's float64 arrays, but silently computes in float32."""
 
 
-class NumpyReference(Reference):
+class NumpyReference(base.Reference):
     framework = "numpy"
 
-    def _run(self, shaker: Shaker | None) -> Any:
-        if shaker is None:
-            with warnings.catch_warnings():
-                # What JAX says of float64 arrays, before it turns out to be the framework.
-                warnings.filterwarnings("ignore", "Explicitly requested dtype")
-                return _unless_from_jax(self._run_exactly())
-        arrays = self._wide_inputs()
-        lineages = dict.fromkeys(arrays, Lineage.NONE)
-        for slot in self.arguments.floats:
-            arrays[slot], lineages[slot] = shaker.input(arrays[slot], slot.dtype)
-        returned = self._call_on_subclass(
-            {s: numpy_tracing.traced(a.copy(), shaker, lineages[s]) for s, a in arrays.items()},
-            plain_inputs=lambda: arrays,
-        )
-        floats = [arrays[slot] for slot in self.arguments.floats]
-        lineage = reduce(or_, lineages.values(), Lineage.NONE)
-        return tuple(_finished(each, shaker, floats, lineage) for each in outputs.split(returned))
-
-    def _run_exactly(self) -> Any:
-        arrays = self._wide_inputs()
-        if self.framework != "numpy" or not numpy_threads.is_worthwhile(list(arrays.values())):
-            return self._call(arrays)
-        arrays = {slot: numpy_threads.threaded(array) for slot, array in arrays.items()}
-        return tree.rebuild(self._call_on_subclass(arrays, self._wide_inputs), numpy_threads.plain)
-
-    def _call_on_subclass(
-        self, inputs: dict[Slot, Array], plain_inputs: Callable[[], dict[Slot, Array]]
-    ) -> Any:
-        """Compiled code may accept no subclass of an array, and then gets the plain inputs."""
-        try:
-            return self._call(inputs)
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            inputs.clear()  # To make room for the plain ones.
-        return self._call(plain_inputs())
-
-    def _wide_inputs(self) -> dict[Slot, Array]:
-        return {slot: self.wide(slot) for slot in self.arguments.inputs}
-
     def wide(self, slot: Slot) -> Array:
-        values = compute.computable(self.values(slot))
-        wide = compute.widened(
-            frameworks.convert(values, frameworks.named(self.framework), self.device.location)
+        return compute.widened(self._given(slot))
+
+    def _run_as_written(self) -> Any:
+        """NumPy is slow and inexact in narrower types, so those are run in float32."""
+
+        def given(slot: Slot) -> Array:
+            array = self._given(slot)
+            is_narrow = slot in self.arguments.floats and array.itemsize < 4 and self.widens
+            return compute.as_float32(array) if is_narrow else frameworks.clone(array)
+
+        return self._run_plainly(given)
+
+    def _learn_dtypes(self) -> None:
+        arrays = {slot: frameworks.clone(self._given(slot)) for slot in self.arguments.inputs}
+        with self._written_dtypes.learning():
+            self._bound(arrays)()
+
+    def _run_wide(self, shaker: Shaker | None) -> Any:
+        if shaker is None:
+            returned = self._run_plainly(self.wide)
+            if any(frameworks.dtype_of(each) == "float32" for each in outputs.split(returned)):
+                self.unwidened.add("a cast to float32")
+            return returned
+        arrays = {slot: (self.wide(slot), Lineage.NONE) for slot in self.arguments.inputs}
+        for slot in self.arguments.floats:
+            arrays[slot] = shaker.input(arrays[slot][0], slot.dtype, base.is_data(slot))
+        traced = {s: numpy_tracing.traced(a, shaker, lineage) for s, (a, lineage) in arrays.items()}
+        floats = [arrays[slot][0] for slot in self.arguments.floats]
+        return tuple(
+            numpy_tracing.plain(each)
+            if numpy_tracing.is_traced(each)
+            else base.unseen(each, shaker, floats)
+            for each in outputs.split(self._run_on_subclass(traced, self.wide))
         )
-        return wide.astype("float32") if self._is_single and wide.dtype == "float64" else wide
+
+    def _run_plainly(self, given: Callable[[Slot], Array]) -> Any:
+        arrays = {slot: given(slot) for slot in self.arguments.inputs}
+        if self.framework == "numpy" and numpy_threads.is_worthwhile(list(arrays.values())):
+            arrays = {slot: numpy_threads.threaded(array) for slot, array in arrays.items()}
+            returned = tree.rebuild(self._run_on_subclass(arrays, given), numpy_threads.plain)
+        else:
+            returned = self._call(arrays)
+        if any(frameworks.owner(array).name == "jax" for array in frameworks.arrays_in(returned)):
+            raise ReturnedJaxArrays
+        return returned
+
+    def _run_on_subclass(self, arrays: dict[Slot, Array], given: Callable[[Slot], Array]) -> Any:
+        """Compiled code may accept no subclass of an array, and then gets plain ones."""
+        try:
+            return self._call(arrays)
+        except Exception as error:
+            if base.is_ours(error):
+                raise
+            arrays.clear()  # To make room for the plain ones.
+        return self._call({slot: given(slot) for slot in self.arguments.inputs})
+
+    def _call(self, arrays: dict[Slot, Array]) -> Any:
+        call = self._bound(arrays)
+        with warnings.catch_warnings(), self._written_dtypes.answering():
+            # What JAX says of float64 arrays, before it turns out to be the framework.
+            warnings.filterwarnings("ignore", "Explicitly requested dtype")
+            return call()
+
+    def _given(self, slot: Slot) -> Array:
+        values = compute.computable(self.values(slot))
+        return frameworks.convert(values, frameworks.named(self.framework), self.device.location)
 
 
 class CupyReference(NumpyReference):
     framework = "cupy"
-
-
-def has_jax_arrays(returned: Any) -> bool:
-    return any(frameworks.owner(array).name == "jax" for array in frameworks.arrays_in(returned))
-
-
-def _unless_from_jax(returned: Any) -> Any:
-    if has_jax_arrays(returned):
-        raise ReturnedJaxArrays
-    return returned
-
-
-def _finished(output: Any, shaker: Shaker, inputs: list[Array], lineage: Lineage) -> Any:
-    if output is None or numpy_tracing.is_traced(output):
-        return numpy_tracing.plain(output)
-    array = compute.computable(output)
-    if not dtypes.is_inexact(frameworks.dtype_of(array)):
-        return array
-    return shaker.unseen(inputs, compute.widened(array), lineage)

@@ -17,7 +17,7 @@ import numpy as np
 
 from kernbench.arrays import tree
 from kernbench.arrays.dtypes import Host
-from kernbench.support.limits import usable_cores
+from kernbench.support.limits import usable_threads
 
 # Below these, starting the threads costs about what they save. Above the last, memory is the limit.
 _FEWEST_ELEMENTS, _FEWEST_THREADS, _MOST_THREADS = 1 << 21, 4, 16
@@ -27,7 +27,7 @@ _THREAD_SAFE = ("numpy", "scipy.special")
 
 def is_worthwhile(arrays: list[Any]) -> bool:
     is_large = sum(array.size for array in arrays) >= _FEWEST_ELEMENTS
-    return is_large and usable_cores() >= _FEWEST_THREADS
+    return is_large and usable_threads() >= _FEWEST_THREADS
 
 
 def threaded(value: Any) -> Any:
@@ -99,7 +99,7 @@ def _reduced(
 
 def _in_threads(part: Callable[..., Any], shape: tuple[int, ...]) -> Host | None:
     """`part(at, out)` works out the result's slices `at`. None if no axis is long enough."""
-    count = min(_MOST_THREADS, usable_cores())
+    count = min(_MOST_THREADS, usable_threads())
     axis = next((axis for axis, length in enumerate(shape) if length >= count), None)
     if axis is None:
         return None

@@ -7,27 +7,28 @@ from typing import Any
 
 import torch
 
-from kernbench.accuracy.references.torch_modes import EagerMode
+from kernbench.accuracy.references.torch_modes import EagerMode, name_of
 
 
 class AlignmentGuard(EagerMode):
-    """PyTorch's fused attention loads 16 bytes at a time, and does not look at the address."""
+    """Refuses a misaligned tensor to fused attention, which loads 16 bytes from any address."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        fused = "attention" in func.overloadpacket.__name__
+        fused = "attention" in name_of(func)
         if fused and any(torch.is_tensor(each) and each.data_ptr() % 16 for each in args):
             raise RuntimeError(f"{func} cannot take a misaligned tensor")
         return func(*args, **(kwargs or {}))
 
 
 class BoundsGuard(EagerMode):
-    """A reference is also run on slices and on other values, which its indices may not fit."""
+    """Refuses indices that are out of range, as they may be on slices and on other values."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        names = (argument.name for argument in func._schema.arguments)
+        schema = getattr(func, "_schema", None)
+        names = (argument.name for argument in schema.arguments) if schema else ()
         given = dict(zip(names, args, strict=False)) | (kwargs or {})
         with torch._C.DisableTorchFunction():
-            for values, low, high in _ranges(func.overloadpacket.__name__, given):
+            for values, low, high in _ranges(name_of(func), given):
                 if not bool(((values >= low) & (values <= high)).all()):
                     raise IndexError(f"{func} got values outside {low} to {high}")
             return func(*args, **(kwargs or {}))

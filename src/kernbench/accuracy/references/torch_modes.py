@@ -11,7 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def uncompiled() -> AbstractContextManager[Any]:
-    """What is compiled whole refuses to run in a mode. Asking would import the compiler."""
+    """A context in which compiled functions run eagerly, as they must under a mode."""
+    # Asking for it would import the compiler, which takes seconds.
     if "torch._dynamo" not in sys.modules:
         return nullcontext()
     stance: AbstractContextManager[Any] = torch.compiler.set_stance("force_eager")
@@ -19,7 +20,16 @@ def uncompiled() -> AbstractContextManager[Any]:
 
 
 class EagerMode(TorchDispatchMode):  # type: ignore[misc]
+    """A dispatch mode that also sees higher-order operators, such as flex_attention."""
+
+    supports_higher_order_operators = True
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first use of a mode imports the compiler, which takes seconds."""
+        # Otherwise the first use of a mode imports the compiler.
         return False
+
+
+def name_of(func: Any) -> str:
+    """The name of an operator, without its overload."""
+    return str(getattr(func, "overloadpacket", func).__name__)

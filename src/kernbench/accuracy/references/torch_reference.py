@@ -2,83 +2,93 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-from functools import cached_property
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch.autograd.graph import get_gradient_edge
 
-from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.references.torch_finfo import Finfo
+from kernbench.accuracy.references import base, torch_module_state
 from kernbench.accuracy.references.torch_guards import BoundsGuard
+from kernbench.accuracy.references.torch_modes import uncompiled
 from kernbench.accuracy.references.torch_tracing import Tracer
-from kernbench.accuracy.references.torch_twin import Twin
+from kernbench.accuracy.references.torch_twin import Learner, Twin
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, modules, outputs, tree
 from kernbench.devices.cpu import HOST
 from kernbench.tensors.slots import Slot
 
 
-class TorchReference(Reference):
+class TorchReference(base.Reference):
     framework = "torch"
 
-    def _run_as_given(self) -> list[Any]:
-        saved = modules.SavedBuffers(self.fn)
+    def _run_as_written(self) -> Any:
+        written = self._written_dtypes
+        with ExitStack() as stack:
+            # Autocast keeps its casts of parameters, with or without their autograd history.
+            torch.clear_autocast_cache()
+            stack.callback(torch.clear_autocast_cache)
+            stack.enter_context(self._surroundings(is_speculative=False))
+            arrays = {slot: self._tensor(slot).clone() for slot in self.arguments.inputs}
+            stack.enter_context(
+                torch_module_state.replaced(modules.behind(self.fn), None, torch.clone)
+            )
+            return self._evaluate(
+                arrays, lambda p: p, Learner(written) if written.is_learning else nullcontext()
+            )
+
+    def _run_wide(self, shaker: Shaker | None) -> Any:
+        had_compiler = "torch._dynamo" in sys.modules
         try:
-            with torch.no_grad():
-                given = {slot: self._tensor(slot).clone() for slot in self.arguments.inputs}
-                return outputs.split(self._call(given))
-        finally:
-            saved.restore()
-
-    @cached_property
-    def _finfo(self) -> Finfo:
-        return Finfo()
-
-    def _run(self, shaker: Shaker | None) -> Any:
-        with self._finfo.answering():
-            returned = self._run_twin(shaker)
-        if self._finfo.has_guessed:
-            with self._finfo.learning():
-                self.own_outputs()
-            return self._run(shaker)
-        return returned
+            return self._run_twin(shaker)
+        except Exception:
+            # A higher-order operator imports the compiler, which could not be turned off before.
+            if had_compiler or "torch._dynamo" not in sys.modules:
+                raise
+        return self._run_twin(shaker)
 
     def _run_twin(self, shaker: Shaker | None) -> Any:
-        tracer, widest = shaker and Tracer(shaker), self.arguments.widest_float
-        twin = Twin(
-            self.device.location,
-            tracer.admit if tracer else lambda wide, _: wide,
-            is_single=self._is_single,
-            has_doubles=widest is not None and widest == "float64",
+        tracer = shaker and Tracer(shaker)
+        # The default of rms_norm follows the dtype, and narrow kernels compute in float32.
+        eps = 2.0**-52 if self.arguments.widest_float == "float64" else 2.0**-23
+        twin = Twin(self.device.location, tracer and tracer.admit, self._written_dtypes, eps)
+        twin.may_use_numpy = self._may_use_numpy
+        with ExitStack() as stack:
+            stack.enter_context(self._surroundings(is_speculative=shaker is not None))
+            stack.enter_context(
+                torch.autocast(torch.device(self.device.location).type, enabled=False)
+            )
+            arrays = {s: twin.wide(self._tensor(s), base.is_data(s)) for s in self.arguments.inputs}
+            module, wide_buffer = modules.behind(self.fn), partial(twin.wide, is_data=False)
+            stack.enter_context(torch_module_state.replaced(module, twin.wide, wide_buffer))
+            stack.enter_context(self._written_dtypes.answering())
+            warnings.filterwarnings("ignore", "__array__ implementation")
+            stack.enter_context(tracer or nullcontext())
+            returned = self._evaluate(arrays, lambda p: twin.wide(p).requires_grad_(), twin)
+        if any(view._version for view in twin.bit_views):
+            raise NotImplementedError("it writes to the bits of a tensor")
+        self.unwidened |= twin.unwidened
+        if shaker is None:
+            return returned
+        floats = [arrays[slot].detach() for slot in self.arguments.floats]
+        return tuple(
+            each if torch.is_tensor(each) else base.unseen(each, shaker, floats)
+            for each in outputs.split(returned)
         )
-        with torch.inference_mode(False), torch.set_grad_enabled(self.plan is not None):
-            arrays = {slot: twin.wide(self._tensor(slot)) for slot in self.arguments.inputs}
-            variables = self._variables(arrays, twin)
-            with (
-                self._guard(shaker),
-                twin.running(modules.behind(self.fn)),
-                tracer or nullcontext(),
-            ):
-                # A reference may work in place, which autograd does not allow of a leaf.
-                given = {s: a.clone() if a.requires_grad else a for s, a in arrays.items()}
-                # Merely looking at the caller's own tensors would make the twin widen them.
-                with torch._C.DisableTorchFunction():
-                    call = self._bound(given)
-                returned = call()
-                # Indexing gives a narrow tensor's float64 stand-in, which may have been written.
-                returned = tree.rebuild(
-                    returned,
-                    lambda o: o[...] if torch.is_tensor(o) and o.layout == torch.strided else o,
-                )
-                return (
-                    returned if self.plan is None else self._gradients(returned, arrays, variables)
-                )
 
-    def _guard(self, shaker: Shaker | None) -> Any:
-        is_speculative = shaker is not None or self._parts or self.arguments.is_stressed
-        return BoundsGuard() if is_speculative and self.device is not HOST else nullcontext()
+    def _surroundings(self, *, is_speculative: bool) -> ExitStack:
+        stack = ExitStack()
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(self.plan is not None))
+        stack.enter_context(uncompiled())
+        if self.device is not HOST and (is_speculative or self._parts or self.arguments.stress):
+            stack.enter_context(BoundsGuard())
+        return stack
 
     def _tensor(self, slot: Slot) -> Any:
         values = self.values(slot)
@@ -89,30 +99,42 @@ class TorchReference(Reference):
             )
         return values.detach()
 
-    def _variables(self, arrays: dict[Slot, Any], twin: Twin) -> list[Any]:
+    def _evaluate(
+        self,
+        arrays: dict[Slot, Any],
+        parameter: Callable[[Any], Any],
+        mode: AbstractContextManager[Any],
+    ) -> Any:
+        """`parameter` gives the tensor that stands for one of the module's."""
         wanted = self.plan.wrt if self.plan else []
-        return [
-            (arrays[v] if isinstance(v, Slot) else twin.wide(v.tensor)).requires_grad_()
+        variables = [
+            arrays[v].requires_grad_() if isinstance(v, Slot) else parameter(v.tensor)
             for v in wanted
         ]
+        # A reference may work in place, which autograd does not allow of a leaf.
+        call = self._bound({s: a.clone() if a.requires_grad else a for s, a in arrays.items()})
+        with mode:
+            # Indexing gives a narrow tensor's float64 stand-in, which may have been written.
+            returned = tree.rebuild(
+                call(), lambda o: o[...] if torch.is_tensor(o) and o.layout == torch.strided else o
+            )
+            return returned if self.plan is None else self._gradients(returned, arrays, variables)
 
     def _gradients(self, returned: Any, arrays: dict[Slot, Any], variables: list[Any]) -> Any:
         assert self.plan is not None
         results = self.plan.differentiated(returned, [arrays[s] for s in self.plan.dout])
         pairs = [
-            (y, torch.ones_like(y) if dy is None else dy) for y, dy in results if y.requires_grad
+            (y, torch.ones_like(y) if dy is None else dy.to(y.dtype))
+            for y, dy in results
+            if y.requires_grad
         ]
         # Edges rather than tensors, so that the twin stays in force inside a custom backward.
-        found = (
-            torch.autograd.grad(
-                [get_gradient_edge(y) for y, _ in pairs],
-                [get_gradient_edge(variable) for variable in variables],
-                [dy for _, dy in pairs],
-                allow_unused=True,
-            )
-            if pairs
-            else [None] * len(variables)
+        found = pairs and torch.autograd.grad(
+            [get_gradient_edge(y) for y, _ in pairs],
+            [get_gradient_edge(variable) for variable in variables],
+            [dy for _, dy in pairs],
+            allow_unused=True,
         )
         return tuple(
-            torch.zeros_like(v) if g is None else g for g, v in zip(found, variables, strict=True)
+            torch.zeros_like(v) if g is None else g for v, g in zip_longest(variables, found)
         )

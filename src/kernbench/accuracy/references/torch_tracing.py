@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import _disable_current_modes
 
-from kernbench.accuracy.references.torch_modes import EagerMode
+from kernbench.accuracy.references.base import is_ours
+from kernbench.accuracy.references.torch_modes import EagerMode, name_of
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, tree
 from kernbench.arrays.compute import Array
-from kernbench.errors import is_out_of_memory
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _WIDE = (torch.float64, torch.complex128)
@@ -27,20 +29,29 @@ class Tracer(EagerMode):
         # By storage, so that views share it. Every new tensor overwrites its address's entry.
         self._lineages: dict[int, Lineage] = {}
 
-    def admit(self, wide: Any, original: Any) -> Any:
+    def admit(self, wide: Any, original: Any, is_data: bool) -> Any:
         with _disable_current_modes():
-            shaken, lineage = self._shaker.input(wide, frameworks.dtype_of(original))
+            shaken, lineage = self._shaker.input(wide, frameworks.dtype_of(original), is_data)
         self._lineages[_address(shaken)] = lineage
         return shaken
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
+            if isinstance(func, torch._ops.HigherOrderOperator):
+                return self._unseen(args, func(*args, **(kwargs or {})))
             return self._dispatch(func, args, kwargs or {})
+
+    def _unseen(self, args: Any, returned: Any) -> Any:
+        lineage = reduce(or_, map(self._lineage, _floats(args)), Lineage.NONE)
+        for result in (each for each in _floats(returned) if each.dtype in _WIDE):
+            result.copy_(self._shaker.unseen(_floats(args), result, lineage))
+            self._lineages[_address(result)] = lineage | Lineage.COMPUTED
+        return returned
 
     def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
-        name = func.overloadpacket.__name__.removesuffix("_")
+        name = name_of(func).removesuffix("_")
         kind = KINDS.get(name, Kind.FUNCTION if torch.Tag.pointwise in func.tags else None)
         if name == "index_put" and (kwargs.get("accumulate") or args[3:4] == (True,)):
             kind = Kind.ACCUMULATION
@@ -52,15 +63,8 @@ class Tracer(EagerMode):
                 return func.decompose(*args, **kwargs)
         lineages = [self._lineage(each) for each in _floats(args)]
         # An operation in place has destroyed its first operand by the time that it is wanted.
-        in_place = func._schema.is_mutable and kind not in (
-            Kind.EXACT,
-            Kind.ADD,
-            Kind.MULTIPLY,
-            Kind.FUNCTION,
-        )
-        before = (
-            (args[0].clone(), *args[1:]) if in_place and isinstance(args[0], torch.Tensor) else args
-        )
+        in_place = func._schema.is_mutable and kind is not Kind.EXACT and _floats(args[:1])
+        before = (tree.rebuild(args[0], torch.clone), *args[1:]) if in_place else args
         returned = func(*args, **kwargs)
         results = [each for each in _floats(returned) if each.dtype in _WIDE]
         if not results:
@@ -100,7 +104,7 @@ class Tracer(EagerMode):
             with self:
                 steps = decomposition_table[func](*args, **kwargs)
         except (RuntimeError, TypeError, AssertionError, NotImplementedError) as error:
-            if is_out_of_memory(error):
+            if is_ours(error):
                 raise
             return False
         pairs = list(zip(tree.leaves(returned), tree.leaves(steps), strict=False))

@@ -1,126 +1,209 @@
-"""Running PyTorch code in float64 throughout, without altering its modules or tensors."""
+"""Running PyTorch code in float64 throughout, without altering its tensors or any default."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from kernbench.accuracy.references.torch_modes import uncompiled
+from kernbench.accuracy.references.base import UsesNumpy
+from kernbench.accuracy.references.written_dtypes import WrittenDtypes
 from kernbench.arrays import tree
 
 _WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
-_WIDENING_CASTS = {"float": torch.Tensor.double, "cfloat": torch.Tensor.cdouble}
-_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_WIDE = frozenset(_WIDER.values())
+_CASTS = {"float": torch.Tensor.double, "cfloat": torch.Tensor.cdouble}
+_RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
+_RANDOM = frozenset(
+    [
+        "rand",
+        "randn",
+        "rand_like",
+        "randn_like",
+        "normal",
+        "normal_",
+        "uniform_",
+        "bernoulli",
+        "bernoulli_",
+        "exponential_",
+        "poisson",
+        "multinomial",
+        "gumbel_softmax",
+    ]
+)
+_DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d"})
+
+Admit = Callable[[Any, Any, bool], Any]
+"""Gets a float tensor's wide copy, the tensor and whether it is data. It may change the copy."""
+
+
+class Learner(TorchFunctionMode):  # type: ignore[misc]
+    """Notes the dtypes of the steps that the twin must take as they are written."""
+
+    def __init__(self, written: WrittenDtypes) -> None:
+        super().__init__()
+        self._written = written
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _depends_on_dtype(name := getattr(func, "__name__", ""), args, kwargs or {}):
+            self._written.at(name, _dtypes((args, kwargs)))
+        return func(*args, **(kwargs or {}))
 
 
 class Twin(TorchFunctionMode):  # type: ignore[misc]
     """Gives every function float64 tensors. A cast to float32 is skipped; a narrower one rounds."""
 
     def __init__(
-        self, location: str, admit: Callable[[Any, Any], Any], *, is_single: bool, has_doubles: bool
+        self, location: str, admit: Admit | None, written: WrittenDtypes, default_eps: float
     ) -> None:
-        """`admit(wide, original)` may change each float tensor that comes from outside.
-
-        With `is_single`, narrow tensors are widened only to float32. `has_doubles` says that the
-        kernel's own inputs are float64.
-        """
         super().__init__()
-        self._location, self._admit = torch.device(location), admit
-        self._is_single = is_single
-        self._default_eps = 2.0**-52 if has_doubles else 2.0**-23
+        self._location, self._admit, self._written = torch.device(location), admit, written
+        self._default_eps = default_eps
         # The original is kept too, so that its id is not used again.
         self._wide: dict[int, tuple[Any, Any]] = {}
-        self._adopted: dict[Any, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
+        self.may_use_numpy = True
+        self.unwidened: set[str] = set()
+        """The operators of other libraries that gave a narrow result for wide operands."""
+        self.bit_views: list[Any] = []
+        """Those of rounded copies. A write to one does not reach the tensor that it stands for."""
 
-    def wide(self, tensor: Any) -> Any:
+    def wide(self, tensor: Any, is_data: bool = True) -> Any:
         """The float64 copy that stands for `tensor`. Integers are copied as they are."""
         if id(tensor) not in self._wide:
             with torch._C.DisableTorchFunction():
-                self._wide[id(tensor)] = tensor, self._copy(tensor)
+                self._wide[id(tensor)] = tensor, self._copy(tensor, is_data)
         return self._wide[id(tensor)][1]
-
-    @contextmanager
-    def running(self, module: Any) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            torch.set_default_dtype(torch.float32 if self._is_single else torch.float64)
-            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-            stack.enter_context(torch.autocast(self._location.type, enabled=False))
-            stack.enter_context(uncompiled())
-            stack.callback(self._release)
-            stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", ".* when there are global hooks on modules")
-            # A function may call modules that it has closed over.
-            stack.enter_context(register_module_forward_pre_hook(lambda m, _: self._adopt(m)))
-            if module is not None:
-                self._adopt(module)
-            stack.enter_context(self)
-            yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name == "view" and any(isinstance(a, torch.dtype) for a in (*args, *kwargs.values())):
+        if name == "__array__" and not self.may_use_numpy:
+            raise UsesNumpy
+        if _depends_on_dtype(name, args, kwargs):
+            return self._as_written(name, func, args, kwargs)
+        args = self._widened(args)
+        kwargs = {key: self._widened(value) for key, value in kwargs.items()}
+        if special := _SPECIAL.get(name):
+            return special(self, func, *args, **kwargs)
+        result = _CASTS.get(name, func)(*args, **kwargs)
+        if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            if any(map(_is_narrow, _dtypes(result))) and not str(func).startswith("aten"):
+                self.unwidened.add(str(func).removesuffix(".default"))
+        elif type(result) is torch.Tensor and result.dtype in _WIDER:
+            return _again_wide(func, args, kwargs, result)
+        return result
+
+    def _as_written(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Bits and random numbers are those of the dtypes in which the kernel has them."""
+        written = iter(self._written.at(name, _dtypes((args, kwargs))))
+
+        def narrowed(leaf: Any) -> Any:
+            if torch.is_tensor(leaf):
+                return self._wide.get(id(leaf), (leaf, leaf))[1].to(next(written))
+            return next(written) if isinstance(leaf, torch.dtype) else leaf
+
+        own_args, own_kwargs = tree.rebuild((args, kwargs), narrowed)
+        result = func(*own_args, **own_kwargs)
+        if name == "view" and own_args[0] is not args[0]:
+            self.bit_views.append(result)
+        is_in_place = name.endswith("_") or kwargs.get("inplace")
+        return self._widened(args[0]).copy_(result) if is_in_place else result
+
+    def _widened(self, node: Any) -> Any:
+        if isinstance(node, torch.Tensor):
+            return self.wide(node) if _is_narrow(node.dtype) else node
+        if type(node) in (tuple, list):
+            return type(node)([self._widened(each) for each in node])
+        return _WIDER.get(node, node) if isinstance(node, torch.dtype) else node
+
+    def _copy(self, tensor: Any, is_data: bool) -> Any:
+        # Accelerators other than CUDA have no float64. A tensor on the host is there on purpose.
+        device = tensor.device if tensor.device.type in ("cpu", "cuda") else self._location
+        dtype = torch.complex128 if tensor.is_complex() else torch.float64
+        is_float = tensor.is_complex() or tensor.is_floating_point()
+        if tensor.grad_fn is not None and torch.is_grad_enabled():
+            return tensor.to(device, dtype, copy=True)
+        copy = tensor.detach().to(device).to(dtype if is_float else tensor.dtype, copy=True)
+        if self._admit and is_float and copy.layout == torch.strided:
+            copy = self._admit(copy, tensor, is_data)
+        return copy.requires_grad_(tensor.requires_grad)
+
+    def _rms_norm(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) < 4 and kwargs.get("eps") is None:
+            kwargs["eps"] = self._default_eps
+        return func(*args, **kwargs)
+
+    def _attention(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        with sdpa_kernel(SDPBackend.MATH):
             return func(*args, **kwargs)
-        args, kwargs = tree.rebuild((args, kwargs), self._widened)
-        if name == "rms_norm" and len(args) < 4 and kwargs.get("eps") is None:
-            # Its default follows the dtype, and kernels for narrow types compute in float32.
-            kwargs = kwargs | {"eps": self._default_eps}
-        if name not in _RECURRENT or self._location.type != "cuda":
-            return (func if self._is_single else _WIDENING_CASTS.get(name, func))(*args, **kwargs)
-        # Without cuDNN its steps can be seen.
-        enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+
+    def _recurrence(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        # Without cuDNN its steps can be seen. The public flag refuses to be set once it is frozen.
+        was_enabled = torch._C._get_cudnn_enabled()
+        torch._C._set_cudnn_enabled(False)
         try:
             return func(*args, **kwargs)
         finally:
-            torch.backends.cudnn.enabled = enabled
+            torch._C._set_cudnn_enabled(was_enabled)
 
-    def _widened(self, leaf: Any) -> Any:
-        if isinstance(leaf, torch.dtype):
-            return leaf if self._is_single else _WIDER.get(leaf, leaf)
-        is_narrow = isinstance(leaf, torch.Tensor) and self._wide_dtype(leaf) != leaf.dtype
-        return self.wide(leaf) if is_narrow else leaf
+    def _cond(self, _: Any, condition: Any, if_true: Any, if_false: Any, operands: Any) -> Any:
+        with self:
+            return (if_true if condition else if_false)(*operands)
 
-    def _copy(self, tensor: Any) -> Any:
-        # Accelerators other than CUDA have no float64. A tensor on the host is there on purpose.
-        device = tensor.device if tensor.device.type in ("cpu", "cuda") else self._location
-        if tensor.grad_fn is not None and torch.is_grad_enabled():
-            return tensor.to(device, self._wide_dtype(tensor), copy=True)
-        copy = tensor.detach().to(device).to(self._wide_dtype(tensor), copy=True)
-        if copy.layout == torch.strided and (copy.is_floating_point() or copy.is_complex()):
-            copy = self._admit(copy, tensor)
-        return copy.requires_grad_(tensor.requires_grad)
+    def _scaled_mm(
+        self,
+        _: Any,
+        a: Any,
+        b: Any,
+        scale_a: Any,
+        scale_b: Any,
+        bias: Any = None,
+        *__: Any,
+        **___: Any,
+    ) -> Any:
+        """One scale for all, for each row or for each block of an operand."""
+        for axis in (0, 1) if scale_a.ndim == scale_b.ndim == 2 else ():
+            scale_a = scale_a.repeat_interleave(a.shape[axis] // scale_a.shape[axis], axis)
+            scale_b = scale_b.repeat_interleave(b.shape[axis] // scale_b.shape[axis], axis)
+        return (a * scale_a) @ (b * scale_b) + (0 if bias is None else bias)
 
-    def _adopt(self, module: Any) -> None:
-        """Put copies in place of a module's tensors, until it is released."""
-        for part in () if module in self._adopted else module.modules():
-            if part in self._adopted or isinstance(part, torch.jit.ScriptModule):
-                continue
-            stores = (vars(part), part._parameters, part._buffers)
-            self._adopted[part] = [(store, dict(store)) for store in stores]
-            for store in stores[1:]:
-                store.update({k: self.wide(t) for k, t in store.items() if t is not None})
-            if isinstance(part, torch.nn.RNNBase):
-                # It would pack the copies into one buffer for cuDNN, and keep that.
-                vars(part)["flatten_parameters"] = lambda: None
 
-    def _release(self) -> None:
-        for saved in self._adopted.values():
-            for store, contents in saved:
-                store.clear()
-                store.update(contents)
-        self._adopted.clear()
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    "rms_norm": Twin._rms_norm,
+    "scaled_dot_product_attention": Twin._attention,
+    "multi_head_attention_forward": Twin._attention,
+    "cond": Twin._cond,
+    "_scaled_mm": Twin._scaled_mm,
+    **dict.fromkeys(_RECURRENT, Twin._recurrence),
+}
 
-    def _wide_dtype(self, tensor: Any) -> Any:
-        if self._is_single:
-            is_narrow = tensor.dtype.is_floating_point and tensor.dtype.itemsize < 4
-            return torch.float32 if is_narrow else tensor.dtype
-        if tensor.dtype.is_complex:
-            return torch.complex128
-        return torch.float64 if tensor.dtype.is_floating_point else tensor.dtype
+
+def _depends_on_dtype(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    if name == "view":
+        return isinstance([*args, *kwargs.values()][-1], torch.dtype)
+    return name in _RANDOM or bool(name in _DROPOUTS and kwargs.get("training") and kwargs["p"])
+
+
+def _dtypes(node: Any) -> list[Any]:
+    found = (leaf for leaf in tree.leaves(node) if isinstance(leaf, torch.Tensor | torch.dtype))
+    return [getattr(leaf, "dtype", leaf) for leaf in found]
+
+
+def _is_narrow(dtype: Any) -> bool:
+    return (dtype.is_floating_point or dtype.is_complex) and dtype not in _WIDE
+
+
+def _again_wide(func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
+    """A float32 result of no float32 operand has the default dtype: a new tensor, or a quotient."""
+    with suppress(TypeError):
+        return func(*args, **kwargs | {"dtype": _WIDER[result.dtype]})
+    if any(type(each) is float for each in args):
+        wide = [torch.tensor(a, dtype=torch.float64) if type(a) is float else a for a in args]
+    else:
+        wide = [each.double() if torch.is_tensor(each) else each for each in args]
+    with suppress(TypeError):
+        return func(*wide, **kwargs)
+    return result

@@ -11,13 +11,15 @@ from functools import partial
 
 import numpy as np
 
+from kernbench.accuracy import limits
 from kernbench.accuracy.checker import Checker
-from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.stress import layouts, parameters, values
 from kernbench.accuracy.verdict import Unjudgeable, Wrong
 from kernbench.arrays import modules
 from kernbench.call.call import Call
-from kernbench.errors import AccuracyError, add_lines
+from kernbench.errors import AccuracyError, add_lines, first_line
+from kernbench.tensors.draws import DerivationRefused
 from kernbench.tensors.variations import Stress
 
 _PARAMETERS = Stress("parameters", "moved off their initial values")
@@ -26,15 +28,16 @@ _PARAMETERS = Stress("parameters", "moved off their initial values")
 @dataclass(frozen=True)
 class Trial:
     draw: Stress
-    attempt: Callable[[Checker], bool]
-    """Raises if the implementation is wrong, and gives False if the draw had to be skipped."""
+    attempt: Callable[[Checker], object]
+    """Raises if the implementation is wrong, or `Unjudgeable` if the draw has to be skipped."""
 
     def run(self, checker: Checker, kinds: tuple[str, ...]) -> None:
         try:
             with _quietly():
-                was_judged = self.attempt(checker)
-        except Unjudgeable:
-            was_judged = False
+                self.attempt(checker)
+            checker.stressed[self.draw] = None
+        except Unjudgeable as error:
+            checker.stressed[self.draw] = str(error).partition("; ")[0]
         except Exception as error:
             others = [kind for kind in kinds if kind != self.draw.kind]
             add_lines(
@@ -46,33 +49,49 @@ class Trial:
             if isinstance(error, AccuracyError):
                 error.draw = str(self.draw)
             raise
-        checker.stressed[self.draw] = was_judged
 
 
-def trials(call: Call, judges: Judges, kinds: tuple[str, ...]) -> Iterator[Trial]:
-    """Each judge serves every implementation, and is then dropped to free its memory."""
+def trials(call: Call, oracles: OracleCache, kinds: tuple[str, ...]) -> Iterator[Trial]:
+    """Each oracle serves every implementation, and is then dropped to free its memory."""
     for draw in values.draws(call.arguments):
-        if draw.kind in kinds:
+        if draw.kind in kinds and oracles.can_judge(draw.kind):
             yield Trial(draw, partial(_on_values, call, draw))
-            judges.forget(draw)
-    if "parameters" in kinds and call.options.reference is not None:
-        yield Trial(_PARAMETERS, partial(_on_parameters, call, judges))
+            oracles.forget(draw)
+    functions = [each.fn for each in call.implementations.values()]
+    has_parameters = oracles.reference and any(
+        map(parameters.named, [oracles.reference.fn, *functions])
+    )
+    if "parameters" in kinds and has_parameters:
+        yield Trial(_PARAMETERS, partial(_on_parameters, call, oracles))
     for rearranged in layouts.draws(call) if "layout" in kinds else ():
         yield Trial(Stress("layout", rearranged.words), partial(_on_layout, call, rearranged))
 
 
 def summary(checker: Checker, kinds: tuple[str, ...]) -> dict[str, list[str]]:
     """A kind is skipped if none of its draws could be judged, or if it has none for this call."""
-    tried = {draw.kind for draw, was_judged in checker.stressed.items() if was_judged}
+    tried = {draw.kind for draw, cause in checker.stressed.items() if cause is None}
+    skipped = {str(d): cause for d, cause in checker.stressed.items() if cause}
     return {
         "tried": [kind for kind in kinds if kind in tried],
         "skipped": [kind for kind in kinds if kind not in tried],
-        "skipped_draws": [
-            str(draw)
-            for draw, judged in checker.stressed.items()
-            if not judged and draw is not _PARAMETERS
-        ],
+        "skipped_draws": list(skipped),
+        "causes": list(skipped.values()),
     }
+
+
+def require_enough_judged(checker: Checker) -> None:
+    """Refuse a pass that rests on draws of which most could not be judged."""
+    causes = {draw: cause for draw, cause in checker.stressed.items() if draw.variation}
+    skipped = {draw: cause for draw, cause in causes.items() if cause}
+    if len(skipped) > limits.SKIPPED_SHARE * len(causes):
+        kinds = list(dict.fromkeys(draw.kind for draw in causes if draw not in skipped))
+        lines = [
+            f"{len(skipped)} of {len(causes)} stress draws could not be judged",
+            *(f"{draw}: {cause}" for draw, cause in skipped.items()),
+            "write the reference so that it takes such values, or give the inputs bounds; "
+            f"if such inputs cannot occur, pass stress={kinds or False}",
+        ]
+        raise checker.refuse(Wrong("\n  ".join(lines)), 0)
 
 
 def doubts(summary: Mapping[str, list[str]] | None) -> list[str]:
@@ -81,16 +100,16 @@ def doubts(summary: Mapping[str, list[str]] | None) -> list[str]:
     return ["no stress draw could be tried; draw the inputs with tensors.normal or the like"]
 
 
-def _on_values(call: Call, draw: Stress, checker: Checker) -> bool:
+def _on_values(call: Call, draw: Stress, checker: Checker) -> None:
     try:
         call.arguments.load(draw)
-    except Exception:  # noqa: BLE001 - a function given to tensors.derive need not take such values
+    except DerivationRefused as error:
         call.arguments.restore()
-        return False
-    return not checker.check(draw).vacuous
+        raise Unjudgeable(str(error)) from None
+    checker.check(draw)
 
 
-def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> bool:
+def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> None:
     call.arguments.load(0)
     with checker.on_other_arrays(rearranged.array_of) as binding:
         binding.surrounding = partial(rearranged.guard, call)
@@ -101,38 +120,37 @@ def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> 
             if error is not binding.raised or call.device.fault():
                 raise
             binding.raised = None
-            return False
+            raise Unjudgeable(f"the kernel refused it: {first_line(error)}") from None
         try:
             rearranged.require_untouched_gaps()
         except Wrong as wrong:
             raise checker.refuse(wrong, 0) from None
-    return True
 
 
-def _on_parameters(call: Call, judges: Judges, checker: Checker) -> bool:
+def _on_parameters(call: Call, oracles: OracleCache, checker: Checker) -> None:
     kernel, reference = checker.binding.implementation.fn, call.reference_function
     if (tensors := parameters.paired(kernel, reference)) is None:
-        return False
+        raise Unjudgeable("it has no parameters that match the reference's by name")
     has_function = modules.behind(kernel) is None or modules.behind(reference) is None
     may_have_copies = has_function and not all(parameters.is_initial(t) for _, t in tensors)
     call.arguments.load(0)
-    answer = judges.answer() if modules.behind(reference) is None else None
+    answer = oracles.answer() if modules.behind(reference) is None else None
     with ExitStack() as stack:
-        stack.callback(judges.forget, _PARAMETERS)
+        stack.callback(oracles.forget, _PARAMETERS)
         stack.enter_context(parameters.moved(tensors))
         # Prepared anew, since preparing may fold them.
         stack.enter_context(checker.on_other_arrays(lambda slot: slot.array))
         try:
-            return not checker.check(_PARAMETERS).vacuous
+            checker.check(_PARAMETERS)
         except AccuracyError:
             if answer is not None:
-                is_unmoved = judges.answer() == answer
+                is_unmoved = oracles.answer() == answer
             else:
                 is_unmoved = may_have_copies and checker.gave_the_same_as(0)
             # A function may hold copies of a module's parameters, which cannot be reached.
             if not is_unmoved:
                 raise
-    return False
+            raise Unjudgeable("a function seems to hold copies of the parameters") from None
 
 
 @contextmanager

@@ -1,37 +1,20 @@
-"""Judging an output under one tolerance: its worst element, and its errors taken together."""
+"""Holding an output against one tolerance: its worst element, and its errors taken together."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
 
-from kernbench.accuracy.tolerance import limits, rounding, rows
-from kernbench.accuracy.tolerance.limits import Tolerance
-from kernbench.accuracy.tolerance.noise import Level
+from kernbench.accuracy import limits
+from kernbench.accuracy.tolerance import bounds, rounding, rows
+from kernbench.accuracy.tolerance.bounds import Tolerance
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
-
-# Fewer errors than these say nothing of their rms, or of a scale, that the worst of them does not.
-FEWEST_FOR_WHOLE, _FEWEST_FOR_SCALE = 64, 4
-# The shaken reference rounds at every step, so an honest kernel's errors have an rms of 1 or less
-# in units of the noise. The margin is for one that takes twice as many steps.
-_RMS_LIMIT = 1.5
-# So that a few wild errors, which the worst element answers for, do not decide the rms.
-_RMS_CLIP = 4.0
-# A library function's error is smooth in its argument, and so does not average out for ever.
-_MOST_INDEPENDENT = 1024
-# Without runs, the noise is taken to be that of two roundings.
-_LEAST_NOISE_EPS = 0.3
-# Cutting off loses half an ulp on average. Rounding to nearest loses nothing.
-_TRUNCATION = (-0.65, -0.35)
-_FEWEST_FOR_TRUNCATION = 256
-# With this many runs, further ones seldom even double the noise.
-_RUNS_BEFORE_GIVING_UP = 8
 
 
 class Fault(Enum):
@@ -40,202 +23,195 @@ class Fault(Enum):
     SCALE = auto()
     ROW_SCALE = auto()
     NOISE = auto()
+    BEYOND_CAP = auto()
+    UNJUDGED = auto()
 
 
 @dataclass
 class Assessment:
-    fault: Fault | None = None
-    seen: float = 0.0
-    """The figure that is at fault, beside its `limit`."""
-    limit: float = 0.0
-    row: int = 0
+    tolerance: Tolerance
     largest_error: float = 0.0
-    largest_allowed: float = 0.0
     wrong_count: int = 0
-    scaled_rows: Host = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Those of `rows.grid` that are too large or too small as a whole."""
+    unjudged: Counter[str] = field(default_factory=Counter)
+    resolution: float = math.inf
+    """The smallest common gain that this tolerance refuses."""
     whole_fault: Fault | None = None
-    """A fault of the output as a whole, whether or not its rows have one too."""
+    """A fault of the errors taken together. It has the figure `seen`, beside its `limit`."""
+    seen: float = 0.0
+    limit: float = 0.0
+    scaled_rows: tuple[int, ...] = ()
+    """Those of `rows.grid` that are too large or too small as a whole, the worst first."""
+    rms: float = 0.0
+    """Of the errors over the noise."""
+
+    @property
+    def fault(self) -> Fault | None:
+        return Fault.ELEMENTS if self.wrong_count else self.whole_fault
+
+    def blame(self, fault: Fault, seen: float, limit: float) -> None:
+        self.whole_fault, self.seen, self.limit = fault, seen, limit
 
 
-def assess(
-    got: Array, expected: Array, tolerance: Tolerance, *, in_full: bool = False
-) -> Assessment:
-    """Both are in one framework. Unless `in_full`, it stops at the first wrong element."""
+class Comparison:
+    """Some rows of an output beside the expected ones. Excused errors are set to zero."""
+
+    def __init__(self, got: Array, expected: Array, tolerance: Tolerance, span: slice) -> None:
+        self.error, self.gap = bounds.errors(got[span], expected[span])
+        self.sizes = rows.sizes(expected[span])
+        self.allowed, self.noise = tolerance.allowed(self.sizes, span, compute.size(expected))
+        self.wrong = self.gap > self.allowed
+        self.unjudged: Counter[str] = Counter()
+        for cause, margin in tolerance.margins.items():
+            excused = self.wrong & (self.gap <= self.allowed + margin[span])
+            if count := int(excused.sum()):
+                self.unjudged[cause], self.wrong = count, self.wrong & ~excused
+                self.error = self.error * ~excused
+                self.gap = compute.namespace(excused).where(excused, 0.0, self.gap)
+
+
+def assess(got: Array, expected: Array, tolerance: Tolerance) -> Assessment:
+    """Both are in one framework. Without a noise, it stops at the first wrong element."""
     count, got, expected = compute.size(expected), rows.grid(got), rows.grid(expected)
-    if not count:
-        return Assessment()
-    # In float32 and float64, plain rounding leaves no room for a mistake.
-    precision = tolerance.precision
-    as_whole = (
-        bool(precision and (precision.is_narrow or tolerance.level)) and count >= _FEWEST_FOR_SCALE
-    )
-    typical = rows.typical(expected) if as_whole else None
-    failed: list[slice] = []
+    precision, found = tolerance.precision, Assessment(tolerance)
+    # In float32 and float64, plain rounding leaves no room for a mistake of the whole.
+    as_whole = bool(precision and (precision.is_narrow or tolerance.noises))
+    as_whole &= count >= limits.FEWEST_FOR_SCALE
+    typical, failed = rows.typical(expected) if as_whole else 0.0, []
 
-    def add_up(span: slice) -> _Piece | None:
-        if failed and not in_full:
-            return None
-        piece = _Piece(got[span], expected[span], tolerance, span, count, typical)
-        failed.extend([span] * bool(piece.wrong_count))
-        return piece
+    def look(span: slice) -> tuple[Assessment, _Sums | None]:
+        if failed and not tolerance.noises:
+            return Assessment(tolerance), None
+        piece = Comparison(got, expected, tolerance, span)
+        own = Assessment(tolerance, float(piece.gap.max()), int(piece.wrong.sum()), piece.unjudged)
+        shares = piece.allowed / piece.sizes
+        own.resolution = float(
+            compute.namespace(shares).where(piece.sizes > 0, shares, math.inf).min()
+        )
+        failed.extend([span] * bool(own.wrong_count))
+        has_sums = as_whole and (tolerance.noises or not failed)
+        return own, _Sums(piece, expected[span], tolerance, span, typical) if has_sums else None
 
-    pieces = [piece for piece in compute.in_pieces(add_up, expected) if piece]
-    found = Assessment(
-        largest_error=max(piece.largest_error for piece in pieces),
-        largest_allowed=max(piece.largest_allowed for piece in pieces),
-        wrong_count=sum(piece.wrong_count for piece in pieces),
-    )
-    if as_whole and (in_full or not failed):
-        _judge_whole(found, pieces, tolerance, count, expected.shape[1])
-    if found.wrong_count:
-        found.fault = Fault.ELEMENTS
+    pieces, sums = zip(*compute.in_pieces(look, expected), strict=True)
+    for piece in pieces:
+        found.largest_error = max(found.largest_error, piece.largest_error)
+        found.resolution = min(found.resolution, piece.resolution)
+        found.wrong_count += piece.wrong_count
+        found.unjudged += piece.unjudged
+    if all(sums):
+        _judge_whole(found, sums, count, expected.shape[1])
+    if not found.whole_fault and found.unjudged.total() > limits.UNJUDGED_SHARE * count:
+        found.blame(Fault.UNJUDGED, found.unjudged.total() / count, limits.UNJUDGED_SHARE)
     return found
 
 
-def in_stages(
-    got: Array, expected: Array, plain: Tolerance, levels: Iterable[Level]
-) -> Iterator[tuple[Tolerance, Assessment]]:
-    """Under each estimate of the noise in turn, for as long as a better one could help."""
-    count = compute.size(expected)
-    for level in levels:
-        tolerance = replace(plain, level=level)
-        found = assess(got, expected, tolerance, in_full=True)
-        yield tolerance, found
-        if math.isinf(found.largest_error) and level.runs >= _RUNS_BEFORE_GIVING_UP // 2:
-            return
-        mostly_wrong = count >= FEWEST_FOR_WHOLE and found.wrong_count > count / 2
-        far_off = found.whole_fault is Fault.SCALE and abs(found.seen) > 2 * found.limit
-        if level.runs >= _RUNS_BEFORE_GIVING_UP and (mostly_wrong or far_off):
-            return
-
-
-class _Piece:
-    """The sums over some rows."""
+class _Sums:
+    """What the tests of the whole need of some rows."""
 
     def __init__(
-        self,
-        got: Array,
-        expected: Array,
-        tolerance: Tolerance,
-        span: slice,
-        count: int,
-        typical: float | None,
+        self, piece: Comparison, expected: Array, tolerance: Tolerance, span: slice, typical: float
     ) -> None:
-        (error, gap), sizes = limits.errors(got, expected), limits.sizes_of(expected)
-        noise = tolerance.level.at(span, sizes) if tolerance.level else None
-        allowed = tolerance.allowed(sizes, span, count, noise)
-        wrong = gap > allowed
-        self.largest_error, self.largest_allowed = float(gap.max()), float(allowed.max())
-        self.wrong_count = int(wrong.sum())
-        if typical is not None:
-            # An error that underflow or a step excuses says nothing of the rest.
-            counts = (gap > tolerance.absolute) | (sizes > tolerance.absolute)
-            if tolerance.level and tolerance.level.steps is not None:
-                counts &= gap > 2 * tolerance.level.steps[span]
-            self._add_up(error * counts, rows.finite(expected), sizes, noise, tolerance, typical)
-
-    def _add_up(
-        self,
-        error: Array,
-        expected: Array,
-        sizes: Array,
-        noise: Array,
-        tolerance: Tolerance,
-        typical: float,
-    ) -> None:
-        stored, precision, xp = tolerance.stored, tolerance.precision, compute.namespace(sizes)
+        stored, precision, sizes = tolerance.stored, tolerance.precision, piece.sizes
         assert stored is not None
         assert precision is not None
-        ulp = rounding.ulp(sizes, stored)
-        if noise is None:
-            noise = sizes * (_LEAST_NOISE_EPS * precision.eps)
+        xp, ulp, floor = (
+            compute.namespace(sizes),
+            rounding.ulp(sizes, stored),
+            tolerance.floor(span),
+        )
+        # An error that underflow explains says nothing of the rest, nor does one below a doubt.
+        counts = (piece.gap > floor) | (sizes * stored.eps > floor) | (tolerance.doubts is None)
+        counts &= (piece.gap > tolerance.absolute) | (sizes > tolerance.absolute)
+        error, expected, noise = piece.error * counts, rows.finite(expected), piece.noise
+        least = sizes * (limits.PLAIN_NOISE_EPS * precision.eps)
+        noise = least if noise is None else xp.maximum(noise, least)
         variance = noise * noise + ulp * ulp / 12
         self.truncation = np.zeros(6)
         if stored.is_narrow:
             # From the nearest number that the type has, which is the best that a kernel can give.
             error = (error + (expected - rounding.stored(expected, stored))) * (error != 0)
             steps, mantissas = error * xp.sign(expected) / ulp, sizes * stored.eps / ulp
-            near = (abs(steps) < _RMS_CLIP) & (mantissas >= 1)
+            near = (abs(steps) < limits.RMS_CLIP) & (mantissas >= 1)
             steps, mantissas = steps * near, mantissas * near
             terms = near, steps, mantissas, steps * steps, mantissas * mantissas, steps * mantissas
             self.truncation = np.array([float(term.sum()) for term in terms])
-        self.squares = float(rows.finite(abs(error) ** 2 / variance).clip(0, _RMS_CLIP**2).sum())
-        self.moving = int(((sizes > 0) | (noise > 0)).sum())
+        squares = rows.finite(abs(error) ** 2 / variance).clip(0, limits.RMS_CLIP**2)
+        self.squares, self.moving = float(squares.sum()), int(((sizes > 0) | (noise > 0)).sum())
         weights = rows.weights(expected, typical)
-        sums = [
-            rows.along(error, weights),
-            rows.along(expected, weights),
-            (variance * abs(weights) ** 2).sum(1),
-        ]
+        along, powers = ((each * weights.conj()).real for each in (error, expected))
+        terms = along, powers, variance * abs(weights) ** 2, along**2, along * powers, powers**2
+        by_row = [term.sum(1) for term in terms]
         if sizes.shape[1] == 1:
-            sums = [each.sum().reshape(1) for each in sums]
-        self.row_sums = frameworks.to_host(xp.stack(sums))
+            by_row = [each.sum().reshape(1) for each in by_row]
+        self.by_row = frameworks.to_host(xp.stack(by_row))
 
 
-def _judge_whole(
-    found: Assessment, pieces: list[_Piece], tolerance: Tolerance, count: int, row_length: int
-) -> None:
-    level = tolerance.level
-    row_sums = np.concatenate([piece.row_sums for piece in pieces], axis=1)
+def _judge_whole(found: Assessment, sums: tuple[_Sums, ...], count: int, row_length: int) -> None:
+    noises, moving = found.tolerance.noises, max(1, sum(each.moving for each in sums))
+    found.rms = math.sqrt(sum(each.squares for each in sums) / moving)
+    shared = max((limits.DEVIATIONS * noise.wobbles[0] for noise in noises), default=0)
+    rms_limit = limits.RMS + max(shared, limits.RMS_CHANCE / math.sqrt(moving))
+    if found.rms > rms_limit and count >= limits.FEWEST_FOR_RMS:
+        found.blame(Fault.NOISE, found.rms, rms_limit)
+    by_row = np.concatenate([each.by_row for each in sums], axis=1)
     if row_length > 1:
-        spread = frameworks.to_host(level.row_slopes) if level else 0.0
-        slopes, allowed = _slopes(row_sums, spread, row_length, tolerance)
-        beyond = np.flatnonzero(np.abs(slopes) > allowed)
-        if beyond.size:
-            row = int(beyond[np.argmax(np.abs(slopes[beyond]) / allowed[beyond])])
-            found.fault, found.seen, found.limit, found.row = (
-                Fault.ROW_SCALE,
-                slopes[row],
-                allowed[row],
-                row,
-            )
-            found.scaled_rows = beyond
-    whole = row_sums.sum(axis=1, keepdims=True)
-    [slope], [most] = _slopes(whole, level.slope if level else 0.0, count, tolerance)
-    moving = max(1, sum(piece.moving for piece in pieces))
-    rms = math.sqrt(sum(piece.squares for piece in pieces) / moving)
-    rms_limit = _RMS_LIMIT + 3 / math.sqrt(min(moving, level.freedom if level else math.inf))
-    if (lost := _truncation(np.sum([piece.truncation for piece in pieces], axis=0))) is not None:
-        found.whole_fault, found.seen, found.limit = Fault.TRUNCATION, lost, 0.0
-    elif abs(slope) > most:
-        found.whole_fault, found.seen, found.limit = Fault.SCALE, slope, most
-    elif rms > rms_limit and count >= FEWEST_FOR_WHOLE:
-        found.whole_fault, found.seen, found.limit = Fault.NOISE, rms, rms_limit
-    found.fault = found.whole_fault or found.fault
+        spreads = [noise.row_slopes * noise.gain for noise in noises]
+        slopes, allowed = _slopes(found, by_row, spreads, row_length)
+        if (beyond := np.flatnonzero(np.abs(slopes) > allowed)).size:
+            worst = beyond[np.argsort(-np.abs(slopes[beyond]) / allowed[beyond])]
+            found.blame(Fault.ROW_SCALE, slopes[worst[0]], allowed[worst[0]])
+            found.scaled_rows = tuple(map(int, worst))
+    spreads = [noise.slope * noise.gain for noise in noises]
+    [slope], [most] = _slopes(found, by_row.sum(axis=1, keepdims=True), spreads, count)
+    found.resolution = min(found.resolution, float(most + abs(slope)))
+    if abs(slope) > most:
+        found.blame(Fault.SCALE, slope, most)
+    lost = _truncation(np.sum([each.truncation for each in sums], axis=0))
+    if lost and found.tolerance.judges_store:
+        found.blame(Fault.TRUNCATION, lost, limits.TRUNCATION)
 
 
 def _slopes(
-    sums: Host, spread: Host | float, length: int, tolerance: Tolerance
+    found: Assessment, sums: Host, spreads: list[Host | float], length: int
 ) -> tuple[Host, Host]:
     """By how much each row is too large, and by how much it may be."""
-    along, powers, variances = sums
-    precision = tolerance.precision
+    (along, powers, variances, squares, products, fourths), precision = (
+        sums,
+        found.tolerance.precision,
+    )
     assert precision is not None
-    # What a factor common to all may lose: in a narrow type, one rounding and a little.
-    common = (2 if precision.is_declared else 0.625 if precision.is_narrow else 8) * precision.eps
-    with np.errstate(all="ignore"):
-        chance = np.nan_to_num(variances / powers / powers, nan=np.inf) * max(
-            1, length / _MOST_INDEPENDENT
-        )
-        slopes = np.nan_to_num(along / powers, posinf=0, neginf=0)
-        return slopes, common + limits.deviations_for(len(along)) * np.sqrt(
-            chance + np.square(spread)
-        )
+    common, dependence = limits.PLAIN_EPS, max(1, length / limits.MOST_INDEPENDENT)
+    if precision.is_narrow:
+        common = limits.SCALE_EPS_DECLARED if precision.is_declared else limits.SCALE_EPS_HALF
+        dependence = 1
+    slopes = np.nan_to_num(along / powers, posinf=0, neginf=0)
+    chance = np.nan_to_num(variances / powers / powers, nan=np.inf)
+    shared = np.square(np.max(np.broadcast_arrays(0.0, *spreads), axis=0))
+    if (
+        len(along) == 1
+        and length >= limits.FEWEST_FOR_RMS
+        and all(n.gain == 1 for n in found.tolerance.noises)
+    ):
+        # Independent errors scatter around any slope that they make, and the kernel's own show how far.
+        scatter = (squares - 2 * slopes * products + slopes**2 * fourths) / powers / powers
+        own = np.square(spreads[0]) if spreads else 0.0
+        shared = np.where(shared > limits.SHARED**2 * chance, shared, own)
+        chance = np.fmin(chance, abs(scatter))
+    spread = np.sqrt(chance * dependence + shared)
+    return slopes, common * precision.eps + limits.deviations(len(along)) * spread
 
 
 def _truncation(sums: Host) -> float | None:
-    """The ulps that the output has lost on average, if that is by cutting off.
+    """The last places that the output has lost on average, if that is by cutting off.
 
-    A wrong scale loses more ulps where the mantissa is larger; cutting off loses as many anywhere.
+    A wrong scale loses more of them where the mantissa is larger; cutting off loses as many anywhere.
     """
     count = sums[0]
-    if count < _FEWEST_FOR_TRUNCATION:
+    if count < limits.FEWEST_FOR_TRUNCATION:
         return None
     steps, mantissas, steps_squared, mantissas_squared, product = sums[1:] / count
     variance = mantissas_squared - mantissas**2
-    if not _TRUNCATION[0] < steps < _TRUNCATION[1] or variance < 1e-3:
+    if not limits.TRUNCATION < -steps < 1 - limits.TRUNCATION or variance < 1e-3:
         return None
     at_zero = steps - mantissas * (product - steps * mantissas) / variance
     doubt = math.sqrt((steps_squared - steps**2) * mantissas_squared / variance / count)
-    return -float(steps) if at_zero < -max(0.25, 4 * doubt) else None
+    return -float(steps) if -at_zero > max(limits.TRUNCATION, limits.DEVIATIONS * doubt) else None

@@ -62,11 +62,12 @@ class Lineage(IntFlag):
 
     NONE = 0
     NARROW = auto()
-    """From an input of 16 bits or fewer. The rest, such as a table of angles, stays in float32."""
+    """From data of 16 bits or fewer. The rest, such as a table of angles, stays in float32."""
     FLOAT8 = auto()
-    SUMMED = auto()
-    STATISTIC = auto()
-    """From a mean or the like, which need not cancel exactly in a kernel, even for equal terms."""
+    COMPUTED = auto()
+    MEAN = auto()
+    """A sum or another statistic, which need not cancel exactly even against equal terms."""
+    MATRIX_PRODUCT = auto()
     PRODUCT = auto()
     EXP = auto()
     ONE_PLUS_EXP = auto()

@@ -1,10 +1,14 @@
-"""A steady noise level from few runs, by taking together the elements of like magnitude."""
+"""A steady noise from few errors, by taking together those of like magnitude, row or column."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from kernbench.accuracy.tolerance import rounding
+from kernbench.accuracy.tolerance import rounding, rows
+from kernbench.arrays import compute
+from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
 
 _FEWEST_IN_CLASS = 8
@@ -30,11 +34,32 @@ def by_exponent(sizes: Host, deviations: Host) -> Host:
     known &= levels > 0
     at, logs = classes[known], np.log2(levels[known])
     every = np.arange(1, rounding.EXPONENTS - 1)
-    found = np.interp(every, at, logs)
-    found += np.minimum(every - at[0], 0) * _trend(at[:_TREND_CLASSES], logs[:_TREND_CLASSES])
+    downwards = _trend(at[:_TREND_CLASSES], logs[:_TREND_CLASSES])
+    found = np.interp(every, at, logs) + np.minimum(every - at[0], 0) * downwards
     found += np.maximum(every - at[-1], 0) * _trend(at[-_TREND_CLASSES:], logs[-_TREND_CLASSES:])
     table[1:-1] = np.exp2(found.clip(-1000, 500))
+    # Noise that does not shrink with the value reaches the zeros too, as behind a relu.
+    table[0] = max(table[0], 2 ** logs[0] * (downwards < 0.5))
     return table
+
+
+def factors(ratios: Array, runs: int) -> tuple[Array, Array]:
+    """How much noisier each row and each column is than the usual one, by the geometric mean.
+
+    `ratios` has each element's noise over that of its magnitude.
+    """
+    xp = compute.namespace(ratios)
+    counted, logs = (ratios > 0) & (ratios < math.inf), rows.finite(xp.log(ratios))
+    logs -= compute.as_float64(counted) * (float(logs.sum()) / max(1, int(counted.sum())))
+    found = []
+    for axis in (1, 0):
+        counts = compute.as_float64(counted.sum(axis))
+        means = logs.sum(axis) / counts.clip(1, None)
+        # The logarithm of one error scatters by about 1. What that explains is no difference.
+        means = xp.sign(means) * (abs(means) - 2 / (counts * runs) ** 0.5).clip(0, None)
+        found.append(xp.exp(means) * (counts > 0) if axis else xp.exp(means))
+        logs = logs - (means[:, None] if axis else means) * counted
+    return found[0][:, None], found[1]
 
 
 def _trend(classes: Host, logs: Host) -> float:

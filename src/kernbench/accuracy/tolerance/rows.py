@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from kernbench.arrays import compute, frameworks
+from kernbench.accuracy import limits
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.compute import Array
 
-# A shorter row says little as a whole, and a longer one would not be worked on in pieces.
-_SHORTEST, _LONGEST = 16, 1 << 20
+# A longer row would not be worked on in pieces.
+_LONGEST = 1 << 20
 
 
 def length(shape: Sequence[int]) -> int:
@@ -18,7 +20,7 @@ def length(shape: Sequence[int]) -> int:
     found = 1
     for axis in reversed(shape[1:]):
         found *= axis
-        if found >= _SHORTEST:
+        if found >= limits.SHORTEST_ROW:
             return found if found <= _LONGEST else 1
     return 1
 
@@ -50,3 +52,17 @@ def along(values: Array, weights: Array) -> Array:
 def finite(array: Array) -> Array:
     """With zero for inf and NaN."""
     return compute.namespace(array).nan_to_num(array, nan=0.0, posinf=0.0, neginf=0.0)
+
+
+def inexact(array: Array) -> Array:
+    """In float64 or complex128. An array that is so already is not copied."""
+    dtype = frameworks.dtype_of(array)
+    if not dtypes.is_inexact(dtype):
+        return compute.as_float64(array)
+    return array if dtype == dtypes.wide(dtype) else compute.widened(array)
+
+
+def sizes(array: Array) -> Array:
+    """Magnitudes in float64, with zero for inf and NaN."""
+    found = abs(inexact(array))
+    return found if math.isfinite(float(found.max())) else finite(found)

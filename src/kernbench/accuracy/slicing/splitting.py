@@ -1,6 +1,6 @@
 """Finding an axis along which a reference treats each slice alone, as it does a batch.
 
-These are guesses, which each user tests by running the reference on some slices.
+These are guesses, which are tested by running the reference on some slices.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.tolerance import limits
+from kernbench.accuracy.tolerance import bounds, rows
 from kernbench.arrays import compute
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
@@ -63,5 +63,5 @@ def alike(first: Array, second: Array) -> bool:
     if not compute.size(first):
         return True
     with np.errstate(all="ignore"):
-        gap = limits.errors(compute.beside(first, second), second)[1]
-        return float(gap.max()) <= _ALIKE * float(limits.sizes_of(second).max())
+        gap = bounds.errors(compute.beside(first, second), second)[1]
+        return float(gap.max()) <= _ALIKE * float(rows.sizes(second).max())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernbench.accuracy.structure import matched
-from kernbench.accuracy.verdict import Accepted, Judge, Wrong
+from kernbench.accuracy.verdict import Oracle, Shape, Verdict, Wrong
 from kernbench.arrays import compute, dtypes, frameworks, outputs, signatures
 from kernbench.arrays.compute import Array
 from kernbench.errors import first_line, is_out_of_memory
@@ -34,16 +34,16 @@ class Canonical:
 
 
 @dataclass(frozen=True)
-class CanonicalJudge:
+class CanonicalOracle:
     """Hands `inner` the standard form of what a kernel gives, in that kernel's dtypes."""
 
-    inner: Judge
+    inner: Oracle
     canonical: Canonical
 
-    def shapes(self) -> list[tuple[int, ...] | None]:
+    def shapes(self) -> list[Shape | None]:
         return self.inner.shapes()
 
-    def judge(self, returned: Any) -> Accepted:
+    def judge(self, returned: Any) -> Verdict:
         own_outputs = matched(returned, self.canonical.outline)
         given = [o if o is None else compute.computable(o) for o in own_outputs]
         try:

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from kernbench.accuracy import explain
 from kernbench.accuracy.expectation import Expectation
-from kernbench.accuracy.references import splitting
+from kernbench.accuracy.messages.refusals import Place
 from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.references.splitting import Split
-from kernbench.accuracy.structure import Shape
-from kernbench.accuracy.verdict import Accepted
+from kernbench.accuracy.slicing import splitting
+from kernbench.accuracy.slicing.splitting import Split
+from kernbench.accuracy.verdict import Shape, Verdict
 from kernbench.arrays import compute
 from kernbench.errors import is_out_of_memory
 
@@ -27,7 +26,7 @@ _THIN = 4
 Expect = Callable[[Reference], Expectation]
 
 
-class InParts:
+class SlicedOracle:
     def __init__(self, reference: Reference, expect: Expect, split: Split, axes: list[int]) -> None:
         """`axes` has the one along which each output is sliced."""
         self._reference, self._expect, self._split, self._axes = reference, expect, split, axes
@@ -41,14 +40,14 @@ class InParts:
         self._step = max(1, _most_elements(reference) * split.length // max(sizes))
 
     @classmethod
-    def find(cls, reference: Reference, expect: Expect) -> InParts | None:
+    def find(cls, reference: Reference, expect: Expect) -> SlicedOracle | None:
         """None unless two sets of slices give apart what they give together."""
         largest = max(reference.arguments.inputs, key=lambda slot: slot.size, default=None)
         count = _TRIED_SLICES
         for _, split in splitting.candidates(reference, largest.shape if largest else ()):
             spans = slice(0, 2 * count), slice(0, count), slice(count, 2 * count)
             try:
-                both, first, second = (split.of(reference, span).attempt(None) for span in spans)
+                both, first, second = (split.of(reference, span).attempt() for span in spans)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
@@ -63,8 +62,8 @@ class InParts:
     def shapes(self) -> list[Shape | None]:
         return self._structure.shapes
 
-    def judge(self, returned: Any) -> Accepted:
-        outputs, accepted, start = self._structure.outputs(returned), Accepted(), 0
+    def judge(self, returned: Any) -> Verdict:
+        outputs, verdict, start = self._structure.outputs(returned), Verdict(), 0
         vacuous = None
         while start < self._split.length:
             span = slice(start, min(start + self._step, self._split.length))
@@ -75,18 +74,27 @@ class InParts:
                     raise
                 self._step //= 2
                 continue
-            accepted.add(found)
+            verdict.add(found)
             vacuous = {k: v for k, v in found.vacuous.items() if vacuous is None or k in vacuous}
             start = span.stop
-        return replace(accepted, vacuous=vacuous or {})
+        return replace(verdict, vacuous=vacuous or {})
 
-    def _judge_part(self, outputs: list[Any], span: slice) -> Accepted:
+    def _judge_part(self, outputs: list[Any], span: slice) -> Verdict:
         parts = [
             None if o is None else compute.take(o, a, span)
             for o, a in zip(outputs, self._axes, strict=True)
         ]
         expectation = self._expect(self._split.of(self._reference, span))
-        return expectation.judge_outputs(parts, explain.Place(tuple(self._axes), span))
+        return expectation.judge_outputs(parts, [self._place(i, span) for i in range(len(parts))])
+
+    def _place(self, output: int, span: slice) -> Place:
+        axis = self._axes[output]
+        return Place(
+            self._structure.label(output),
+            output,
+            f" in [{':, ' * axis}{span.start}:{span.stop}]",
+            lambda within: tuple(at + span.start * (a == axis) for a, at in enumerate(within)),
+        )
 
 
 def _most_elements(reference: Reference) -> int:
@@ -123,7 +131,7 @@ def _thin(array: Any, kept: int | None) -> Any:
 def _differs_alone(reference: Reference, split: Split, axes: list[int], span: slice) -> bool:
     """False also where the reference does not run on such inputs."""
     try:
-        together, alone = reference.attempt(None), split.of(reference, span).attempt(None)
+        together, alone = reference.attempt(), split.of(reference, span).attempt()
     except Exception as error:
         if not is_out_of_memory(error):
             raise

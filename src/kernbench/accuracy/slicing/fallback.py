@@ -1,14 +1,13 @@
-"""Judging a call whole where its float64 reference fits in memory, and in parts where not."""
+"""Judging a call whole where its float64 reference fits in memory, and in slices where not."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from kernbench.accuracy.parts import Expect, InParts
 from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.structure import Shape
-from kernbench.accuracy.verdict import Accepted, Judge
+from kernbench.accuracy.slicing.sliced_oracle import Expect, SlicedOracle
+from kernbench.accuracy.verdict import Oracle, Shape, Verdict
 from kernbench.arrays import compute, dtypes, modules
 from kernbench.errors import DeviceError, first_line, is_out_of_memory
 
@@ -17,7 +16,7 @@ _ROOM = 16
 _ALWAYS_FITS = 64 << 20
 
 
-class Fitting:
+class WholeOrSliced:
     def __init__(self, reference: Reference, expect: Expect) -> None:
         self._reference, self._expect = reference, expect
         arguments, device = reference.arguments, reference.device
@@ -29,38 +28,38 @@ class Fitting:
         # Slices do not help with these, since each slice needs them all.
         device.require_memory(weights, "a float64 copy of the reference's parameters")
         is_tight = inputs > _ALWAYS_FITS and _ROOM * inputs > (device.free_bytes() or math.inf)
-        self._judge: Judge | None = InParts.find(reference, expect) if is_tight else None
-        if self._judge is None:
+        self._oracle: Oracle | None = SlicedOracle.find(reference, expect) if is_tight else None
+        if self._oracle is None:
             device.require_memory(
                 weights + inputs + 2 * results, "checking this call against its float64 reference"
             )
             try:
-                self._judge = expect(reference)
+                self._oracle = expect(reference)
                 return
             except Exception as error:  # noqa: BLE001 - raised again unless it is for want of memory
                 cause = _want_of_memory(error)
             self._fall_back(cause)
 
     def shapes(self) -> list[Shape | None]:
-        assert self._judge is not None
-        return self._judge.shapes()
+        assert self._oracle is not None
+        return self._oracle.shapes()
 
-    def judge(self, returned: Any) -> Accepted:
-        assert self._judge is not None
+    def judge(self, returned: Any) -> Verdict:
+        assert self._oracle is not None
         try:
-            return self._judge.judge(returned)
+            return self._oracle.judge(returned)
         except Exception as error:  # noqa: BLE001 - raised again unless it is for want of memory
             cause = _want_of_memory(error)
-        if isinstance(self._judge, InParts):
+        if isinstance(self._oracle, SlicedOracle):
             raise self._too_large("even in slices", cause)
         self._fall_back(cause)
         return self.judge(returned)
 
     def _fall_back(self, cause: str) -> None:
         """Outside of any handler, since a traceback holds on to the arrays."""
-        self._judge = None
-        self._judge = InParts.find(self._reference, self._expect)
-        if self._judge is None:
+        self._oracle = None
+        self._oracle = SlicedOracle.find(self._reference, self._expect)
+        if self._oracle is None:
             raise self._too_large("and cannot be run in slices", cause)
 
     def _too_large(self, slices: str, cause: str) -> DeviceError:

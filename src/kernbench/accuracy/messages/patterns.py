@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernbench.accuracy.tolerance.mismatch import Mismatch
-from kernbench.arrays import compute, dtypes, precision
-from kernbench.arrays.dtypes import DType, Host
+from kernbench.accuracy.evidence import Evidence
+from kernbench.accuracy.messages.mismatch import Mismatch, pick
+from kernbench.arrays import compute, dtypes
+from kernbench.arrays.dtypes import Host
 from kernbench.tensors import markers
 
 _NEARLY_ALL = 0.9
-# Fewer errors show no pattern, and are put down to rounding only if they are a near miss.
-_FEWEST_FOR_A_PATTERN, _NEAR_MISS = 8, 4
-# No type that kernels compute in loses more than this share of the largest result.
-_COARSEST_ROUNDING = 2.0**-6
 
 
 def in_positions(wrong: Host) -> str | None:
@@ -44,7 +41,7 @@ def in_positions(wrong: Host) -> str | None:
     return None
 
 
-def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
+def in_values(found: Mismatch, evidence: Evidence, index: int) -> str | None:
     """What the wrong values have in common."""
     seen, meant, kind = found.seen, found.meant, found.seen.dtype
     if kind.kind == "b":
@@ -55,6 +52,12 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
         fillings.append(markers.repeated_byte(kind, 0xFF))
     if any(seen.tobytes() == filling.tobytes() * seen.size for filling in fillings):
         return "never written"
+    reference, shape = evidence.reference, found.wrong.shape
+    for slot in (
+        slot for slot in reference.arguments.inputs if slot.shape == shape == evidence.shapes[index]
+    ):
+        if seen.size > 2 and np.array_equal(pick(reference.values(slot), found.at), seen):
+            return f"the values of {slot.label}, unchanged"
     if not dtypes.is_inexact(kind):
         return _in_integers(seen, meant)
     seen = compute.widened(seen)
@@ -68,21 +71,16 @@ def in_values(found: Mismatch, dtype: DType, peak: float) -> str | None:
         return "one constant"
     if np.allclose(seen, -meant, 0.02, 0):
         return "the sign is reversed (if either sign is right, pass canonical=)"
-    if found.mirrored is not None and np.allclose(seen, found.mirrored, 1e-3, 0):
-        return "transposed"
-    return _systematic(seen, meant) or _coarser_type(found, dtype, peak)
+    if len(shape) == 2 and shape[0] == shape[1]:
+        across = found.at % shape[0] * shape[0] + found.at // shape[0]
+        if np.allclose(seen, pick(evidence.expected[index], across), 1e-3, 0):
+            return "transposed"
+    return _systematic(seen, meant)
 
 
-def could_be_rounding(found: Mismatch, peak: float) -> bool:
-    """Its errors are small, of either sign, and neither follow the values nor keep to a place."""
-    seen, meant = compute.widened(found.seen), found.meant
-    if not found.passing_atol <= _COARSEST_ROUNDING * peak or keeps_to_a_place(found.wrong):
-        return False
-    error = (seen - meant).real
-    if error.size < _FEWEST_FOR_A_PATTERN:
-        return bool(abs(found.got - found.expected) <= _NEAR_MISS * found.allowed)
-    one_sided = abs(np.sign(error).mean()) > 0.75
-    return not (one_sided or _systematic(seen, meant) or _lean(seen - meant, meant))
+def is_one_sided(found: Mismatch) -> bool:
+    signs = np.sign((compute.widened(found.seen) - found.meant).real)
+    return signs.size >= 8 and abs(signs.mean()) > 0.75
 
 
 def keeps_to_a_place(wrong: Host) -> bool:
@@ -108,29 +106,14 @@ def _systematic(seen: Host, meant: Host) -> str | None:
     return None
 
 
-def _coarser_type(found: Mismatch, dtype: DType, peak: float) -> str | None:
-    error = compute.widened(found.seen) - found.meant
-    size = float(np.abs(error).max()) / (peak or 1)
-    for name, kinds in (("float32", "float32"), ("tf32", "float16 or TF32"), ("bf16", "bfloat16")):
-        coarser = precision.intended(name)
-        if precision.of(dtype).eps < coarser.eps and coarser.eps / 32 < size < coarser.eps:
-            rounding = f"{kinds} rounding (only if the kernel uses it, pass precision={name!r})"
-            if lean := _lean(error, found.meant):
-                # Tensor cores cut float32 off to TF32, which makes every product smaller.
-                also = (
-                    f"; also the size of {rounding}" if name == "tf32" and "small" in lean else ""
-                )
-                return f"{lean}, as from a wrong divisor or constant{also}"
-            return f"the size of {rounding}" if could_be_rounding(found, peak) else None
-    return None
-
-
-def _lean(error: Host, meant: Host) -> str | None:
-    """Errors of rounding to nearest do not follow the values; those of a wrong scale do."""
+def lean(found: Mismatch) -> str | None:
+    """A scale that the errors follow. Those of rounding to nearest have none."""
+    error, meant = compute.widened(found.seen) - found.meant, found.meant
     along, power = np.vdot(meant, error).real, np.vdot(meant, meant).real
     if error.size < 100 or not along**2 > 0.1 * power * np.vdot(error, error).real:
         return None
-    return f"too {'large' if along > 0 else 'small'} by 1 part in {power / abs(along):,.0f} overall"
+    size = f"too {'large' if along > 0 else 'small'} by 1 part in {power / abs(along):,.0f}"
+    return f"{size} overall, as from a wrong divisor or constant"
 
 
 def _describe_run(hit: Host) -> str | None:

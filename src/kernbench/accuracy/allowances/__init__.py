@@ -1,0 +1,1 @@
+"""Single elements that have more than one right value, or none."""

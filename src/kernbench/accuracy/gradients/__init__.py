@@ -1,0 +1,1 @@
+"""The gradients of a NumPy reference, which has no autograd."""

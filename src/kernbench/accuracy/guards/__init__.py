@@ -1,0 +1,1 @@
+"""Watching the memory that a kernel must leave alone."""

@@ -1,0 +1,271 @@
+"""The one judgement of an output: under ever more evidence, until that admits it or runs out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from kernbench.accuracy import limits
+from kernbench.accuracy.allowances import nonfinite, ties
+from kernbench.accuracy.evidence import Evidence
+from kernbench.accuracy.tolerance import rows
+from kernbench.accuracy.tolerance.assessment import Assessment, Fault, assess
+from kernbench.accuracy.tolerance.bounds import Tolerance
+from kernbench.accuracy.tolerance.noise import Noise, trust
+from kernbench.accuracy.tolerance.own_error import OwnError
+from kernbench.accuracy.tolerance.shaker import Shaker, Shaking, TooDeep
+from kernbench.arrays import compute, dtypes, frameworks, modules
+from kernbench.arrays import precision as precisions
+from kernbench.arrays.compute import Array
+from kernbench.arrays.dtypes import DType
+from kernbench.arrays.precision import Precision
+from kernbench.call.options import CallOptions
+
+# A reference within these is also run as written and shaken, just to learn the resolution.
+_AFFORDABLE_ELEMENTS, _AFFORDABLE_STEPS = 1 << 20, 32
+# A result that is zero in exact arithmetic comes out as this much of float64's own rounding.
+_FLOAT64_NOISE = 16 * 2.0**-52
+
+
+class Judgement:
+    """That of a float output. `found` has the tolerance that admitted it, or the nearest miss."""
+
+    def __init__(
+        self, evidence: Evidence, index: int, got: Array, dtype: DType, options: CallOptions
+    ) -> None:
+        self.evidence, self.index, self.got, self.dtype = evidence, index, got, dtype
+        self.options, self.expected = options, evidence.expected[index]
+        self.peak = evidence.peak(index)
+        self.shaking = shaking_for(evidence, dtype, options.precision)
+        self.shaker: Shaker | None = None
+        """That of the latest shaken run, which knows what the reference is made of."""
+        self._plain = Tolerance.plain(dtype, self.shaking.precision, self.peak)
+        self._most_runs = limits.MOST_RUNS
+        # On a stress draw many equal values may all round down.
+        self._base = replace(self._plain, judges_store=not evidence.reference.arguments.stress)
+        if options.has_tolerance:
+            self._base = Tolerance(options.rtol or 0.0, options.atol or 0.0)
+        if evidence.doubts:
+            doubts = rows.grid(evidence.doubts[index])
+            is_kink = doubts > limits.JUMP * self.peak
+            self._base = replace(self._base, doubts=doubts * ~is_kink).excusing(
+                "at a kink", doubts * is_kink
+            )
+
+    @property
+    def own(self) -> OwnError:
+        return self.evidence.own_error(self.index, self._plain)
+
+    @property
+    def takes_narrow_steps(self) -> bool:
+        """Whether the reference, as it is written, errs far more than the output's dtype does."""
+        return self.own.share > limits.NARROW_STEPS_EPS * self.shaking.precision.eps
+
+    def conclude(self, most_runs: int | None = None) -> Assessment:
+        self._most_runs, nearest = most_runs or self._most_runs, None
+        for found in self._assessments():
+            self.found = found
+            if found.fault is None:
+                return found
+            if nearest is None or _distance(found) <= _distance(nearest):
+                nearest = found
+        assert nearest is not None
+        self.found = nearest
+        return nearest
+
+    def resolution(self) -> float:
+        """The smallest common gain that the widest tolerance refuses, where that is cheap to learn."""
+        size = self.evidence.reference.size + compute.size(self.got)
+        if self.options.has_tolerance or size > _AFFORDABLE_ELEMENTS:
+            return self.found.resolution
+        tolerance = replace(self._base, noises=(self.own.noise,))
+        runs = self.evidence.shaken(replace(self.shaking, most_steps=_AFFORDABLE_STEPS))
+        few = compute.size(self.got) < limits.FEWEST_FOR_RMS
+        with suppress(TooDeep):
+            for noise in runs.noises(self.index, 8 if few else 1):
+                tolerance = replace(
+                    tolerance, noises=(self.own.noise, replace(noise, gain=1 / trust(noise.runs)))
+                )
+        return max(self.found.resolution, assess(self.got, self.expected, tolerance).resolution)
+
+    def is_vacuous(self) -> bool:
+        """Whether zeros would have passed for an output that is not zero in exact arithmetic."""
+        if self.found.resolution < 1 or not self.peak:
+            return False
+        noises = self.evidence.shaken(self.shaking).noises(self.index, 1)
+        largest = max((float(noise.each.max()) for noise in noises), default=0.0)
+        noise = largest * limits.deviations(compute.size(self.got))
+        return self.peak > noise * _FLOAT64_NOISE / self.shaking.precision.accumulator.eps
+
+    def _assessments(self) -> Iterator[Assessment]:
+        """Each may look at `self.found`, which is the one before."""
+        is_stressed = self.evidence.reference.arguments.stress
+        yield self._under()
+        if is_stressed and (free := nonfinite.floats(self.evidence, self.index, self.got)).any():
+            yield self._excusing("beside inf or NaN", free)
+        if self.options.has_tolerance and not is_stressed:
+            return
+        if not self.own.is_known or self.own.share > limits.NARROW_STEPS_EPS * 2.0**-23:
+            self.evidence.require_repeatable()
+        if not self.options.has_tolerance:
+            self._base = replace(self._base, noises=(self.own.noise,))
+            yield self._under()
+        if self.found.wrong_count and (lost := self._lost()).any():
+            yield self._excusing("that the reference itself loses in its dtypes", lost)
+        if not self.options.has_tolerance:
+            for shaking, cap in self._shakings():
+                yield from self._by_shaking(shaking, cap)
+        elif self._has_found_kinks():
+            yield self._under()
+
+    def _shakings(self) -> Iterator[tuple[Shaking, float]]:
+        """The precisions at which a right kernel could take its steps, each with its cap."""
+        shaking, precision = self.shaking, self.shaking.precision
+        if precision.is_declared:
+            yield shaking, math.inf
+        elif precision.is_narrow:
+            yield shaking, limits.NEAR_OWN if shaking.narrows_wide_data else limits.CAP
+            # Where the reference happens to be exact, float32's noise can be beyond the cap.
+            if self.own.ratios(self.got, [])[1] > limits.NEAR_OWN:
+                yield replace(shaking, precision=precision.accumulator), math.inf
+        else:
+            yield shaking, math.inf
+            if narrow := self._precision_of_steps():
+                yield (
+                    replace(shaking, precision=narrow, narrows_wide_data=True),
+                    limits.NEAR_OWN,
+                )
+
+    def _precision_of_steps(self) -> Precision | None:
+        """The narrow type that the reference may compute in, on its way to a wide output."""
+        reference = self.evidence.reference
+        if reference.framework not in ("torch", "jax") or not self.own.is_known:
+            return None
+        if halves := _halves(self.evidence):
+            return max(map(precisions.of, halves), key=lambda each: each.eps)
+        return precisions.intended("bfloat16") if self.takes_narrow_steps else None
+
+    def _by_shaking(self, shaking: Shaking, cap: float) -> Iterator[Assessment]:
+        runs, noise = self.evidence.shaken(shaking), None
+        for noise in runs.noises(self.index, self._most_runs):
+            self.shaker = self.shaker or runs.shaker
+            yield self._capped(noise, cap)
+            if self._has_found_kinks():
+                yield self._capped(noise, cap)
+            if self._is_hopeless(noise, cap):
+                return
+        is_local = self.found.wrong_count or self.found.fault is Fault.BEYOND_CAP
+        if noise and is_local and self._most_runs == limits.MOST_RUNS:
+            self._base = self._base.excusing("at a step", runs.steps(self.index, self.expected))
+            yield self._capped(noise, cap)
+
+    def _under(self, *shaken: Noise) -> Assessment:
+        return assess(
+            self.got, self.expected, replace(self._base, noises=self._base.noises + shaken)
+        )
+
+    def _excusing(self, cause: str, margin: Array) -> Assessment:
+        self._base = self._base.excusing(cause, margin)
+        return self._under()
+
+    def _capped(self, noise: Noise, cap: float) -> Assessment:
+        """Under the noise of shaking, which may excuse only so much more than the own error."""
+        found = self._under(noise)
+        if found.fault is None and cap < math.inf:
+            like_shaken = limits.LIKE_SHAKEN + limits.DEVIATIONS * noise.wobbles[1]
+            most = max(limits.NEAR_OWN, like_shaken * self.own.times(noise.each)[0])
+            ratios = self.own.ratios(self.got, [*self._base.margins.values()])
+            for ratio, limit in zip(
+                ratios, (min(most, cap), min(2 * most, limits.CAP)), strict=True
+            ):
+                if ratio > (limit := limit * limits.luck(compute.size(self.got))):
+                    found.blame(Fault.BEYOND_CAP, ratio, limit)
+        return found
+
+    def _is_hopeless(self, noise: Noise, cap: float) -> bool:
+        """Whether most of it would be wrong even if the runs so far had been very unlucky."""
+        count = compute.size(self.got)
+        if math.isinf(self.found.largest_error):
+            return True
+        if self.found.fault is Fault.BEYOND_CAP:
+            return self.own.median_ratio(self.got) > cap * limits.luck(count)
+        # A lone element without noise may be at a step that no run has crossed yet.
+        if count < limits.FEWEST_FOR_RMS and not (noise.each > 0).all():
+            return False
+        found = self._under(replace(noise, gain=limits.luck(noise.runs) ** 2))
+        return found.wrong_count > count / 2 or found.whole_fault in (Fault.SCALE, Fault.TRUNCATION)
+
+    def _has_found_kinks(self) -> bool:
+        """Look once for the elements of a gradient that have more than one right value."""
+        is_due = self.found.wrong_count and "at a kink" not in self._base.margins
+        if not (is_due and self.evidence.reference.plan):
+            return False
+        jumps = ties.kinks(self.evidence, self.index, self.got)
+        self._base = self._base.excusing("at a kink", jumps)
+        return bool(jumps.any())
+
+    def _lost(self) -> Array:
+        """Where the kernel gives what the reference gives, and that is far from the exact value."""
+        reference, lost = self.evidence.reference, self.own.lost & self.own.is_alike(self.got)
+        kernels = [each.fn for each in reference.call.implementations.values()]
+        # A function that was written for float64 does not make overflow in float16 right.
+        is_meant = modules.behind(reference.fn) is not None or any(
+            f is reference.fn for f in kernels
+        )
+        if not is_meant and "float16" in _halves(self.evidence) and lost.any():
+            if (
+                in_float32 := self.evidence.own_error(self.index, self._plain, in_float32=True)
+            ).is_known:
+                lost = lost & in_float32.lost
+        return lost
+
+
+def shaking_for(evidence: Evidence, dtype: DType, declared: Precision | None) -> Shaking:
+    """How a kernel with an output of this dtype is taken to compute."""
+    reference = evidence.reference
+    floats = [slot.dtype for slot in reference.arguments.floats]
+    basis = (
+        dtype
+        if dtypes.is_inexact(dtype)
+        else reference.arguments.widest_float or dtypes.resolve("float32")
+    )
+    if dtypes.is_float8(basis):
+        # Nothing is computed in fp8: it is what a wider result is stored as.
+        wider = [kind for kind in floats if not dtypes.is_float8(kind)]
+        basis = min(wider, key=lambda kind: kind.itemsize, default=dtypes.resolve("float32"))
+    elif plan := reference.plan:
+        # A float32 weight's gradient is no finer than the gradients that it is made from.
+        basis = max(
+            [basis, *(slot.dtype for slot in plan.dout)], key=lambda kind: precisions.of(kind).eps
+        )
+    precision = precisions.of(basis, declared)
+    data = [
+        slot
+        for slot in reference.arguments.floats
+        if not (reference.plan and slot in reference.plan.dout)
+    ]
+    return Shaking(
+        precision,
+        on_gpu=reference.call.device.location.startswith("cuda"),
+        narrows_wide_data=precision.is_narrow
+        and bool(data)
+        and all(s.dtype.itemsize > 2 for s in data),
+        accumulates_narrow=precision.is_declared and precision.name == dtype.name,
+    )
+
+
+def _halves(evidence: Evidence) -> list[DType]:
+    """The half types among the inputs and the parameters."""
+    given = [slot.array for slot in evidence.reference.arguments.floats]
+    given += modules.parameters(evidence.reference.fn).values()
+    return [
+        kind
+        for kind in set(map(frameworks.dtype_of, given))
+        if dtypes.is_inexact(kind) and kind.itemsize == 2
+    ]
+
+
+def _distance(found: Assessment) -> tuple[bool, int, bool]:
+    return found.fault is not Fault.UNJUDGED, found.wrong_count, found.fault is not Fault.BEYOND_CAP

@@ -1,0 +1,88 @@
+"""The dtypes that a reference meets as it is written, for the steps whose meaning depends on them.
+
+`finfo(x.dtype)` is such a step: in float64 it would give another epsilon, or another mask.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+_MODULES = ("numpy", "ml_dtypes", "cupy", "torch", "jax.numpy")
+# Their own code gets the real `finfo`, which it may keep and compare with.
+_LIBRARIES = frozenset({*_MODULES, "jax", "scipy", "numba", "cupyx"})
+
+
+class NotYetLearned(BaseException):
+    """The reference must first run as it is written. The reference itself must not catch this."""
+
+
+class WrittenDtypes:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._globals = getattr(getattr(fn, "forward", fn), "__globals__", {})
+        self._known: dict[tuple[object, int], list[Any]] | None = None
+        self._visits: Counter[object] = Counter()
+        self.is_learning = False
+
+    def at(self, place: object, dtypes: list[Any]) -> list[Any]:
+        """What these dtypes are on this visit to a place, when nothing is widened."""
+        visit = place, self._visits[place]
+        self._visits[place] += 1
+        if self._known is None:
+            if any(map(_may_be_widened, dtypes)):
+                raise NotYetLearned
+            return dtypes
+        if self.is_learning:
+            self._known[visit] = dtypes
+        return self._known.get(visit) or self._known.get((place, 0), dtypes)
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Around a run on the inputs as they are."""
+        self._known, self.is_learning = {}, True
+        try:
+            with self.answering():
+                yield
+        except BaseException:
+            self._known = None
+            raise
+        finally:
+            self.is_learning = False
+
+    def answering(self) -> AbstractContextManager[Any]:
+        """Around any run: `finfo` answers for the dtypes as they are written."""
+        self._visits.clear()
+        stack = ExitStack()
+        for module in filter(None, map(sys.modules.get, _MODULES)):
+            real, kind = vars(module)["finfo"], type(module)
+            finfo = partial(self._finfo, real)
+            looked_up = property(partial(_looked_up, real, finfo, threading.get_ident()))
+            stack.callback(setattr, module, "__class__", kind)
+            module.__class__ = type("module", (kind,), {"finfo": looked_up})
+            if self._globals.get("finfo") is real:
+                stack.callback(self._globals.__setitem__, "finfo", real)
+                self._globals["finfo"] = finfo
+        return stack
+
+    def _finfo(self, real: Any, *given: Any, **named: Any) -> Any:
+        caller = sys._getframe(1)
+        asked = self.at((caller.f_code, caller.f_lasti), [*given, *named.values()])
+        is_extension = any(isinstance(each, np.dtype) and each.kind == "V" for each in asked)
+        return (vars(sys.modules["ml_dtypes"])["finfo"] if is_extension else real)(*asked)
+
+
+def _looked_up(real: Any, finfo: Any, thread: int, _: object) -> Any:
+    package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+    return real if package in _LIBRARIES or threading.get_ident() != thread else finfo
+
+
+def _may_be_widened(dtype: Any) -> bool:
+    name = getattr(dtype, "__name__", None) or str(getattr(dtype, "dtype", dtype))
+    return name.endswith(("float64", "complex128"))
