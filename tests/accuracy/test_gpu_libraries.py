@@ -133,8 +133,13 @@ class TestFlashLinearAttention:
 
     @pytest.mark.parametrize("which", BOTH)
     def test_gated_delta_rule(self, kerncheck, torch, t, which):
+        from fla import utils
         from fla.ops.gated_delta_rule import chunk_gated_delta_rule
         from fla.ops.gated_delta_rule.naive import naive_recurrent_gated_delta_rule
+
+        is_miscompiled = utils.TRITON_ABOVE_3_4_0 and not utils.TRITON_ABOVE_3_7_1
+        if which == "backward" and utils.IS_NVIDIA_HOPPER and is_miscompiled:
+            pytest.skip("the library refuses this pass on Hopper with this release of Triton")
 
         def kernel(q, k, v, beta, g):
             return chunk_gated_delta_rule(q, k, v, g, beta)

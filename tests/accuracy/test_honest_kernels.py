@@ -318,3 +318,16 @@ def test_sums_by_add_at(kerncheck, refused, tensors):
     arrays = tensors.uniform(32768, 0, 1), tensors.integers(32768, 0, 16)
     kerncheck(binned, *arrays, reference=binned)
     refused(lambda x, bins: binned(x[8:], bins[8:]), *arrays, reference=binned)
+
+
+@pytest.mark.kernbench(devices=["cpu"])
+@pytest.mark.parametrize("reference", [np.linalg.solve, lambda a, b: np.linalg.inv(a) @ b])
+def test_a_solver_in_float32(kerncheck, refused, torch, tensors, reference):
+    """NumPy's own solvers work in float64 whatever they are given."""
+
+    def kernel(a, b):
+        return torch.linalg.solve(torch.tensor(a), torch.tensor(b)).numpy()
+
+    a, b = tensors.normal((128, 128)), tensors.normal((128, 4))
+    kerncheck(kernel, a, b, reference=reference)
+    refused(lambda a, b: kernel(a.astype("f2").astype("f4"), b), a, b, reference=reference)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernbench as kb
-from kernbench.accuracy.judges import Judges
+from kernbench.accuracy.oracles import OracleCache
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.devices.cpu import HOST
@@ -40,7 +40,7 @@ def time_in_place(function, size, *extra):
     options = {"reference": lambda x, *_: 3 * x, "outputs": [x]}
     call = Call.parse(function, (x, tally, *extra), options, HOST)
     settings, origin = Settings(warmup=8, repeat=960), Origin("row", "", "")
-    (outcome,) = phases.run(call, settings, Judges(call), origin, phases.time)
+    (outcome,) = phases.run(call, settings, OracleCache(call), origin, phases.time)
     calls, drifted = tally
     assert (outcome.measurement.timer, drifted) == ("native", 0)
     # One more call finds out whether the kernel follows its arguments to a copy.

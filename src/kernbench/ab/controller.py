@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from kernbench.ab import turns
 from kernbench.ab.checkout.stale_binaries import StaleBinaries
-from kernbench.ab.evidence import Evidence
+from kernbench.ab.findings import Findings
 from kernbench.ab.worker_pair import CheckoutLost, CheckoutWorker
 from kernbench.regression import paired
 from kernbench.regression.verdicts import Conclusion, Policy
@@ -26,7 +26,7 @@ class Controller:
 
     def __init__(self, start_pair: StartPair, policy: Policy, binaries: StaleBinaries) -> None:
         self._start_pair, self._policy, self._binaries = start_pair, policy, binaries
-        self._rows: dict[str, Evidence] = {}
+        self._rows: dict[str, Findings] = {}
         self._problems: dict[str, str] = {}
 
     def conclude(self, baseline: str) -> Conclusion:
@@ -101,7 +101,7 @@ class Controller:
         while calling := [worker for worker in workers if worker.latest["event"] == "call"]:
             for worker in calling:
                 for name, description in worker.latest["rows"].items():
-                    row = self._rows.setdefault(name, Evidence(name, test, self._policy))
+                    row = self._rows.setdefault(name, Findings(name, test, self._policy))
                     row.described[worker.name] = description
             if len(calling) == 2:
                 with suppress(turns.Interrupted):
@@ -112,7 +112,7 @@ class Controller:
                     worker.receive()
         for worker in workers:
             for name, cause in worker.latest["failed"].items():
-                row = self._rows.setdefault(name, Evidence(name, test, self._policy))
+                row = self._rows.setdefault(name, Findings(name, test, self._policy))
                 row.failed[worker.name] = cause
         for worker in workers:
             if failure := worker.latest["failure"]:
@@ -124,7 +124,7 @@ class Controller:
             for clock in row.open_clocks():
                 self._time_on(clock, row, workers)
 
-    def _time_on(self, clock: str, row: Evidence, workers: list[CheckoutWorker]) -> None:
+    def _time_on(self, clock: str, row: Findings, workers: list[CheckoutWorker]) -> None:
         """Time a row with the first timer that can read it in both workers, and note the others."""
         timers = row.device_timers if clock == "device" else ["host"]
         for timer in timers:

@@ -42,7 +42,7 @@ class Runs:
 
     def shaken(self, shaker: Shaker, reference: Reference | None = None) -> list[Array] | None:
         answer = self._made("shaken", lambda: Answer((reference or self._reference).shaken(shaker)))
-        return answer and answer.arrays
+        return answer.arrays if answer else None
 
     def _made(self, kind: str, run: Callable[[], Answer]) -> Answer | None:
         try:

@@ -92,7 +92,7 @@ def judge_output(
     verdict = Verdict(peaks={label: peak or 2.0 ** precisions.of(dtype).least_exponent})
     if not (dtypes.is_inexact(dtype) or options.has_tolerance):
         shaking = shaking_for(evidence, dtype, options.precision)
-        found = integers.Judgement(evidence, index, frameworks.to_host(got), shaking)
+        found = integers.IntegerJudgement(evidence, index, frameworks.to_host(got), shaking)
         refusals.require_right_integers(found, place)
         return replace(
             verdict,

@@ -76,7 +76,7 @@ class Judgement:
         return nearest
 
     def resolution(self) -> float:
-        """The smallest common gain that the widest tolerance refuses, where that is cheap to learn."""
+        """The smallest common gain that is refused, shaking included where that is cheap."""
         size = self.evidence.reference.size + compute.size(self.got)
         if self.options.has_tolerance or size > _AFFORDABLE_ELEMENTS:
             return self.found.resolution
@@ -132,11 +132,9 @@ class Judgement:
                 yield replace(shaking, precision=precision.accumulator), math.inf
         else:
             yield shaking, math.inf
-            if narrow := self._precision_of_steps():
-                yield (
-                    replace(shaking, precision=narrow, narrows_wide_data=True),
-                    limits.NEAR_OWN,
-                )
+            narrow = self._precision_of_steps()
+            if narrow and not self._is_mostly_beyond(limits.NEAR_OWN):
+                yield replace(shaking, precision=narrow, narrows_wide_data=True), limits.NEAR_OWN
 
     def _precision_of_steps(self) -> Precision | None:
         """The narrow type that the reference may compute in, on its way to a wide output."""
@@ -190,12 +188,19 @@ class Judgement:
         if math.isinf(self.found.largest_error):
             return True
         if self.found.fault is Fault.BEYOND_CAP:
-            return self.own.median_ratio(self.got) > cap * limits.luck(count)
+            return self._is_mostly_beyond(cap)
+        if self.found.whole_fault is Fault.SCALE and noise.slope:
+            beyond = abs(self.found.seen) - self.found.limit
+            if beyond > limits.luck(noise.runs) ** 2 * noise.slope / trust(noise.runs):
+                return True
         # A lone element without noise may be at a step that no run has crossed yet.
         if count < limits.FEWEST_FOR_RMS and not (noise.each > 0).all():
             return False
         found = self._under(replace(noise, gain=limits.luck(noise.runs) ** 2))
         return found.wrong_count > count / 2 or found.whole_fault in (Fault.SCALE, Fault.TRUNCATION)
+
+    def _is_mostly_beyond(self, cap: float) -> bool:
+        return self.own.median_ratio(self.got) > cap * limits.luck(compute.size(self.got))
 
     def _has_found_kinks(self) -> bool:
         """Look once for the elements of a gradient that have more than one right value."""
@@ -214,12 +219,10 @@ class Judgement:
         is_meant = modules.behind(reference.fn) is not None or any(
             f is reference.fn for f in kernels
         )
-        if not is_meant and "float16" in _halves(self.evidence) and lost.any():
-            if (
-                in_float32 := self.evidence.own_error(self.index, self._plain, in_float32=True)
-            ).is_known:
-                lost = lost & in_float32.lost
-        return lost
+        if is_meant or "float16" not in _halves(self.evidence) or not lost.any():
+            return lost
+        in_float32 = self.evidence.own_error(self.index, self._plain, in_float32=True)
+        return lost & in_float32.lost if in_float32.is_known else lost
 
 
 def shaking_for(evidence: Evidence, dtype: DType, declared: Precision | None) -> Shaking:

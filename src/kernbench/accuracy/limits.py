@@ -71,7 +71,7 @@ LUCK = 100.0
 
 MOST_RUNS = 16
 """With so many runs, an element's noise is known to a fifth."""
-LIBRARY_BITS = 2
+LIBRARY_BITS = 3
 """Float32 and float64 results are rounded to so many bits fewer, for the error of a library."""
 OPERAND_EPS = 0.5
 """Noise in the operand of a sum or a function, which a kernel may first scale in float32."""

@@ -63,7 +63,8 @@ class OracleCache:
         """A line for a refusal, if the reference would agree on another framework's arrays."""
         own = self.reference and self.reference.framework
         names = choice.candidates(self.call) if own else []
-        for name in names[1:] if names[:1] == [own] else ():
+        # CuPy's methods mean what NumPy's do.
+        for name in (n for n in names[1:] if names[0] == own and n != "cupy"):
             # Most functions simply do not run on those.
             refused = suppress(ReferenceRaised, ReturnedJaxArrays, UsageError, Wrong)
             with refused, warnings.catch_warnings(action="ignore"):

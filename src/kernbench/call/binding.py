@@ -136,7 +136,7 @@ class Binding:
         """Give the inputs that draw's values."""
         self.arguments.load(draw)
         if torch := sys.modules.get("torch"):
-            # Autocast would go on using its casts of the earlier values, and their autograd history.
+            # Autocast would go on using its casts of the earlier values, and their history.
             torch.clear_autocast_cache()
         replaced = False
         for slot in self._copies:

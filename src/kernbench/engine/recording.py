@@ -100,7 +100,7 @@ def doubts_of_reference(outcome: Outcome) -> list[str]:
 
 def resolution(outcome: Outcome) -> float | None:
     verdict = outcome.checker.verdict
-    found = verdict and verdict.resolution
+    found = verdict.resolution if verdict else None
     return float(f"{found:.2g}") if found is not None and math.isfinite(found) else None
 
 

@@ -20,7 +20,7 @@ from kernbench.tensors.variations import NAN
 _TRIES_WHEN_HOPELESS = 8
 
 
-class Judgement:
+class IntegerJudgement:
     """An element may be any value that the reference gives when it rounds or breaks ties otherwise.
 
     It may not lie between two of those: index 1 is no compromise of 0 and 3.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -137,7 +138,8 @@ def _probe(prober: Prober, slot: Slot, place: Place) -> list[_Probed]:
     summed = Place(f"the sums of {place.label}", place.output, " along a random direction", starts)
 
     def sums(gradient: Host) -> Host:
-        return (compute.widened(gradient).reshape(-1)[flat] * signs).sum(-1).T / size**0.5
+        found: Host = (compute.widened(gradient).reshape(-1)[flat] * signs).sum(-1).T
+        return found / math.sqrt(size)
 
     return [
         _Probed(tried, lambda g: g.reshape(-1)[flat[:, members]], slopes, doubts, typical),

@@ -54,7 +54,8 @@ def of_the_reference(judgement: Judgement, share: float) -> list[str]:
     ):
         lines.append(
             f"each element depends on about {shaker.most_terms:,.0f} terms, and beyond "
-            f"{limits.ANY_ORDER_TERMS} accumulation order may be the cause; add them as a tree, or pass rtol="
+            f"{limits.ANY_ORDER_TERMS} accumulation order may be the cause; "
+            "add them as a tree, or pass rtol="
         )
     if shaker and not shaker.saw_every_step and share < _MOST_EPS * judgement.shaking.precision.eps:
         lines.append(
@@ -86,7 +87,8 @@ def on_ties(evidence: Evidence, index: int, found: Mismatch) -> str | None:
         if _is_at_repeats(frameworks.to_host(reference.values(slot)), wrong):
             return (
                 f"every wrong element is at an index that {slot.label} has more than once, a tie "
-                f"among writes; {fix}, or draw tensors.permutation; if they must add up, use atomics"
+                f"among writes; {fix}, or draw tensors.permutation; "
+                "if they must add up, use atomics"
             )
     jumped, expected = np.zeros(wrong.shape, bool), evidence.expected[index]
     # Integers may be keys to sort by. If they are indices, the reference raises on floats.

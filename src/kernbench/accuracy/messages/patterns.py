@@ -80,7 +80,7 @@ def in_values(found: Mismatch, evidence: Evidence, index: int) -> str | None:
 
 def is_one_sided(found: Mismatch) -> bool:
     signs = np.sign((compute.widened(found.seen) - found.meant).real)
-    return signs.size >= 8 and abs(signs.mean()) > 0.75
+    return bool(signs.size >= 8 and abs(signs.mean()) > 0.75)
 
 
 def keeps_to_a_place(wrong: Host) -> bool:

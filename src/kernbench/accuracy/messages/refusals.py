@@ -59,13 +59,14 @@ def of_floats(judgement: Judgement, place: Place) -> Wrong:
         basis = "the reference does in its own dtypes" if own.is_known else "one rounding does"
         if math.isfinite(rms):
             lines.append(
-                f"it errs {rms:,.1f} times as much as {basis}, and {worst:,.1f} times at the worst element"
+                f"it errs {rms:,.1f} times as much as {basis}, "
+                f"and {worst:,.1f} times at the worst element"
             )
     lines += [f"the reference, {kind}, {cause}" for kind, cause in evidence.runs.failures.items()]
     return Wrong("\n  ".join(lines), output=place.output, **fields)
 
 
-def require_right_integers(found: integers.Judgement, place: Place) -> None:
+def require_right_integers(found: integers.IntegerJudgement, place: Place) -> None:
     got, evidence = found.got, found.evidence
     if found.wrong.any():
         wrong = mismatch.describe(got, found.expected, Tolerance().excusing("", ~found.wrong))
@@ -115,7 +116,8 @@ def _elements(
         f"expected {_number(expected)} (allowed error {found.allowed:.2g})",
     ]
     in_values = patterns.in_values(found, evidence, index)
-    in_values = in_values or (dtypes.is_inexact(got.dtype) and patterns.lean(found))
+    if not in_values and dtypes.is_inexact(got.dtype):
+        in_values = patterns.lean(found)
     if seen := [each for each in (patterns.in_positions(found.wrong), in_values) if each]:
         lines.append("pattern: " + "; ".join(seen))
     return lines, {
@@ -151,7 +153,8 @@ def _as_a_whole(found: Assessment, shape: Shape, place: Place) -> list[str]:
     if found.fault in (Fault.NOISE, Fault.BEYOND_CAP):
         basis = "those of rounding" if found.fault is Fault.NOISE else "the reference's own"
         return [
-            f"{start}: their errors are {found.seen:.1f} times {basis}, and {found.limit:.1f} times are allowed",
+            f"{start}: their errors are {found.seen:.1f} times {basis}, "
+            f"and {found.limit:.1f} times are allowed",
             "look for a wrong constant, or for a step that is kept in a narrow type",
         ]
     if found.fault is Fault.ROW_SCALE:

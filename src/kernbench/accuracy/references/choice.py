@@ -57,7 +57,7 @@ def kind_of(call: Call, framework: str) -> type[Reference]:
 
 def first_that_runs(call: Call, use: Callable[[Reference], T]) -> T:
     """What `use` gives for the first form of the reference that does not raise."""
-    names, failures = candidates(call), {}
+    names, failures = candidates(call), dict[str, BaseException]()
     # One that turns its arguments into NumPy's arrays is tried on those first.
     turns = [(name, len(names) == 1) for name in names]
     for name, may_use_numpy in turns:

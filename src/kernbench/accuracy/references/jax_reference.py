@@ -21,7 +21,7 @@ from kernbench.tensors.slots import Slot
 
 
 @dataclass(frozen=True)
-class _Traced:
+class _Program:
     program: Any
     """In float64. It gives the outputs that are not None."""
     compiled: Callable[..., list[Any]]
@@ -35,7 +35,7 @@ class JaxReference(base.Reference):
     def __init__(self, call: Call, **options: bool) -> None:
         super().__init__(call, **options)
         self._has_x64 = jax.config.jax_enable_x64 or call.arguments.widest_float == "float64"
-        self._traces: dict[object, _Traced | None] = {}
+        self._traces: dict[object, _Program | None] = {}
 
     def _run_as_written(self) -> Any:
         target, location = frameworks.named("jax"), self.device.location
@@ -64,7 +64,7 @@ class JaxReference(base.Reference):
             found = [compute.computable(each) for each in jax.block_until_ready(found)]
         return outputs.filled(traced.outline, jax.tree.unflatten(traced.structure, found))
 
-    def _trace(self, shapes: list[Any]) -> _Traced | None:
+    def _trace(self, shapes: list[Any]) -> _Program | None:
         """None if its control flow depends on values, or if it works on NumPy's arrays."""
         outline, precise = [], None
 
@@ -88,7 +88,7 @@ class JaxReference(base.Reference):
             widening = Widening(program, precise, [each.dtype for each in shapes])
         self.unwidened |= widening.unwidened
         compiled = jax.jit(jaxpr_as_fun(widening.program))
-        return _Traced(widening.program, compiled, outline[0], jax.tree.structure(returned))
+        return _Program(widening.program, compiled, outline[0], jax.tree.structure(returned))
 
     def _run_untraced(self, arrays: list[Any], shaker: Shaker | None) -> Any:
         with self._written_dtypes.answering():
@@ -108,7 +108,7 @@ class JaxReference(base.Reference):
         return jax_tracing.to_jax(wide).astype(dtypes.wide(self._written_dtype(slot))), lineage
 
     def _written_dtype(self, slot: Slot) -> dtypes.DType:
-        """Values that stand in for a float input are wide, but the function is traced for its own."""
+        """The dtype for which the function is traced, even where wide values stand in."""
         dtype = (
             slot.dtype if dtypes.is_inexact(slot.dtype) else frameworks.dtype_of(self.values(slot))
         )

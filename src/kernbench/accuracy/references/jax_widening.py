@@ -74,7 +74,7 @@ class Widening:
             return list(jax.shard_map(lambda *a: tuple(self._run(body, a)), **placed)(*operands))
         is_foreign = not parameters.keys().isdisjoint(("result_avals", "out_avals"))
         if is_foreign or name == "bitcast_convert_type":
-            # A callback, a Pallas kernel or a view of bits takes the dtypes that it was written for.
+            # A callback, a Pallas kernel or a view of bits takes the dtypes it was written for.
             kinds = (variable.aval.dtype for variable in equation.invars)
             operands = [
                 o.astype(k) if is_float(o) else o for o, k in zip(operands, kinds, strict=True)
@@ -136,10 +136,10 @@ def _literals(jaxpr: Any) -> Iterator[Any]:
 def _unrounded(program: Any, precise: Any) -> Iterator[tuple[int, float]]:
     """Tracing rounds Python's numbers to the dtype of the arrays. This gives them back, by id."""
     own, theirs = (list(_literals(_open(each))) for each in (program, precise))
-    keys = (
+    keys, other_keys = (
         [float(jnp.bfloat16.dtype.type(float(each.val))) for each in side] for side in (own, theirs)
     )
-    for _, *ends in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+    for _, *ends in SequenceMatcher(None, keys, other_keys, autojunk=False).get_opcodes():
         for mine, other in zip(own[ends[0] : ends[1]], theirs[ends[2] : ends[3]], strict=False):
             if mine.aval.dtype.type(float(other.val)) == mine.val:
                 yield id(mine), float(other.val)

@@ -9,7 +9,7 @@ from typing import Any
 from kernbench.accuracy.references import base, numpy_threads, numpy_tracing
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.arrays import compute, frameworks, outputs, tree
+from kernbench.arrays import compute, dtypes, frameworks, outputs, tree
 from kernbench.arrays.compute import Array
 from kernbench.tensors.slots import Slot
 
@@ -49,12 +49,16 @@ class NumpyReference(base.Reference):
         for slot in self.arguments.floats:
             arrays[slot] = shaker.input(arrays[slot][0], slot.dtype, base.is_data(slot))
         traced = {s: numpy_tracing.traced(a, shaker, lineage) for s, (a, lineage) in arrays.items()}
-        floats = [arrays[slot][0] for slot in self.arguments.floats]
+        found = outputs.split(self._run_on_subclass(traced, self.wide))
+        floats = {slot: self.wide(slot) for slot in self.arguments.floats}
+        if not any(map(numpy_tracing.is_traced, found)) and any(map(_is_float, found)):
+            disturbed = self.on({slot: shaker.disturbed(each) for slot, each in floats.items()})
+            found = outputs.split(disturbed._run_plainly(disturbed.wide))
         return tuple(
             numpy_tracing.plain(each)
             if numpy_tracing.is_traced(each)
-            else base.unseen(each, shaker, floats)
-            for each in outputs.split(self._run_on_subclass(traced, self.wide))
+            else base.unseen(each, shaker, list(floats.values()))
+            for each in found
         )
 
     def _run_plainly(self, given: Callable[[Slot], Array]) -> Any:
@@ -92,3 +96,7 @@ class NumpyReference(base.Reference):
 
 class CupyReference(NumpyReference):
     framework = "cupy"
+
+
+def _is_float(output: Any) -> bool:
+    return output is not None and dtypes.is_inexact(frameworks.dtype_of(output))

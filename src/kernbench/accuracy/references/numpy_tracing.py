@@ -17,6 +17,7 @@ from kernbench.arrays.compute import Array
 _SUMMING_METHODS = {"reduce": Kind.SUM} | dict.fromkeys(
     ("accumulate", "reduceat"), Kind.ACCUMULATION
 )
+_WHOLE = (Kind.MATMUL, Kind.ACCUMULATION, Kind.SOLVER)
 # CuPy's own methods would not come through NumPy's functions.
 _CUPY_METHODS = ("sum", "mean", "var", "std", "prod", "cumsum", "max", "min")
 
@@ -64,12 +65,14 @@ class _Traced:
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         kind = KINDS.get(func.__name__, Kind.OPAQUE)
-        if isinstance(self, np.ndarray) and kind not in (Kind.MATMUL, Kind.ACCUMULATION):
+        if isinstance(self, np.ndarray) and kind not in _WHOLE:
             # Most functions are made of ufuncs, which come back here one by one.
+            before = self.shaker.steps
             returned = np.ndarray.__array_function__(self, func, types, args, kwargs)
-            if any(map(is_traced, tree.leaves(returned))):
+            if self.shaker.steps > before and any(map(is_traced, tree.leaves(returned))):
                 return returned
-            return self._shaken(self._operation(Kind.OPAQUE, func, args, kwargs), returned)
+            operation = self._operation(Kind.OPAQUE, func, args, kwargs)
+            return self._shaken(operation, tree.rebuild(returned, plain))
         return self._apply(kind, func, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:

@@ -53,10 +53,12 @@ class TorchReference(base.Reference):
         return self._run_twin(shaker)
 
     def _run_twin(self, shaker: Shaker | None) -> Any:
-        tracer = shaker and Tracer(shaker)
+        tracer = Tracer(shaker) if shaker else None
         # The default of rms_norm follows the dtype, and narrow kernels compute in float32.
         eps = 2.0**-52 if self.arguments.widest_float == "float64" else 2.0**-23
-        twin = Twin(self.device.location, tracer and tracer.admit, self._written_dtypes, eps)
+        twin = Twin(
+            self.device.location, tracer.admit if tracer else None, self._written_dtypes, eps
+        )
         twin.may_use_numpy = self._may_use_numpy
         with ExitStack() as stack:
             stack.enter_context(self._surroundings(is_speculative=shaker is not None))

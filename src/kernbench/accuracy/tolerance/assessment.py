@@ -76,7 +76,7 @@ def assess(got: Array, expected: Array, tolerance: Tolerance) -> Assessment:
     # In float32 and float64, plain rounding leaves no room for a mistake of the whole.
     as_whole = bool(precision and (precision.is_narrow or tolerance.noises))
     as_whole &= count >= limits.FEWEST_FOR_SCALE
-    typical, failed = rows.typical(expected) if as_whole else 0.0, []
+    typical, failed = rows.typical(expected) if as_whole else 0.0, list[slice]()
 
     def look(span: slice) -> tuple[Assessment, _Sums | None]:
         if failed and not tolerance.noises:
@@ -156,18 +156,23 @@ def _judge_whole(found: Assessment, sums: tuple[_Sums, ...], count: int, row_len
     if row_length > 1:
         spreads = [noise.row_slopes * noise.gain for noise in noises]
         slopes, allowed = _slopes(found, by_row, spreads, row_length)
-        if (beyond := np.flatnonzero(np.abs(slopes) > allowed)).size:
+        if (beyond := np.flatnonzero(_is_scaled(slopes, allowed))).size:
             worst = beyond[np.argsort(-np.abs(slopes[beyond]) / allowed[beyond])]
             found.blame(Fault.ROW_SCALE, slopes[worst[0]], allowed[worst[0]])
             found.scaled_rows = tuple(map(int, worst))
     spreads = [noise.slope * noise.gain for noise in noises]
     [slope], [most] = _slopes(found, by_row.sum(axis=1, keepdims=True), spreads, count)
     found.resolution = min(found.resolution, float(most + abs(slope)))
-    if abs(slope) > most:
+    if _is_scaled(slope, most):
         found.blame(Fault.SCALE, slope, most)
     lost = _truncation(np.sum([each.truncation for each in sums], axis=0))
     if lost and found.tolerance.judges_store:
         found.blame(Fault.TRUNCATION, lost, limits.TRUNCATION)
+
+
+def _is_scaled(slopes: Host, allowed: Host) -> Host:
+    """Where noise alone could double the values, their slope says nothing of a factor."""
+    return allowed < np.minimum(1, np.abs(slopes))
 
 
 def _slopes(
@@ -191,7 +196,7 @@ def _slopes(
         and length >= limits.FEWEST_FOR_RMS
         and all(n.gain == 1 for n in found.tolerance.noises)
     ):
-        # Independent errors scatter around any slope that they make, and the kernel's own show how far.
+        # Independent errors scatter around any slope that they make. The kernel's show how far.
         scatter = (squares - 2 * slopes * products + slopes**2 * fourths) / powers / powers
         own = np.square(spreads[0]) if spreads else 0.0
         shared = np.where(shared > limits.SHARED**2 * chance, shared, own)
@@ -203,7 +208,7 @@ def _slopes(
 def _truncation(sums: Host) -> float | None:
     """The last places that the output has lost on average, if that is by cutting off.
 
-    A wrong scale loses more of them where the mantissa is larger; cutting off loses as many anywhere.
+    A wrong scale loses more of them where the mantissa is larger, and cutting off does not.
     """
     count = sums[0]
     if count < limits.FEWEST_FOR_TRUNCATION:

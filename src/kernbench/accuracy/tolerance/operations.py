@@ -29,6 +29,8 @@ class Kind(Enum):
     """Any other sum of products of the operands, such as a convolution."""
     STATISTIC = auto()
     """A reduction whose steps cannot be seen."""
+    SOLVER = auto()
+    """A factorisation of a matrix, or what is made from one."""
     OPAQUE = auto()
     """Anything else. It may compute, or only move values about."""
 
@@ -52,6 +54,9 @@ _NAMES = {
     "conv_general_dilated reduce_window_sum bincount trace scatter_add scatter-add index_add "
     "embedding_dense_backward",
     Kind.STATISTIC: "var std var_mean std_mean linalg_vector_norm prod cumprod",
+    Kind.SOLVER: "solve inv pinv lstsq det slogdet cholesky qr svd svdvals eigh eigvalsh lu "
+    "_linalg_solve_ex linalg_inv_ex linalg_cholesky_ex linalg_qr _linalg_svd _linalg_eigh "
+    "_linalg_det _linalg_slogdet linalg_solve_triangular triangular_solve",
 }
 KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 SUMS = (Kind.SUM, Kind.MATMUL, Kind.ACCUMULATION)

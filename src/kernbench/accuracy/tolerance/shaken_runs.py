@@ -34,7 +34,7 @@ class ShakenRuns:
 
     def noises(self, index: int, most_runs: int) -> Iterator[Noise]:
         """Ever better estimates for one output. They end early if the reference raises."""
-        stages = (1 << power for power in range(most_runs.bit_length()))
+        stages = sorted({min(3, most_runs), *(1 << n for n in range(most_runs.bit_length()))})
         for runs in (stage for stage in stages if stage >= min(self._tried, most_runs)):
             while self._tried < runs:
                 self._add_run()

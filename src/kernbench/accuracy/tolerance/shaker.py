@@ -55,7 +55,7 @@ class Shaker:
         self._scale = 1.0 if shaking.run == 0 else 2 ** -self._random.uniform(0.02, 0.98)
         self._gain = 2.0**shaking.extra_bits
         self._eps = shaking.precision.accumulator.eps * self._gain
-        self._steps = 0
+        self.steps = 0
         self.most_terms = 0.0
         self.adds_equal_terms = False
         self.saw_every_step = True
@@ -78,8 +78,8 @@ class Shaker:
 
     def results(self, operation: Operation, results: list[Array]) -> tuple[list[Array], Lineage]:
         """`results` are in float64 or complex128. One that needs no change comes back itself."""
-        self._steps += 1
-        if self._steps > self.shaking.most_steps:
+        self.steps += 1
+        if self.steps > self.shaking.most_steps:
             raise TooDeep
         kind, known = operation.kind, reduce(or_, operation.lineages, Lineage.NONE)
         lineage = known & _INHERITED | Lineage.NARROW * self.shaking.precision.is_declared
@@ -96,18 +96,21 @@ class Shaker:
             noises = [abs(a - b) for a, b in zip(moved, results, strict=True)]
         else:
             noises = [self._noise(operation, result, held) for result in results]
+        starts = list(map(self._flushed, results)) if kind is Kind.EXP else results
+        if kind is Kind.SOLVER:
+            starts = operation.again(lambda a: self.disturbed(a, min(a.shape[-2:], default=1)))
         shaken = [
-            self._shaken(
-                self._with(self._flushed(r) if kind is Kind.EXP else r, noise),
-                held,
-                self._exact(operation, r, held),
-                r,
-            )
+            self._shaken(self._with(start, noise), held, self._exact(operation, r, held), r)
             if compute.size(r)
             else r
-            for r, noise in zip(results, noises, strict=True)
+            for r, start, noise in zip(results, starts, noises, strict=True)
         ]
         return shaken, lineage | _tag(operation)
+
+    def disturbed(self, operand: Array, updates: int = 1) -> Array:
+        """An operand for which a stable algorithm, with so many updates of each value, is exact."""
+        share = self._eps * limits.OPERAND_EPS * math.sqrt(updates)
+        return self._with(operand, abs(operand) * share)
 
     def only_moved(self, operation: Operation, results: list[Array]) -> bool:
         """Whether every value is still on the grid, as after indexing, sorting or a maximum."""
@@ -149,7 +152,7 @@ class Shaker:
         kind, operands, lineages = operation.kind, operation.operands, operation.lineages
         if not compute.size(result):
             return None
-        if kind in (Kind.STATISTIC, Kind.OPAQUE):
+        if kind in (Kind.STATISTIC, Kind.SOLVER, Kind.OPAQUE):
             return self._opaque_noise(operands, result, held, None)
         if kind is Kind.ADD and _is_of_arrays(operation):
             sizes, eps = abs(operands[0]), self._eps * limits.OPERAND_EPS
@@ -179,7 +182,7 @@ class Shaker:
         return noise + typical * (limits.UNSEEN_EPS * self._eps)
 
     def _rounding_of_one(self, size: Array | float, held: Precision) -> Array | float:
-        """A narrow kernel may round that 1 in its own type, as far as its results are that large."""
+        """A narrow kernel may round the 1 in its own type, as far as results are that large."""
         return limits.ROUNDINGS_OF_ONE * self._eps + size * (
             held.eps * self._gain / 2 * held.is_narrow
         )

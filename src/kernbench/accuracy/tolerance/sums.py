@@ -79,7 +79,7 @@ def has_equal_terms(operation: Operation, terms: float) -> bool:
 
 
 def most_lost(terms: float, are_equal: bool) -> float:
-    """The eps that a running sum can lose. From millions on, even unequal terms are lost all one way."""
+    """The eps that a running sum can lose. From millions on, all terms are lost one way."""
     return terms / 4 if are_equal else min(terms / 4, 2 * math.sqrt(terms) + terms**2 / 2**24)
 
 

@@ -14,7 +14,7 @@ from kernbench.workers.channel import Message
 
 
 @dataclass
-class Evidence:
+class Findings:
     """All that is known of one row. Its dicts of the two checkouts have the keys base and head."""
 
     name: str
