@@ -10,7 +10,7 @@ from typing import Any
 from kernbench.accuracy.guards import memory
 from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.references.base import Reference
-from kernbench.accuracy.verdict import Unjudgeable, Verdict, Wrong
+from kernbench.accuracy.verdict import CheckVerdict, Unjudgeable, Wrong
 from kernbench.arrays import compute, outputs
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
@@ -36,7 +36,7 @@ class Checker:
         self._draws = _DRAWS if binding.arguments.redrawn else 1
         self._fingerprints: dict[Draw, object] = {}
         self._seconds = 0.0
-        self.verdict: Verdict | None = None
+        self.verdict: CheckVerdict | None = None
         """All that the ordinary draws have shown. None until one has passed."""
         self.error: float | None = None
         self.peak_memory = PeakMemory(binding)
@@ -101,7 +101,7 @@ class Checker:
             self.binding.rewind()
             self._call()
 
-    def check(self, draw: Draw) -> Verdict:
+    def check(self, draw: Draw) -> CheckVerdict:
         """One call under stress, which does not count towards `error` and `verdict`."""
         self._is_under_stress = True
         try:
@@ -146,7 +146,7 @@ class Checker:
 
     def _check(
         self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
-    ) -> Verdict:
+    ) -> CheckVerdict:
         assert self._oracles is not None
         binding = self.binding
         self.output = None
@@ -207,14 +207,14 @@ class Checker:
 
     def _judge(
         self, output: Any, draw: Draw, when: str, surroundings: memory.Surroundings
-    ) -> Verdict:
+    ) -> CheckVerdict:
         assert self._oracles is not None
         fingerprint = None
         try:
             surroundings.require_intact()
             fingerprint = _fingerprint(output)
             if fingerprint == self._fingerprints.get(draw, ()):
-                return Verdict()
+                return CheckVerdict()
             verdict = self._oracles.of(draw).judge(output)
         except Wrong as wrong:
             # Its frames hold float64 arrays, and another check may need their room.
@@ -230,7 +230,7 @@ class Checker:
         if not self._is_under_stress:
             self.error, self.verdict = (
                 max(self.error or 0.0, verdict.error),
-                self.verdict or Verdict(),
+                self.verdict or CheckVerdict(),
             )
             self.verdict.add(verdict)
         self._fingerprints[draw] = fingerprint or ()
@@ -267,11 +267,11 @@ def _fingerprint(returned: Any) -> object:
     return outputs.outline(returned), [None if o is None else compute.fingerprint(o) for o in found]
 
 
-def _undecided(verdicts: list[Verdict]) -> bool:
+def _undecided(verdicts: list[CheckVerdict]) -> bool:
     return any(verdict.is_weak for verdict in verdicts) or bool(_always_vacuous(verdicts))
 
 
-def _always_vacuous(verdicts: list[Verdict]) -> list[str]:
+def _always_vacuous(verdicts: list[CheckVerdict]) -> list[str]:
     """One draw can give a result near zero by chance."""
     first = verdicts[0].vacuous
     return [first[index] for index in first if all(index in v.vacuous for v in verdicts)]

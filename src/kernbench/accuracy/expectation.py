@@ -16,7 +16,7 @@ from kernbench.accuracy.messages import refusals
 from kernbench.accuracy.messages.refusals import Place
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.structure import Structure
-from kernbench.accuracy.verdict import Shape, Unjudgeable, Verdict
+from kernbench.accuracy.verdict import CheckVerdict, Shape, Unjudgeable
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays import precision as precisions
 from kernbench.arrays.dtypes import DType
@@ -40,13 +40,13 @@ class Expectation:
     def shapes(self) -> list[Shape | None]:
         return self.structure.shapes
 
-    def judge(self, returned: Any) -> Verdict:
+    def judge(self, returned: Any) -> CheckVerdict:
         found = self.structure.outputs(returned)
         return self.judge_outputs(
             found, [Place(self.structure.label(i), i) for i in range(len(found))]
         )
 
-    def judge_outputs(self, outputs: list[Any], places: list[Place]) -> Verdict:
+    def judge_outputs(self, outputs: list[Any], places: list[Place]) -> CheckVerdict:
         """`places` say which elements of the kernel's outputs these are."""
         evidence = self._evidence = self._evidence or Evidence(self._reference)
         nbytes = sum(array.nbytes for array in evidence.expected if array is not None)
@@ -54,7 +54,7 @@ class Expectation:
             self._reference.device.free_bytes() or math.inf
         ):
             self._evidence = None
-        verdict = Verdict()
+        verdict = CheckVerdict()
         for index, (output, expected) in enumerate(zip(outputs, evidence.expected, strict=True)):
             if expected is not None:
                 kind, peak = frameworks.dtype_of(expected), evidence.peak(index)
@@ -73,11 +73,11 @@ def judge_output(
     dtype: DType,
     place: Place,
     usual_peaks: dict[str, float],
-) -> Verdict:
+) -> CheckVerdict:
     """Raise `Wrong` unless this output, which is held to `dtype`, is right."""
     reference, expected, label = evidence.reference, evidence.expected[index], place.label
     if not compute.size(expected):
-        return Verdict()
+        return CheckVerdict()
     options, peak, got = (
         reference.call.options,
         evidence.peak(index),
@@ -89,7 +89,7 @@ def judge_output(
     elif options.atol and 0 < usual_peaks.get(label, 0) < peak:
         options = replace(options, atol=options.atol * peak / usual_peaks[label])
     # Any error is infinitely many times a result that is all zeros.
-    verdict = Verdict(peaks={label: peak or 2.0 ** precisions.of(dtype).least_exponent})
+    verdict = CheckVerdict(peaks={label: peak or 2.0 ** precisions.of(dtype).least_exponent})
     if not (dtypes.is_inexact(dtype) or options.has_tolerance):
         shaking = shaking_for(evidence, dtype, options.precision)
         found = integers.IntegerJudgement(evidence, index, frameworks.to_host(got), shaking)

@@ -14,7 +14,7 @@ from kernbench.accuracy.references.base import Reference, ReferenceRaised
 from kernbench.accuracy.references.canonical import CanonicalOracle
 from kernbench.accuracy.references.numpy_reference import NumpyReference, ReturnedJaxArrays
 from kernbench.accuracy.slicing.fallback import WholeOrSliced
-from kernbench.accuracy.verdict import Oracle, Shape, Unjudgeable, Verdict, Wrong
+from kernbench.accuracy.verdict import CheckVerdict, Oracle, Shape, Unjudgeable, Wrong
 from kernbench.arrays import compute
 from kernbench.call.call import Call
 from kernbench.errors import DOMAIN_ERRORS, UsageError
@@ -116,8 +116,8 @@ class _Several:
     def shapes(self) -> list[Shape | None]:
         return [shape for oracle in self._oracles for shape in oracle.shapes()]
 
-    def judge(self, returned: Any) -> Verdict:
-        verdict = Verdict()
+    def judge(self, returned: Any) -> CheckVerdict:
+        verdict = CheckVerdict()
         for at, oracle in enumerate(self._oracles):
             verdict.add(oracle.judge(returned if self._shares_result else returned[at]))
         return verdict

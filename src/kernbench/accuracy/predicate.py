@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernbench.accuracy.structure import require_result
-from kernbench.accuracy.verdict import Verdict, Wrong
+from kernbench.accuracy.verdict import CheckVerdict, Wrong
 from kernbench.arrays import dtypes, frameworks, outputs, signatures, tree
 from kernbench.arrays.dtypes import Host
 from kernbench.call.call import Call
@@ -30,7 +30,7 @@ class PredicateOracle:
     def shapes(self) -> list[tuple[int, ...] | None]:
         return self._shapes
 
-    def judge(self, returned: Any) -> Verdict:
+    def judge(self, returned: Any) -> CheckVerdict:
         require_result(returned)
         output = tree.rebuild(returned, _host_copy)
         arrays = [each for each in outputs.split(output) if isinstance(each, np.ndarray)]
@@ -49,7 +49,7 @@ class PredicateOracle:
             raise Wrong(f"check= refused its output: {said}") from None
         if verdict is not None and not np.all(frameworks.to_host(verdict)):
             raise Wrong("check= refused its output: it returned False")
-        return Verdict(grounds={"check="})
+        return CheckVerdict(grounds={"check="})
 
     def _inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional inputs, and those keywords that the function names."""

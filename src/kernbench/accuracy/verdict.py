@@ -23,7 +23,7 @@ class Unjudgeable(Wrong):
 
 
 @dataclass
-class Verdict:
+class CheckVerdict:
     """A pass, and all that it rests on. The dicts are by the label of an output."""
 
     errors: dict[str, float] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Verdict:
         """The largest error of an output over its largest expected magnitude."""
         return max((error / self.peaks[label] for label, error in self.errors.items()), default=0.0)
 
-    def add(self, other: Verdict) -> None:
+    def add(self, other: CheckVerdict) -> None:
         """Take in the verdict on another output, or on other slices of the same outputs."""
         for mine, theirs in ((self.errors, other.errors), (self.peaks, other.peaks)):
             mine |= {label: max(value, mine.get(label, 0)) for label, value in theirs.items()}
@@ -67,5 +67,5 @@ class Oracle(Protocol):
     def shapes(self) -> list[Shape | None]:
         """Those of the outputs, with None for an output that is None."""
 
-    def judge(self, returned: Any) -> Verdict:
+    def judge(self, returned: Any) -> CheckVerdict:
         """Raise `Wrong` unless what the kernel gave is right."""

@@ -21,7 +21,7 @@ from kernbench.accuracy.structure import Structure
 from kernbench.accuracy.tolerance import rows
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
-from kernbench.accuracy.verdict import Shape, Verdict
+from kernbench.accuracy.verdict import CheckVerdict, Shape
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
@@ -84,8 +84,8 @@ class DifferencesOracle:
     def shapes(self) -> list[Shape | None]:
         return self._structure.shapes
 
-    def judge(self, returned: Any) -> Verdict:
-        gradients, verdict = self._structure.outputs(returned), Verdict()
+    def judge(self, returned: Any) -> CheckVerdict:
+        gradients, verdict = self._structure.outputs(returned), CheckVerdict()
         for at, probed in enumerate(self._probed):
             gradient = frameworks.to_host(gradients[probed.place.output])
             dtype = self._structure.judged_dtype(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernbench.accuracy.structure import matched
-from kernbench.accuracy.verdict import Oracle, Shape, Verdict, Wrong
+from kernbench.accuracy.verdict import CheckVerdict, Oracle, Shape, Wrong
 from kernbench.arrays import compute, dtypes, frameworks, outputs, signatures
 from kernbench.arrays.compute import Array
 from kernbench.errors import first_line, is_out_of_memory
@@ -43,7 +43,7 @@ class CanonicalOracle:
     def shapes(self) -> list[Shape | None]:
         return self.inner.shapes()
 
-    def judge(self, returned: Any) -> Verdict:
+    def judge(self, returned: Any) -> CheckVerdict:
         own_outputs = matched(returned, self.canonical.outline)
         given = [o if o is None else compute.computable(o) for o in own_outputs]
         try:

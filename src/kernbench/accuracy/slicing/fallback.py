@@ -7,7 +7,7 @@ from typing import Any
 
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.slicing.sliced_oracle import Expect, SlicedOracle
-from kernbench.accuracy.verdict import Oracle, Shape, Verdict
+from kernbench.accuracy.verdict import CheckVerdict, Oracle, Shape
 from kernbench.arrays import compute, dtypes, modules
 from kernbench.errors import DeviceError, first_line, is_out_of_memory
 
@@ -44,7 +44,7 @@ class WholeOrSliced:
         assert self._oracle is not None
         return self._oracle.shapes()
 
-    def judge(self, returned: Any) -> Verdict:
+    def judge(self, returned: Any) -> CheckVerdict:
         assert self._oracle is not None
         try:
             return self._oracle.judge(returned)

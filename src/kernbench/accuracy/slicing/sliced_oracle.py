@@ -12,7 +12,7 @@ from kernbench.accuracy.messages.refusals import Place
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.slicing import splitting
 from kernbench.accuracy.slicing.splitting import Split
-from kernbench.accuracy.verdict import Shape, Verdict
+from kernbench.accuracy.verdict import CheckVerdict, Shape
 from kernbench.arrays import compute
 from kernbench.errors import is_out_of_memory
 
@@ -62,8 +62,8 @@ class SlicedOracle:
     def shapes(self) -> list[Shape | None]:
         return self._structure.shapes
 
-    def judge(self, returned: Any) -> Verdict:
-        outputs, verdict, start = self._structure.outputs(returned), Verdict(), 0
+    def judge(self, returned: Any) -> CheckVerdict:
+        outputs, verdict, start = self._structure.outputs(returned), CheckVerdict(), 0
         vacuous = None
         while start < self._split.length:
             span = slice(start, min(start + self._step, self._split.length))
@@ -79,7 +79,7 @@ class SlicedOracle:
             start = span.stop
         return replace(verdict, vacuous=vacuous or {})
 
-    def _judge_part(self, outputs: list[Any], span: slice) -> Verdict:
+    def _judge_part(self, outputs: list[Any], span: slice) -> CheckVerdict:
         parts = [
             None if o is None else compute.take(o, a, span)
             for o, a in zip(outputs, self._axes, strict=True)
