@@ -13,25 +13,24 @@ from kernbench.accuracy.references.torch_modes import EagerMode, name_of
 class AlignmentGuard(EagerMode):
     """Refuses a misaligned tensor to fused attention, which loads 16 bytes from any address."""
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         fused = "attention" in name_of(func)
         if fused and any(torch.is_tensor(each) and each.data_ptr() % 16 for each in args):
             raise RuntimeError(f"{func} cannot take a misaligned tensor")
-        return func(*args, **(kwargs or {}))
+        return func(*args, **kwargs)
 
 
 class BoundsGuard(EagerMode):
     """Refuses indices that are out of range, as they may be on slices and on other values."""
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = getattr(func, "_schema", None)
         names = (argument.name for argument in schema.arguments) if schema else ()
-        given = dict(zip(names, args, strict=False)) | (kwargs or {})
-        with torch._C.DisableTorchFunction():
-            for values, low, high in _ranges(name_of(func), given):
-                if not bool(((values >= low) & (values <= high)).all()):
-                    raise IndexError(f"{func} got values outside {low} to {high}")
-            return func(*args, **(kwargs or {}))
+        given = dict(zip(names, args, strict=False)) | kwargs
+        for values, low, high in _ranges(name_of(func), given):
+            if not bool(((values >= low) & (values <= high)).all()):
+                raise IndexError(f"{func} got values outside {low} to {high}")
+        return func(*args, **kwargs)
 
 
 def _ranges(name: str, given: dict[str, Any]) -> Iterator[tuple[Any, float, float]]:

@@ -17,7 +17,7 @@ from kernbench.accuracy.references import base, torch_module_state
 from kernbench.accuracy.references.torch_guards import BoundsGuard
 from kernbench.accuracy.references.torch_modes import uncompiled
 from kernbench.accuracy.references.torch_tracing import Tracer
-from kernbench.accuracy.references.torch_twin import Learner, Twin
+from kernbench.accuracy.references.torch_twin import AsWritten, Twin
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, modules, outputs, tree
 from kernbench.devices.cpu import HOST
@@ -38,9 +38,9 @@ class TorchReference(base.Reference):
             stack.enter_context(
                 torch_module_state.replaced(modules.behind(self.fn), None, torch.clone)
             )
-            return self._evaluate(
-                arrays, lambda p: p, Learner(written) if written.is_learning else nullcontext()
-            )
+            # Under a mode, PyTorch's layers leave their fused paths for inference.
+            mode = AsWritten(written) if written.is_learning or self.plan else nullcontext()
+            return self._evaluate(arrays, lambda p: p, mode)
 
     def _run_wide(self, shaker: Shaker | None) -> Any:
         had_compiler = "torch._dynamo" in sys.modules
@@ -56,9 +56,7 @@ class TorchReference(base.Reference):
         tracer = Tracer(shaker) if shaker else None
         # The default of rms_norm follows the dtype, and narrow kernels compute in float32.
         eps = 2.0**-52 if self.arguments.widest_float == "float64" else 2.0**-23
-        twin = Twin(
-            self.device.location, tracer.admit if tracer else None, self._written_dtypes, eps
-        )
+        twin = Twin(self.device.location, tracer, self._written_dtypes, eps)
         twin.may_use_numpy = self._may_use_numpy
         with ExitStack() as stack:
             stack.enter_context(self._surroundings(is_speculative=shaker is not None))

@@ -12,7 +12,12 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import _disable_current_modes
 
 from kernbench.accuracy.references.base import is_ours
-from kernbench.accuracy.references.torch_modes import EagerMode, name_of
+from kernbench.accuracy.references.torch_modes import (
+    EagerMode,
+    is_higher_order,
+    is_transformed,
+    name_of,
+)
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, tree
@@ -35,20 +40,21 @@ class Tracer(EagerMode):
         self._lineages[_address(shaken)] = lineage
         return shaken
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunction():
-            if isinstance(func, torch._ops.HigherOrderOperator):
-                return self._unseen(args, func(*args, **(kwargs or {})))
-            return self._dispatch(func, args, kwargs or {})
-
-    def _unseen(self, args: Any, returned: Any) -> Any:
-        lineage = reduce(or_, map(self._lineage, _floats(args)), Lineage.NONE)
-        for result in (each for each in _floats(returned) if each.dtype in _WIDE):
-            result.copy_(self._shaker.unseen(_floats(args), result, lineage))
-            self._lineages[_address(result)] = lineage | Lineage.COMPUTED
+    def unseen(self, args: Any, returned: Any) -> Any:
+        """Shake the results of a higher-order operator, as those of one step."""
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            # Through `data`, since autograd may have saved a result and must not see it change.
+            operands = [each.data for each in _floats(args) if not is_transformed(each)]
+            lineage = reduce(or_, map(self._lineage, operands), Lineage.NONE)
+            for result in (each.data for each in _floats(returned) if not is_transformed(each)):
+                if result.dtype in _WIDE and _address(result) not in map(_address, operands):
+                    result.copy_(self._shaker.unseen(operands, result, lineage))
+                    self._lineages[_address(result)] = lineage | Lineage.COMPUTED
         return returned
 
-    def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if is_higher_order(func):
+            return self.unseen(args, func(*args, **kwargs))
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         name = name_of(func).removesuffix("_")

@@ -11,6 +11,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from kernbench.accuracy.references.base import UsesNumpy
+from kernbench.accuracy.references.torch_modes import (
+    has_plain_form,
+    is_tracing,
+    is_transformed,
+    untraced,
+)
+from kernbench.accuracy.references.torch_tracing import Tracer
 from kernbench.accuracy.references.written_dtypes import WrittenDtypes
 from kernbench.arrays import tree
 
@@ -37,31 +44,32 @@ _RANDOM = frozenset(
 )
 _DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d"})
 
-Admit = Callable[[Any, Any, bool], Any]
-"""Gets a float tensor's wide copy, the tensor and whether it is data. It may change the copy."""
 
-
-class Learner(TorchFunctionMode):  # type: ignore[misc]
-    """Notes the dtypes of the steps that the twin must take as they are written."""
+class AsWritten(TorchFunctionMode):  # type: ignore[misc]
+    """Traces nothing, and notes the dtypes of the steps that the twin must take as they are."""
 
     def __init__(self, written: WrittenDtypes) -> None:
         super().__init__()
         self._written = written
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if _depends_on_dtype(name := getattr(func, "__name__", ""), args, kwargs or {}):
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if has_plain_form(func):
+            with self:
+                return untraced(func, args, kwargs)
+        if self._written.is_learning and _depends_on_dtype(name, args, kwargs):
             self._written.at(name, _dtypes((args, kwargs)))
-        return func(*args, **(kwargs or {}))
+        return func(*args, **kwargs)
 
 
 class Twin(TorchFunctionMode):  # type: ignore[misc]
     """Gives every function float64 tensors. A cast to float32 is skipped; a narrower one rounds."""
 
     def __init__(
-        self, location: str, admit: Admit | None, written: WrittenDtypes, default_eps: float
+        self, location: str, tracer: Tracer | None, written: WrittenDtypes, default_eps: float
     ) -> None:
         super().__init__()
-        self._location, self._admit, self._written = torch.device(location), admit, written
+        self._location, self._tracer, self._written = torch.device(location), tracer, written
         self._default_eps = default_eps
         # The original is kept too, so that its id is not used again.
         self._wide: dict[int, tuple[Any, Any]] = {}
@@ -80,6 +88,8 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if is_tracing():
+            return func(*args, **kwargs)
         if name == "__array__" and not self.may_use_numpy:
             raise UsesNumpy
         if _depends_on_dtype(name, args, kwargs):
@@ -88,6 +98,10 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         kwargs = {key: self._widened(value) for key, value in kwargs.items()}
         if special := _SPECIAL.get(name):
             return special(self, func, *args, **kwargs)
+        if has_plain_form(func):
+            with self:
+                returned = untraced(func, args, kwargs)
+            return self._tracer.unseen(args, returned) if self._tracer else returned
         result = _CASTS.get(name, func)(*args, **kwargs)
         if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             if any(map(_is_narrow, _dtypes(result))) and not str(func).startswith("aten"):
@@ -124,12 +138,13 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         device = tensor.device if tensor.device.type in ("cpu", "cuda") else self._location
         dtype = torch.complex128 if tensor.is_complex() else torch.float64
         is_float = tensor.is_complex() or tensor.is_floating_point()
-        if tensor.grad_fn is not None and torch.is_grad_enabled():
+        if is_transformed(tensor) or (tensor.grad_fn is not None and torch.is_grad_enabled()):
             return tensor.to(device, dtype, copy=True)
         copy = tensor.detach().to(device).to(dtype if is_float else tensor.dtype, copy=True)
-        if self._admit and is_float and copy.layout == torch.strided:
-            copy = self._admit(copy, tensor, is_data)
-        return copy.requires_grad_(tensor.requires_grad)
+        if self._tracer and is_float and copy.layout == torch.strided:
+            copy = self._tracer.admit(copy, tensor, is_data)
+        copy.requires_grad = tensor.requires_grad  # Under vmap, the method for this is refused.
+        return copy
 
     def _rms_norm(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         if len(args) < 4 and kwargs.get("eps") is None:
