@@ -21,7 +21,7 @@ from kernbench.engine.result import Result, rows_of
 from kernbench.errors import BudgetError, UsageError
 from kernbench.regression import judge
 from kernbench.report import verdict_views
-from kernbench.support import units
+from kernbench.support import tracebacks, units
 from kernbench.tensors import tracking
 from kernbench.timing import choice
 
@@ -30,6 +30,7 @@ _SETTINGS = ("warmup", "repeat", "threads", "timer", "profile")
 _SAMPLING = {"max_time": units.parse_seconds, "min_rounds": options.count(1)}
 
 
+@tracebacks.without_our_frames
 def bench(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
     """Check a kernel against a reference, warm it up, time it, check it again and give a `Result`.
 
@@ -48,6 +49,7 @@ def bench(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
     return result
 
 
+@tracebacks.without_our_frames
 def check(kernel: Any, /, *args: Any, **keywords: Any) -> Result:
     """Check a kernel against a reference without timing it, and give a `Result`.
 

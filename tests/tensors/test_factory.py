@@ -58,7 +58,7 @@ def test_uniform_never_reaches_its_upper_end(dtype, low, width):
 
 
 def test_normal_has_its_mean_and_deviation(tensors, device):
-    x = device.to_host(tensors.normal(100_000, 5, 2))
+    x = device.to_host(tensors.normal(100_000, mean=5, std=2))
     assert (x.mean(), x.std()) == pytest.approx((5, 2), abs=0.05)
 
 

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
-from kernbench.accuracy.guards import memory
+from kernbench.accuracy.guards import allocations, memory
 from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.verdict import CheckVerdict, Unjudgeable, Wrong
 from kernbench.arrays import compute, outputs
+from kernbench.call import state
 from kernbench.call.binding import Binding
 from kernbench.call.peak_memory import PeakMemory
 from kernbench.errors import AccuracyError, add_lines
@@ -48,6 +49,8 @@ class Checker:
         """What an unchecked kernel wrote to without declaring it."""
         self.first_call = 0.0
         self.output: Any = None
+        self._left: state.Values = {}
+        self._state: tuple[Any, ...] = ()
         self.refusal: AccuracyError | None = None
         self._surroundings: memory.Surroundings | None = None
 
@@ -77,12 +80,13 @@ class Checker:
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
             raise self.refuse(Wrong(message), 0)
+        self.watch_allocations()
         self._check_waits()
         self._repeat(repeat_seconds, "")
 
     def after_timing(self, repeat_seconds: float) -> None:
         """Check that it is still right, ending on the caller's own values."""
-        self.binding.buffers.restore()
+        self.binding.state.restore()
         if self._oracles is not None:
             self._repeat(repeat_seconds, " after timing")
             if self._draws > 1 and self._seconds < _SLOW_CALL:
@@ -109,6 +113,19 @@ class Checker:
         finally:
             self._is_under_stress = False
 
+    def watch_allocations(self) -> None:
+        """Call it once more with guards around what it allocates. Only those guards are judged."""
+        binding, guards = self.binding, allocations.GuardedAllocations(self.binding)
+        binding.load(0)
+        with guards.placed():
+            binding.rewind()
+            binding.call()
+        binding.state.restore()
+        try:
+            guards.require_intact()
+        except Wrong as wrong:
+            raise self.refuse(wrong, 0) from None
+
     @contextmanager
     def on_other_arrays(self, array_of: Callable[[Slot], Any]) -> Iterator[Binding]:
         """Check the same implementation, prepared anew, on other arrays."""
@@ -120,14 +137,25 @@ class Checker:
             own.raised, self.binding, self._surroundings = self.binding.raised, own, None
 
     def gave_the_same_as(self, draw: Draw) -> bool:
-        return _fingerprint(self.output) == self._fingerprints.get(draw)
+        return self._fingerprint(self.output) == self._fingerprints.get(draw)
+
+    @property
+    def gave_one_result(self) -> bool:
+        """Whether every draw so far has had the same one."""
+        first, *others = self._fingerprints.values()
+        return all(each == first for each in others)
 
     def clean_up(self) -> None:
-        """After a failure: leave the arguments, and the memory around them, as they came."""
+        """After a failure."""
+        self.mend()
+        self.output = self.error = self.verdict = None
+        self._left, self._state = {}, ()
+
+    def mend(self) -> None:
+        """Leave the arguments, and the memory around them, as they came."""
         (self._surroundings or memory.Surroundings(self.binding)).mend()
         self.binding.arguments.restore()
-        self.binding.buffers.restore()
-        self.output = self.error = self.verdict = None
+        self.binding.state.restore()
 
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
@@ -154,6 +182,7 @@ class Checker:
             binding.load(draw)
             self._oracles.of(draw)  # Made now, so that its memory is not counted as the kernel's.
         self._prepare()
+        memory.turn_integer_guards(binding, self.calls)
         surroundings = self._surroundings = memory.Surroundings(binding)
         binding.poison_outputs(self.calls)
         binding.rewind()
@@ -185,7 +214,7 @@ class Checker:
             self.binding.poison_outputs(self.calls)
             self.binding.rewind()
             self._call()
-            if _fingerprint(self.output) != self._fingerprints.get(draw, ()):
+            if self._fingerprint(self.output) != self._fingerprints.get(draw, ()):
                 self._judge(self.output, draw, when, memory.Surroundings(self.binding))
 
     def _prepare(self) -> None:
@@ -202,8 +231,21 @@ class Checker:
             self._seconds = perf_counter() - start
         self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
-        self.binding.buffers.restore()
-        self.output = self.binding.outputs(returned)
+        binding, labels = self.binding, self.binding.arguments.state
+        returned, self._left = binding.state.take(returned)
+        self.output = binding.outputs(returned)
+        if labels:
+            left = binding.state.values(binding.arguments.named(binding.args, binding.kwargs))
+            self._state = tuple(map((left | self._left).get, labels))
+            if self.output is None:
+                self.output = self._state[0] if len(labels) == 1 else self._state
+
+    def _fingerprint(self, output: Any) -> object:
+        """That of a result and of the latest state. None unless they are arrays and numbers."""
+        found = outputs.split((output, self._state))
+        if not all(map(outputs.is_output, found)):
+            return None
+        return outputs.outline(output), [o is not None and compute.fingerprint(o) for o in found]
 
     def _judge(
         self, output: Any, draw: Draw, when: str, surroundings: memory.Surroundings
@@ -212,10 +254,12 @@ class Checker:
         fingerprint = None
         try:
             surroundings.require_intact()
-            fingerprint = _fingerprint(output)
+            if self.reference and not self._oracles.call.differentiation:
+                memory.require_no_other_state(self.binding, self._left)
+            fingerprint = self._fingerprint(output)
             if fingerprint == self._fingerprints.get(draw, ()):
                 return CheckVerdict()
-            verdict = self._oracles.of(draw).judge(output)
+            verdict = self._oracles.of(draw).judge(output, self._state)
         except Wrong as wrong:
             # Its frames hold float64 arrays, and another check may need their room.
             wrong.__traceback__ = None
@@ -224,6 +268,7 @@ class Checker:
             history = "" if self._is_under_stress else self._history(draw, when, fingerprint)
             if self.calls == 1 and fingerprint is not None and not isinstance(wrong, Unjudgeable):
                 history = self._oracles.other_reading(output)
+            history += memory.untouched_state(self.binding, self._left)
             if plan := self._oracles.call.differentiation:
                 history += plan.hints.get(self.binding.name, "")
             raise self.refuse(wrong, draw, history) from None
@@ -257,14 +302,6 @@ class Checker:
                 "values only, or keep old ones (mark weights with tensors.constant)"
             )
         return f"\n  on checked call {self.calls}{when}: {cause}"
-
-
-def _fingerprint(returned: Any) -> object:
-    """None if it holds anything but arrays and numbers."""
-    found = outputs.split(returned)
-    if not all(map(outputs.is_output, found)):
-        return None
-    return outputs.outline(returned), [None if o is None else compute.fingerprint(o) for o in found]
 
 
 def _undecided(verdicts: list[CheckVerdict]) -> bool:

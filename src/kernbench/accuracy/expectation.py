@@ -30,12 +30,14 @@ class Expectation:
         """`usual_peaks` is shared by all draws. It has each output's largest ordinary value."""
         self._reference, self._usual_peaks = reference, usual_peaks
         self._evidence: Evidence | None = Evidence(reference)
-        options, shapes, outline = (
-            reference.call.options,
+        self.structure = Structure(
             self._evidence.shapes,
             self._evidence.outline,
+            reference.arguments,
+            reference.call.options,
+            reference.plan,
+            reference.state.labels if reference.gives_state else (),
         )
-        self.structure = Structure(shapes, outline, reference.arguments, options, reference.plan)
 
     def shapes(self) -> list[Shape | None]:
         return self.structure.shapes

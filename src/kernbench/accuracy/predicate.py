@@ -21,7 +21,7 @@ _NARROWEST_MARKER = 4
 
 class PredicateOracle:
     def __init__(self, fn: Callable[..., Any], call: Call) -> None:
-        self._fn, self._arguments = fn, call.arguments
+        self._fn, self._arguments, self._location = fn, call.arguments, call.device.location
         # Beside a reference, that one judges what is not finite and what is not written.
         self._is_alone = call.options.reference is None
         self._allows_nonfinite = call.options.allow_nonfinite
@@ -37,11 +37,11 @@ class PredicateOracle:
         self._shapes = [array.shape for array in arrays]
         for index, array in enumerate(arrays if self._is_alone else ()):
             self._require_written(index, array)
-        args, kwargs = self._inputs()
         try:
-            verdict = self._fn(output, *args, **kwargs)
+            verdict = self._ask(returned, output)
         except Exception as error:
-            if is_out_of_memory(error) and not isinstance(error, AssertionError):
+            is_ours = isinstance(error, UsageError) or is_out_of_memory(error)
+            if is_ours and not isinstance(error, AssertionError):
                 raise
             said = str(error).strip() or type(error).__name__
             if not isinstance(error, AssertionError):
@@ -51,10 +51,31 @@ class PredicateOracle:
             raise Wrong("check= refused its output: it returned False")
         return CheckVerdict(grounds={"check="})
 
-    def _inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _ask(self, returned: Any, on_host: Any) -> Any:
+        """With NumPy's arrays, or with the arguments' own kind if it cannot use those."""
+        args, kwargs = self._inputs(_host_copy)
+        own = [slot.framework for slot in self._arguments.inputs if slot.framework.name != "numpy"]
+        try:
+            return self._fn(on_host, *args, **kwargs)
+        except (TypeError, AttributeError):
+            if not own:
+                raise
+
+        def own_copy(leaf: Any) -> Any:
+            is_array = frameworks.of(leaf) is not None
+            return (
+                frameworks.clone(frameworks.convert(leaf, own[0], self._location))
+                if is_array
+                else leaf
+            )
+
+        args, kwargs = self._inputs(own_copy)
+        return self._fn(tree.rebuild(returned, own_copy), *args, **kwargs)
+
+    def _inputs(self, copy: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional inputs, and those keywords that the function names."""
         arguments, accepted = self._arguments, signatures.parameters(self._fn)
-        copies = {slot: _host_copy(arguments.values(slot)) for slot in arguments.inputs}
+        copies = {slot: copy(arguments.values(slot)) for slot in arguments.inputs}
         args, kwargs = arguments.call_on(lambda *a, **k: (a, k), copies)
         if accepted is None:
             return args, {}

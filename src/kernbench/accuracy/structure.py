@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +29,14 @@ class Structure:
     options: CallOptions
     plan: Differentiation | None = None
     """Given where the outputs are gradients."""
+    state: Sequence[str] = ()
+    """The labels of the outputs, where they are what a call leaves in arguments and buffers."""
 
     def label(self, index: int) -> str:
         if self.plan:
             return f"the gradient for {self.plan.wrt[index].label}"
+        if self.state:
+            return f"what it left in {self.state[index]}"
         count, written = len(self.shapes), self.arguments.outputs
         label = "the output" if count == 1 else f"output {index + 1} of {count}"
         return f"{label} ({written[index].label})" if len(written) == count else label
@@ -42,7 +46,7 @@ class Structure:
         found = matched(returned, self.outline)
         if self.plan and len(found) > len(self.shapes):
             found = [output for output in found if output is not None]
-        _require_arrays(found, allow_none=self.plan is not None or None in self.shapes)
+        _require_arrays(found, allow_none=bool(self.plan or self.state) or None in self.shapes)
         if len(found) != len(self.shapes):
             raise Wrong(self._miscounted(len(found)))
         for index, (output, shape) in enumerate(zip(found, self.shapes, strict=True)):
@@ -71,7 +75,7 @@ class Structure:
             if peak > 2 / precision.of(got).eps:
                 raise Wrong(f"{label} is {got}, which cannot hold every integer of the reference")
             return expected
-        if self.arguments.outputs:
+        if any(slot.dtype == got for slot in (*self.arguments.outputs, *self.arguments.updated)):
             return got
         declared, widest = self._declared(index, expected), self.arguments.widest_float
         if not dtypes.is_inexact(got):
@@ -115,7 +119,7 @@ class Structure:
     def _declared(self, index: int, expected: DType) -> DType | None:
         """One float dtype speaks for the float outputs; a sequence speaks for each in turn."""
         given, count = self.options.out_dtype, len(self.shapes)
-        if self.plan and self.plan.is_derived:
+        if self.state or (self.plan and self.plan.is_derived):
             return None
         if len(given) == count:
             return given[index]
@@ -133,6 +137,13 @@ class Structure:
             return (
                 f"it gives {count} gradient(s), but those for {wanted} are expected; "
                 "name the ones that it gives in wrt=[...]"
+            )
+        if count > len(self.shapes) and (written := self.arguments.outputs):
+            return (
+                f"it has {count} outputs, counting what it returns and then "
+                f"{', '.join(slot.label for slot in written)}, but the reference has "
+                f"{len(self.shapes)}, so nothing would judge the rest; let the reference return "
+                "them all in that order, or work in place as the kernel does"
             )
         return (
             f"it has {count} output(s), but the reference has {len(self.shapes)}; "

@@ -36,6 +36,17 @@ def tensors(fn: object) -> list[Any]:
     return [] if module is None else [*module.parameters(), *module.buffers()]
 
 
+def buffers(fn: object) -> dict[str, Any]:
+    """Those of its module's buffers that a call could write, by labels such as `self.cache`."""
+    module = behind(fn)
+    named = () if module is None else module.named_buffers(remove_duplicate=False)
+    return {f"self.{n.replace('_orig_mod.', '')}": each for n, each in named if _is_writable(each)}
+
+
+def _is_writable(buffer: Any) -> bool:
+    return str(buffer.layout) == "torch.strided" and 0 not in buffer.stride()
+
+
 class SavedBuffers:
     """What a call may update in a module, such as a batch norm's running mean."""
 
@@ -46,8 +57,16 @@ class SavedBuffers:
             for module in found.values()
             for part in module.modules()
             for name, buffer in part.named_buffers(recurse=False)
-            if str(buffer.layout) == "torch.strided" and 0 not in buffer.stride()
+            if _is_writable(buffer)
         ]
+        self.values = {id(buffer): values for _, _, buffer, values in self._saved}
+        """Those that each buffer had, by its id."""
+        self._storages = {buffer.untyped_storage().data_ptr() for _, _, buffer, _ in self._saved}
+
+    def holds(self, value: Any) -> bool:
+        """Whether it is a tensor over the memory of one of them."""
+        is_strided = str(getattr(value, "layout", "")) == "torch.strided"
+        return is_strided and value.untyped_storage().data_ptr() in self._storages
 
     def restore(self) -> None:
         for part, name, buffer, values in self._saved:

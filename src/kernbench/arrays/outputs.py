@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import frameworks, sparse, tree
+from kernbench.arrays import frameworks, objects, sparse, tree
 
 Outline = Any
 """The dicts and tuples around the outputs, with None for each output."""
@@ -68,4 +68,6 @@ def is_output(value: object) -> bool:
 
 def _children(returned: Any) -> tree.Children | None:
     numbers = isinstance(returned, list) and all(isinstance(n, Number) for n in returned)
+    if tree.is_object(returned):
+        return {key: part for key, part in vars(returned).items() if objects.holds_arrays(part)}
     return None if numbers or sparse.is_sparse(returned) else tree.children(returned)

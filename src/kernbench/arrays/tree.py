@@ -1,4 +1,4 @@
-"""Walking values that nest in lists, tuples, dicts, dataclasses, pytrees and sparse arrays."""
+"""Walking values that nest in lists, tuples, dicts, pytrees, sparse arrays and other objects."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbench.arrays import sparse
+from kernbench.arrays import objects, sparse
 
 OMIT = object()
 """Returned by a `rebuild` callback to leave a leaf out."""
@@ -35,8 +35,16 @@ def children(node: Any) -> Children | None:
         return {name: getattr(node, name) for name in names if hasattr(node, name)}
     if sparse.is_sparse(node):
         return sparse.parts(node) or None
-    flattened = _as_pytree(node)
-    return flattened and dict(enumerate(flattened[0]))
+    if flattened := _as_pytree(node):
+        return dict(enumerate(flattened[0]))
+    return vars(node) if objects.is_holder(node) else None
+
+
+def is_object(node: Any) -> bool:
+    """Whether it is walked only because it has arrays among its attributes, as a KV cache has."""
+    if isinstance(node, dict | list | tuple) or not objects.is_holder(node):
+        return False
+    return not (_is_dataclass(node) or sparse.is_sparse(node) or _as_pytree(node))
 
 
 def leaves(node: Any) -> Iterator[Any]:
@@ -81,7 +89,7 @@ def rebuild_call(
 
 
 def _with_fields(node: Any, fields: Children) -> Any:
-    if _is_dataclass(node):
+    if _is_dataclass(node) or is_object(node):
         # Not through the constructor, which may check or convert what it is given.
         changed = copy.copy(node)
         for name, value in fields.items():

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from kernbench.arrays import frameworks, modules, tree
+import numpy as np
+
+from kernbench.arrays import frameworks, outputs, tree
 from kernbench.arrays.frameworks.base import Framework, MutableFramework
 from kernbench.call.autograd import Backward
+from kernbench.call.state import KeptState
 from kernbench.definitions.implementation import Implementation
 from kernbench.devices.base import Device
 from kernbench.errors import UsageError
-from kernbench.support import advice
+from kernbench.support import advice, tracebacks
 from kernbench.tensors import markers
 from kernbench.tensors.arguments import Arguments
 from kernbench.tensors.slots import Slot
@@ -43,20 +46,25 @@ class Binding:
         array_of: Callable[[Slot], Any] = lambda slot: slot.array,
         *,
         without_autograd: bool = False,
+        reference: object = None,
     ) -> None:
         self.name = name
         self.implementation = implementation
         self.arguments = arguments
         self.device = device
+        self._options: dict[str, Any] = {
+            "without_autograd": without_autograd,
+            "reference": reference,
+        }
         self._without_autograd = without_autograd
-        self.buffers = modules.SavedBuffers(implementation.fn)
+        self.state = KeptState(implementation.fn, reference)
         self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
         self.draw: Draw = 0
         self._loaded = False
         self._fn: Callable[..., Any] | None = None
         self._rewind: Callable[..., None] | None = None
-        self.args, self.kwargs = arguments.with_arrays(self.arrays.__getitem__)
+        self._fill_in_arrays()
 
     @property
     def fn(self) -> Callable[..., Any]:
@@ -76,7 +84,7 @@ class Binding:
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         """The same implementation on other arrays."""
         same = self.name, self.implementation, self.arguments, self.device
-        return Binding(*same, array_of, without_autograd=self._without_autograd)
+        return Binding(*same, array_of, **self._options)
 
     def prepare(self) -> None:
         if self._fn is None:
@@ -84,6 +92,7 @@ class Binding:
                 self._fn = self._prepared()
             self._rewind = self._fn.rewind if isinstance(self._fn, Backward) else None
             # Preparation may have run the kernel, on inputs that it writes.
+            self.state.restore_objects()
             self.load(self.draw)
 
     @property
@@ -115,6 +124,7 @@ class Binding:
                 yield
         except Exception as error:
             self.raised = error
+            tracebacks.mark_as_users(error)
             crash_context.attach_to(error)
             if (note := self._describe(error)) not in getattr(error, "__notes__", ()):
                 error.add_note(note)
@@ -154,7 +164,7 @@ class Binding:
                     replaced = True
         self.draw, self._loaded = draw, True
         if replaced:
-            self.args, self.kwargs = self.arguments.with_arrays(self.arrays.__getitem__)
+            self._fill_in_arrays()
         self.device.synchronize()
 
     def poison_outputs(self, turn: int) -> None:
@@ -164,20 +174,38 @@ class Binding:
         self.device.synchronize()
 
     def outputs(self, returned: Any) -> Any:
-        """The result of a call: the written arguments if there are any, else what it returned."""
-        buffers = [self.arrays[slot] for slot in self.arguments.outputs]
-        if not buffers:
+        """The result of a call: what it returned, and then the arguments that it was to write."""
+        written = [self.arrays[slot] for slot in self.arguments.outputs]
+        if not written:
             return returned
-        return buffers[0] if len(buffers) == 1 else tuple(buffers)
+        # Not inside an object, which may be the handle of a launch.
+        found = [] if tree.is_object(returned) else outputs.split(returned)
+        own = list(filter(self._is_own_result, found))
+        if own and all(any(each is array for each in found) for array in written):
+            return returned
+        return written[0] if len(own + written) == 1 else (*own, *written)
 
-    def detached(self, outputs: Any) -> Any:
-        """`outputs`, safe from the next implementation that writes the same buffers."""
-        if not (self.arguments.outputs or self.arguments.clobbered):
-            return outputs
-        return frameworks.clone_all(outputs)
+    def detached(self, result: Any) -> Any:
+        """`result`, safe from the next implementation that writes the same buffers."""
+        if not (self.arguments.outputs or self.arguments.in_place):
+            return result
+        return frameworks.clone_all(result)
 
     def writer(self, slot: Slot) -> MutableFramework:
         return frameworks.mutable_owner(self.arrays[slot])
+
+    def _fill_in_arrays(self) -> None:
+        self.args, self.kwargs = self.arguments.with_arrays(self.arrays.__getitem__)
+        self.state.watch(self.arguments.named(self.args, self.kwargs))
+
+    def _is_own_result(self, returned: Any) -> bool:
+        """An array or a float beside the written arguments. A status code or a handle is not."""
+        if not frameworks.of(returned):
+            return isinstance(returned, float | complex | np.inexact)
+        layout, given = frameworks.layout_of(returned), self.arrays.values()
+        others = filter(None, map(frameworks.layout_of, given))
+        is_given = any(returned is array for array in given)
+        return not (is_given or (layout and any(map(layout.may_overlap, others))))
 
     def _prepared(self) -> Callable[..., Any]:
         return self.implementation.prepared(*self.args, **self.kwargs)

@@ -12,7 +12,7 @@ from kernbench.arrays import modules
 from kernbench.call.binding import Binding
 from kernbench.call.differentiation import Differentiation
 from kernbench.call.options import CallOptions
-from kernbench.config.options import STRESS_KINDS
+from kernbench.config.options import DEFAULT_STRESS, STRESS_KINDS
 from kernbench.config.settings import Settings
 from kernbench.definitions.implementation import Implementation, as_implementation
 from kernbench.definitions.kernel import TARGET, Kernel
@@ -66,8 +66,13 @@ class Call:
     def stress(self, settings: Settings) -> tuple[str, ...]:
         if not self.options.is_checked:
             return ()
-        by_default = STRESS_KINDS if settings.stress else ()
-        return by_default if self.options.stress is None else self.options.stress
+        if self.options.stress is not None:
+            return self.options.stress
+        return {None: DEFAULT_STRESS, True: STRESS_KINDS, False: ()}[settings.stress]
+
+    def asks_for_stress(self, settings: Settings) -> bool:
+        """Whether its kinds of stress were named, rather than being the default."""
+        return bool(self.stress(settings) and (self.options.stress or settings.stress))
 
     @property
     def streams(self) -> str:
@@ -85,11 +90,12 @@ class Call:
         return replace(self, implementations=kept)
 
     def bindings(self) -> list[Binding]:
-        bind: Callable[..., Binding] = Binding
+        reference = self.options.reference is not None and self.reference_function
+        bind: Callable[..., Binding] = partial(Binding, reference=reference)
         if self.options.transfers:
             from kernbench.call.transfers import TransferBinding
 
-            bind = partial(TransferBinding, self.options.transfers)
+            bind = partial(TransferBinding, self.options.transfers, reference=reference)
         return [
             bind(name, each, self.arguments, self.device, without_autograd=self._is_inference(each))
             for name, each in self.implementations.items()
@@ -144,7 +150,9 @@ class Call:
             )
         device.synchronize()
         named_by = next(iter(implementations.values())).fn
-        arguments = Arguments(args, options.kwargs, options.outputs, named_by, options.clobbers)
+        arguments = Arguments(
+            args, options.kwargs, options.outputs, named_by, options.clobbers, _buffers(options)
+        )
         _require_reachable(arguments, device)
         copied = sum(slot.nbytes for slot in arguments.in_place)
         device.require_memory(copied, "a copy of the inputs that this kernel overwrites")
@@ -167,6 +175,11 @@ def _with_kernel_defaults(
         flops=work(options.flops, kernel.flops),
         bytes=work(options.bytes, kernel.bytes),
     )
+
+
+def _buffers(options: CallOptions) -> dict[str, Any]:
+    given = options.reference
+    return modules.buffers(given.fn if isinstance(given, Implementation) else given)
 
 
 def _implementations(kernel: Any) -> dict[str, Implementation]:

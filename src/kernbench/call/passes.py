@@ -40,7 +40,7 @@ def derive(call: Call, which: str, seed: int) -> Call:
             "for a backward kernel that writes into buffers, use kernbench.grad"
         )
     positions, outline, douts, hints = _draw_douts(call, seed if given.seed is None else given.seed)
-    clobbers = [*(slot.array for slot in given.clobbered), *douts]
+    clobbers = [*(slot.array for slot in given.in_place), *douts]
     first = next(iter(call.implementations.values()))
     arguments = Arguments((*given.args, *douts), given.kwargs, None, first.fn, clobbers)
     dout_slots = [slot for dout in douts if (slot := arguments.slot_of(dout))]
@@ -139,7 +139,7 @@ def _draw_douts(
             failures.append(error)
             continue
         finally:
-            binding.buffers.restore()
+            binding.state.restore()
             call.arguments.restore()
         detached = [at for at, output in found.items() if not _has_gradient(output)]
         if len(detached) < len(found):

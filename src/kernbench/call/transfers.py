@@ -42,9 +42,7 @@ class TransferBinding(Binding):
 
     def moved(self, array_of: Callable[[Slot], Any]) -> Binding:
         same = self.name, self.implementation, self.arguments, self.device
-        return TransferBinding(
-            self._requests, *same, array_of, without_autograd=self._without_autograd
-        )
+        return TransferBinding(self._requests, *same, array_of, **self._options)
 
     def load(self, draw: Draw) -> None:
         super().load(draw)

@@ -17,7 +17,9 @@ CACHES = ("warm", "cold")
 CLOCKS = ("device", "wall")
 TIMERS = ("auto", "trace", "events", "wall")
 LEVELS = ("quick", "default", "full")
-STRESS_KINDS = ("large", "tiny", "offset", "flat", "nonfinite", "layout", "parameters")
+VALUE_STRESS = ("large", "tiny", "offset", "flat")
+DEFAULT_STRESS = (*VALUE_STRESS, "parameters", "configs")
+STRESS_KINDS = (*VALUE_STRESS, "nonfinite", "layout", "parameters", "configs")
 ALLOWANCES = ("gone", "mismatch")
 _LARGEST_COUNT, _LONGEST_WAIT = 1 << 62, 1e9
 
@@ -155,7 +157,7 @@ OF_PYTEST = {
     "stress": Option(
         _flag,
         None,
-        "Also check large, tiny, offset, flat and non-finite values, and other layouts.",
+        "Also check non-finite values and other layouts; or, with --no-, only the drawn values.",
     ),
     "sustained": Option(
         _flag, None, "Time GPU kernels once the card has settled under their load."

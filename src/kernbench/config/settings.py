@@ -23,7 +23,8 @@ class Settings:
     threads: int = 1
     cache: str = "warm"
     timer: str = "auto"
-    stress: bool = False
+    stress: bool | None = None
+    """None for the kinds that stay within a case, True for all and False for none."""
     sustained: bool = False
     profile_dir: Path | None = None
     cprofile_calls: int = 0

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kernbench.accuracy.oracles import OracleCache
-from kernbench.accuracy.stress import trials
 from kernbench.call import passes
 from kernbench.call.call import Call
+from kernbench.config.options import VALUE_STRESS
 from kernbench.config.settings import Settings
 from kernbench.definitions.kernel import TARGET
 from kernbench.engine import phases, ranking, recording, remeasuring
@@ -24,8 +24,8 @@ from kernbench.regression import judge
 from kernbench.results.row import Row
 from kernbench.support import units
 
-# Above this module and the fixture or function that calls it.
-_USERS_FRAME = 3
+# Above this module, the fixture or function that calls it, and that one's decorator.
+_USERS_FRAME = 4
 # A call changes settings of the whole process while it runs, and a time needs the device alone.
 _TURN = threading.RLock()
 
@@ -37,7 +37,7 @@ def check(call: Call, settings: Settings, origin: Origin) -> Result:
     if call.options.reference is None and set(call.options.passes) - {"forward"}:
         raise UsageError("check= judges no gradients; pass a reference for the backward pass")
     result = bench(call, replace(settings, timed=False), origin)
-    for doubt in recording.doubts(call) + doubts_of(result) + trials.doubts(result.stress):
+    for doubt in recording.doubts(call) + doubts_of(result):
         try:
             warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
         except CheckWarning as warning:
@@ -93,6 +93,8 @@ def _bench(
     stand_in: Timing | None,
 ) -> Result:
     oracles = OracleCache(call) if call.options.is_checked and settings.checks else None
+    if oracles and set(VALUE_STRESS) & set(call.stress(settings)):
+        call.arguments.vary_own_arrays()
 
     def measure(part: Call) -> list[Outcome]:
         outcomes = phases.run(part, settings, oracles, origin, phases.time)
@@ -111,6 +113,7 @@ def _bench(
     finally:
         if oracles:
             oracles.forget_all()
+    call.arguments.accept_results()
     _require_memory_budget(call, outcomes)
     timed = [Timed(o.row.record, o.measurement) for o in outcomes if o.row and o.measurement]
     ranking.rank(timed, call.baseline)
@@ -145,7 +148,7 @@ def _own_result(call: Call, origin: Origin, outcome: Outcome) -> Result:
         status=outcome.status,
         stress=outcome.stress,
         resolution=recording.resolution(outcome),
-        _doubts=tuple(recording.doubts_of_reference(outcome)),
+        _doubts=(*recording.doubts_of_reference(outcome), *outcome.doubts),
         _failure=outcome.failure,
         _row=recording.failed_row(outcome, call, origin) if failed else row,
         _identity=recording.identity(outcome, call, origin),

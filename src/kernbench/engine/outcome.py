@@ -25,7 +25,9 @@ class Outcome:
     python_profile: cProfile.Profile | None = None
     row: Row | None = None
     failure: Exception | None = None
-    stress: dict[str, list[str]] | None = None
+    stress: dict[str, Any] | None = None
+    doubts: Sequence[str] = ()
+    """What its stress draws could not show."""
 
     @property
     def name(self) -> str:
@@ -71,7 +73,7 @@ def catching(*suspects: Outcome) -> Iterator[None]:
 def settle(outcomes: Sequence[Outcome], on_error: str) -> None:
     """Raise the first failure, naming them all; unless they are recorded, and the race goes on."""
     for outcome in still_right(outcomes):
-        # One that was excused, as for a library's shortcut, would keep the call's arrays alive.
+        # One that a stress draw has excused would keep the call's arrays alive.
         outcome.checker.refusal = None
     failed = [outcome for outcome in outcomes if outcome.failure is not None]
     if on_error == "record" and len(failed) < len(outcomes):

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.oracles import OracleCache
-from kernbench.accuracy.stress import trials
+from kernbench.accuracy.stress import coverage, trials
 from kernbench.call.call import Call
 from kernbench.config.settings import Settings
 from kernbench.devices import threads
 from kernbench.devices.base import Device
+from kernbench.engine import recording
 from kernbench.engine.origin import Origin
 from kernbench.engine.outcome import Outcome, catching, settle, still_right
 from kernbench.support import progress
@@ -60,26 +61,27 @@ def run(
 
 def stress(outcomes: list[Outcome], call: Call, settings: Settings, oracles: OracleCache) -> None:
     """After all timing, so that nothing of these draws can reach a time."""
-    kinds = call.stress(settings)
+    kinds, is_asked = call.stress(settings), call.asks_for_stress(settings)
     with _restoring_on_error(call):
         with _set_up(call.device, settings), _progress(call):
-            for trial in trials.trials(call, oracles, kinds):
+            for trial in trials.trials(call, oracles, kinds, is_thorough=is_asked):
                 crash_context.note_phase(f"the stress draw {trial.draw}")
                 for outcome in still_right(outcomes):
                     with catching(outcome):
                         trial.run(outcome.checker, kinds)
             for outcome in still_right(outcomes):
                 with catching(outcome):
-                    trials.require_enough_judged(outcome.checker)
+                    coverage.require_enough_judged(outcome.checker)
             if still_right(outcomes):
                 _check_last(outcomes, was_timed=False)
             call.arguments.restore_clobbered()
         settle(outcomes, call.options.on_error)
     for outcome in still_right(outcomes):
-        outcome.stress = trials.summary(outcome.checker, kinds)
+        outcome.stress = coverage.summary(outcome.checker, kinds)
+        outcome.doubts = coverage.doubts(outcome.stress) * is_asked + recording.blind_draws(outcome)
         if outcome.row:
             outcome.row.record.stress = outcome.stress
-            outcome.row.record.warnings += trials.doubts(outcome.stress)
+            outcome.row.record.warnings += outcome.doubts
 
 
 def time(outcomes: list[Outcome], call: Call, settings: Settings, origin: Origin) -> None:
@@ -130,9 +132,10 @@ def _progress(call: Call) -> AbstractContextManager[None]:
 def _restoring_on_error(call: Call) -> Iterator[None]:
     try:
         yield
-    except Exception:
+    except BaseException:
         if call.device.fault() is None:
             call.arguments.restore()
+            call.arguments.objects.restore()
             crash_context.note_phase("")
         raise
     crash_context.note_phase("")

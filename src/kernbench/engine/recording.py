@@ -19,6 +19,7 @@ from kernbench.results.record import Record
 from kernbench.results.row import FailedRow, Row
 from kernbench.support import limits, stats
 from kernbench.support.strict_json import plain
+from kernbench.tensors.sources import Redrawable
 from kernbench.tensors.tracking import Role
 
 _LEAVES_DEVICE = (
@@ -83,6 +84,13 @@ def doubts(call: Call) -> list[str]:
     if _leaves_out_parameters(call):
         found.append(_PARAMETERS_LEFT_OUT)
     return found
+
+
+def blind_draws(outcome: Outcome) -> list[str]:
+    """Say so if the inputs could only be scaled, and the result has not changed with them."""
+    sources = outcome.binding.arguments.draws.sources
+    are_own = sources and not any(isinstance(each, Redrawable) for each in sources)
+    return [_NOT_REDRAWN] if are_own and outcome.checker.gave_one_result else []
 
 
 def doubts_of_reference(outcome: Outcome) -> list[str]:

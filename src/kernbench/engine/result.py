@@ -41,8 +41,9 @@ class Result:
     """'ok', 'wrong' or 'raised'."""
     resolution: float | None = None
     """The smallest common gain that the check would have refused, such as 0.004."""
-    stress: Mapping[str, list[str]] | None = field(default=None, repr=False, compare=False)
-    """The kinds that were `tried` and `skipped`, and the `skipped_draws` with their `causes`."""
+    stress: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
+    """The kinds that were `tried` and `skipped`, the `skipped_draws` with their `causes`, the
+    arguments that each kind left `unreached`, and those that stayed `fixed`, with the cause."""
     racers: Mapping[str, Result] = field(default_factory=dict, repr=False)
     passes: Mapping[str, Result] = field(default_factory=dict, repr=False, compare=False)
     _failure: Exception | None = field(default=None, repr=False, compare=False)
@@ -125,9 +126,6 @@ class Result:
             lines = [line for line, _ in terminal.lines(table.of(rows, failed_rows))]
         else:
             lines = [text.printable(figures.in_words(row)) for row in self.rows]
-        checked = [part for part in _parts(self) if part.error is not None]
-        if checked and not any(part.stress for part in checked):
-            lines.append("Only the drawn range was checked; for more, pass stress=True.")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -143,7 +141,7 @@ def rows_of(result: Result) -> tuple[list[Row], list[FailedRow]]:
 
 
 def doubts_of(result: Result) -> list[str]:
-    """The warnings about the reference, in any pass."""
+    """The warnings about the reference and about stress, in any pass."""
     return list(dict.fromkeys(doubt for part in _parts(result) for doubt in part._doubts))
 
 

@@ -14,6 +14,5 @@ from kernbench.plugin.hooks import (
     pytest_load_initial_conftests,
     pytest_make_parametrize_id,
     pytest_sessionstart,
-    pytest_terminal_summary,
 )
 from kernbench.plugin.options.command_line import pytest_addoption

@@ -19,6 +19,7 @@ from kernbench.plugin.session import codspeed
 from kernbench.plugin.session.running_test import RunningTest
 from kernbench.plugin.session.session import Session
 from kernbench.suite import case as cases
+from kernbench.support.tracebacks import without_our_frames
 
 
 class _KernelFixture:
@@ -43,8 +44,6 @@ class _KernelFixture:
     ) -> Iterator[tuple[Call, Origin]]:
         test = self._test
         call = Call.parse(kernel, args, options, test.device)
-        if call.options.is_checked:
-            test.was_stressed = test.was_stressed or bool(call.stress(self._session.settings))
         try:
             yield call, test.origin(call)
         except AccuracyError as error:
@@ -55,6 +54,7 @@ class _KernelFixture:
 class KernCheck(_KernelFixture):
     """The fixture `kerncheck`, which checks kernels and does not time them."""
 
+    @without_our_frames
     def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
         """Check `kernel(*args)` against a reference, and raise `AccuracyError` if it is wrong.
 
@@ -64,6 +64,7 @@ class KernCheck(_KernelFixture):
         with self._calling(kernel, args, options) as (call, origin):
             return core.check(call, self._session.settings, origin)
 
+    @without_our_frames
     def grad(
         self, backward: Any, /, *args: Any, dout: Any = None, wrt: Any = None, **options: Any
     ) -> Result:
@@ -84,6 +85,7 @@ class KernCheck(_KernelFixture):
 class KernBench(_KernelFixture):
     """The fixture `kernbench`, which checks and times kernels, and adds their rows to the run."""
 
+    @without_our_frames
     def __call__(self, kernel: Any, /, *args: Any, **options: Any) -> Result:
         """Check `kernel(*args)` against a reference, warm it up, time it and check it again.
 
@@ -92,6 +94,7 @@ class KernBench(_KernelFixture):
         """
         return self._bench(kernel, args, options)
 
+    @without_our_frames
     def grad(
         self, backward: Any, /, *args: Any, dout: Any = None, wrt: Any = None, **options: Any
     ) -> Result:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import nullcontext
 from types import ModuleType
-from typing import Any
 
 import pytest
 
@@ -13,7 +12,7 @@ from kernbench.plugin import fixtures, hookspec
 from kernbench.plugin.options import command_line
 from kernbench.plugin.options.command_line import as_usage_errors
 from kernbench.plugin.session.startup import REFUSAL, deferring_refusal, session_of
-from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WAS_STRESSED, WITHHELD, WORKER_INPUT
+from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WITHHELD, WORKER_INPUT
 from kernbench.support import strict_json
 
 _NEEDING_A_SESSION = ("gate", "report", "isolate", "timeout", "count")
@@ -121,16 +120,6 @@ def pytest_make_parametrize_id(config: pytest.Config, val: object) -> str | None
     return (
         strict_json.abridged(ascii(val)[1:]) if len(val) > strict_json.LONGEST_PARAMETER else None
     )
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter: Any) -> None:
-    passed = terminalreporter.stats.get("passed", ())
-    if {getattr(report, WAS_STRESSED, None) for report in passed} - {None} == {False}:
-        terminalreporter.write_line(
-            "kernbench: only the drawn range was checked; for more, pass stress=True or "
-            "--kernbench-stress"
-        )
 
 
 def _is_asked_for(config: pytest.Config) -> bool:

@@ -17,7 +17,7 @@ WORKER_INPUT = pytest.StashKey[dict[str, Any]]()
 IS_TOO_SLOW = pytest.StashKey[bool]()
 """Set on a test that failed only for its times, and so keeps its rows."""
 # Attributes of a test's report, which carries them from a worker to the main process.
-ROWS, STATUS, WAS_STRESSED = "kernbench_rows", "kernbench_status", "kernbench_was_stressed"
+ROWS, STATUS = "kernbench_rows", "kernbench_status"
 
 
 def worker_input(config: pytest.Config) -> dict[str, Any] | None:

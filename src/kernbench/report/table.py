@@ -165,6 +165,9 @@ def _remarks(record: Record, siblings: Sequence[Record], verbose: bool) -> Itera
         yield from (f"stress {key}: {', '.join(record.stress[key]) or 'none'}" for key in _STRESS)
         causes = zip(record.stress["skipped_draws"], record.stress.get("causes", ()), strict=False)
         yield from (f"stress draw not judged, {draw}: {cause}" for draw, cause in causes)
+        for kind, labels in record.stress.get("unreached", {}).items():
+            yield f"stress {kind} did not reach: {', '.join(labels)}"
+        yield from (f"fixed {name}: {why}" for name, why in record.stress.get("fixed", {}).items())
     if record.profile:
         yield f"profile: {record.profile}"
     if record.clock == "wall" and record.device_time is not None:

@@ -35,7 +35,7 @@ class Record:
     dtypes: list[str] = field(default_factory=list)
     further_arrays: str | None = None
     redrawn: list[str] = field(default_factory=list)
-    stress: dict[str, list[str]] | None = None
+    stress: dict[str, Any] | None = None
     spread: float = 0.0
     device_time: float | None = None
     samples: dict[str, list[float]] = field(default_factory=dict)

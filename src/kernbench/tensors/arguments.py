@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kernbench.arrays import compute, dtypes, frameworks, signatures, tree
-from kernbench.tensors import slots
+from kernbench.arrays.objects import SavedObjects
+from kernbench.tensors import own_arrays, slots
 from kernbench.tensors.derivation import Derived
-from kernbench.tensors.draws import Draws, fits
+from kernbench.tensors.draws import Draws
 from kernbench.tensors.guards import GuardedBuffer
 from kernbench.tensors.slots import Slot
+from kernbench.tensors.sources import Redrawable, fits
 from kernbench.tensors.tracking import Role, TrackedArray
 from kernbench.tensors.variations import Draw, Stress
 
@@ -26,34 +28,79 @@ class Arguments:
         outputs: Any,
         named_by: object,
         clobbers: Any,
+        buffers: dict[str, Any] | None = None,
     ) -> None:
+        """`buffers` are those of the reference's module, by label. `clobbers` may list them."""
         self.args, self.kwargs = args, kwargs
-        self._by_identity = slots.find(args, kwargs, named_by)
+        self._labels = slots.labels(len(args), named_by, kwargs)
+        named = self.named(args, kwargs)
+        self.objects = SavedObjects(named.values())
+        self._by_identity = slots.find(named)
         self.slots = list(self._by_identity.values())
         self._by_id = {id(slot.array): slot for slot in self.slots}
         self.outputs = slots.mark_outputs(self.slots, outputs, kwargs.get("into"))
-        self.clobbered = slots.mark_clobbered(self.slots, clobbers, self.outputs)
+        listed = clobbers if isinstance(clobbers, list | tuple) else [clobbers]
+        listed = [each for each in listed if each is not None]
+        spared = {
+            label: node
+            for label, node in (named | (buffers or {})).items()
+            if any(node is each for each in listed)
+        }
+        self._spared = tuple(f"{label}{step}" for label in spared for step in ".[")
+        arrays = [each for each in listed if not any(each is node for node in spared.values())]
+        arrays += [leaf for leaf in tree.leaves(spared) if self.slot_of(leaf)]
+        self.clobbered = slots.mark_clobbered(self.slots, arrays, self.outputs)
         self.inputs = [slot for slot in self.slots if slot.is_input]
-        self.in_place = [slot for slot in self.inputs if slot.written]
-        written = [slot for slot in self.slots if slot.written]
-        self.read_only = [
-            slot
-            for slot in self.inputs
-            if not slot.written and not slots.overlapping(slot, written)
-        ]
-        self.draws = Draws(
-            (slot.array for slot in self.inputs if not slot.is_fixed),
-            fixed=(slot.array for slot in self.inputs if slot.is_fixed),
-        )
-        self.redrawn = [slot for slot in self.inputs if slot.home in self.draws.sources]
+        self.state: list[str] = []
+        """The labels of what the reference changes among its arguments and its module's buffers."""
+        self.updated: list[Slot] = []
+        """The array arguments among those."""
+        self._sort_by_writing()
+        self._find_draws(lambda array: False)
         self._draw: Draw | None = None
         self._copies: dict[Slot, Any] = {}
         self._fingerprints: dict[tuple[Slot, Draw], object] = {}
         self._workspaces: dict[Slot, Any] = {}
 
+    def vary_own_arrays(self) -> None:
+        """Before any draw is loaded: give the test's own float arrays other values too."""
+        self._find_draws(lambda array: own_arrays.why_fixed(array, self.slots) is None)
+
+    def declare_state(self, labels: list[str]) -> None:
+        """Before any draw is loaded: the reference changes these, and so must a kernel."""
+        self.state = labels
+        found = (
+            self.slot_of(leaf)
+            for label, node in self.named(self.args, self.kwargs).items()
+            for path, leaf in tree.labelled_leaves(node, label)
+            if path in labels
+        )
+        self.updated = [slot for slot in dict.fromkeys(found) if slot and slot.layout]
+        for slot in self.updated:
+            slot.written = True
+        self._sort_by_writing()
+
+    def is_spared(self, label: str) -> bool:
+        """Whether `clobbers=` has said that the value there does not matter after a call."""
+        is_inside = f"{label}.".startswith(self._spared)
+        return is_inside or any(slot.label == label for slot in self.clobbered)
+
+    def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A kernel's arguments by their labels."""
+        return dict(zip(self._labels, args, strict=True)) | kwargs
+
+    @property
+    def fixed(self) -> dict[str, str]:
+        """The cause for each input that keeps its values on every draw, by its label."""
+        return {
+            slot.label: own_arrays.why_fixed(slot.array, self.slots) or own_arrays.TIED_TO_FIXED
+            for slot in self.inputs
+            if slot.size and slot not in self.redrawn
+        }
+
     @property
     def seed(self) -> int | None:
-        recipes = (source.recipe for source in self.draws.sources.values())
+        recipes = (each.recipe for each in self.draws.sources if isinstance(each, Redrawable))
         return next(
             (r.derivation.seed if isinstance(r, Derived) else r.seed for r in recipes), None
         )
@@ -120,6 +167,17 @@ class Arguments:
         for slot in self.clobbered:
             frameworks.copy_into(slot.array, self._copies[slot])
 
+    def accept_results(self) -> None:
+        """After a call in place: a later call may draw into those arrays again."""
+        for source in (self.draws.source_of(slot.array) for slot in self.in_place):
+            if isinstance(source, Redrawable):
+                source.home.accept(compute.fingerprint(source.array))
+
+    def was_varied(self, slot: Slot, draw: Draw) -> bool:
+        """Whether the input had other values than the caller's own on that earlier draw."""
+        own = self._fingerprints[slot, 0]
+        return self._fingerprints.get((slot, draw), own) != own
+
     def holds(self, slot: Slot, array: Any) -> bool:
         """Whether `array`, the slot's own or a conversion of it, still has the draw's values."""
         return compute.fingerprint(array) == self._fingerprints[self._key(slot)]
@@ -128,21 +186,49 @@ class Arguments:
         self, array_of: Callable[[Slot], Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with each array replaced, the same slot by the same object."""
+        return tree.rebuild_call(self.args, self.kwargs, self._replacing(array_of))
+
+    def for_reference(self, arrays: dict[Slot, Any]) -> dict[str, Any]:
+        """By label: on these arrays, and without those that only the kernel needs."""
+        replace = self._replacing(lambda slot: arrays.get(slot, tree.OMIT))
+        named = self.named(self.args, self.kwargs)
+        rebuilt = ((label, tree.rebuild(node, replace)) for label, node in named.items())
+        return {label: node for label, node in rebuilt if node is not tree.OMIT}
+
+    def call(self, fn: Callable[..., Any], named: dict[str, Any]) -> Any:
+        """Call a function with what `for_reference` gave."""
+        kwargs = {label: node for label, node in named.items() if label in self.kwargs}
+        args = (node for label, node in named.items() if label not in kwargs)
+        return fn(*args, **without_unwanted_into(fn, kwargs))
+
+    def call_on(self, fn: Callable[..., Any], arrays: dict[Slot, Any]) -> Any:
+        return self.call(fn, self.for_reference(arrays))
+
+    def _replacing(self, array_of: Callable[[Slot], Any]) -> Callable[[Any], Any]:
         arrays = {slot: array_of(slot) for slot in self.slots}
 
         def replace(leaf: Any) -> Any:
             slot = self.slot_of(leaf)
             return leaf if slot is None or arrays[slot] is slot.array else arrays[slot]
 
-        return tree.rebuild_call(self.args, self.kwargs, replace)
+        return replace
 
-    def call_on(self, fn: Callable[..., Any], arrays: dict[Slot, Any]) -> Any:
-        return self.bound(fn, arrays)()
+    def _sort_by_writing(self) -> None:
+        self.in_place = [slot for slot in self.inputs if slot.written]
+        written = [slot for slot in self.slots if slot.written]
+        self.read_only = [
+            slot
+            for slot in self.inputs
+            if not slot.written and not slots.overlapping(slot, written)
+        ]
 
-    def bound(self, fn: Callable[..., Any], arrays: dict[Slot, Any]) -> Callable[[], Any]:
-        """A call of a reference: on these arrays, without those that only the kernel needs."""
-        args, kwargs = self.with_arrays(lambda slot: arrays.get(slot, tree.OMIT))
-        return partial(fn, *args, **without_unwanted_into(fn, kwargs))
+    def _find_draws(self, may_scale: Callable[[Any], bool]) -> None:
+        self.draws = Draws(
+            [slot.array for slot in self.inputs if not slot.is_fixed],
+            [slot.array for slot in self.inputs if slot.is_fixed],
+            may_scale,
+        )
+        self.redrawn = [slot for slot in self.inputs if self.draws.source_of(slot.array)]
 
     def _remember(self) -> None:
         """Note the caller's own values, before any kernel has run."""

@@ -1,71 +1,45 @@
-"""Putting each draw into the factory's arrays that a call's arguments are, or are views of."""
+"""Putting each draw into the arrays that a call's arguments are, or are views of."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
-from kernbench.arrays import compute, frameworks
-from kernbench.devices import registry
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.errors import DOMAIN_ERRORS, UsageError, first_line
-from kernbench.tensors import derivation, tracking, variations
+from kernbench.tensors import derivation, tracking
 from kernbench.tensors.derivation import Derivation, Derived
 from kernbench.tensors.recipes import Recipe
+from kernbench.tensors.sources import Redrawable, Source
 from kernbench.tensors.tracking import TrackedArray
 from kernbench.tensors.variations import Draw, Stress
-
-# Checks alternate between the first two draws, so copies of those save the most work.
-_KEPT_DRAWS = 2
-# A copy may take this share of the free memory; a larger array is drawn again when wanted.
-_SHARE_OF_MEMORY = 1 / 8
-_ALWAYS_KEPT = 32 << 20
 
 
 class DerivationRefused(Exception):
     """A function given to `tensors.derive` does not take the values of a stress draw."""
 
 
-class Redrawable:
-    """A whole array from the factory that can be drawn again."""
-
-    def __init__(self, home: TrackedArray, array: Any) -> None:
-        assert home.recipe is not None
-        self.home, self.recipe = home, home.recipe
-        self.array = array
-        """What holds the present draw. An immutable array is replaced."""
-        self.kept: dict[int, Any] = {}
-        self.varied: dict[Stress, Any] = {}
-        """A derived array's values on the latest stress draw."""
-
-    def keep(self, draw: int) -> None:
-        # A derivation may use a generator of its own, so that it cannot be repeated.
-        needed = isinstance(self.recipe, Derived) or self.home.layout is None
-        if draw not in self.kept and (needed or (draw < _KEPT_DRAWS and fits(self.array))):
-            self.kept[draw] = frameworks.clone(self.array)
-
-    def put(self, values: Any) -> None:
-        if self.home.layout is not None:
-            frameworks.copy_into(self.array, values)
-        else:
-            framework = frameworks.owner(self.array)
-            self.array = frameworks.convert(values, framework, framework.location(self.array))
-
-
 class Draws:
-    def __init__(self, arrays: Iterable[Any], fixed: Iterable[Any]) -> None:
-        """The memory under the `fixed` arrays keeps its values, and so does what it came from."""
-        self.sources: dict[TrackedArray, Redrawable] = {}
-        """Each comes after those that it is derived from."""
+    def __init__(
+        self, arrays: list[Any], fixed: list[Any], may_scale: Callable[[Any], bool]
+    ) -> None:
+        """The memory under the `fixed` arrays keeps its values, and so does what it came from.
+
+        An array that cannot be drawn again is varied if `may_scale` is true of it.
+        """
+        self._sources: dict[object, Source] = {}
         self._fixed: set[TrackedArray | Derivation] = set()
-        arrays = list(arrays)
-        for array in (*fixed, *filter(_was_changed, arrays)):
+        # A derived array that the test has changed would no longer fit varied parents.
+        for array in (*fixed, *(a for a in arrays if _is_derived(a) and _was_changed(a))):
             self._fix(array)
         for array in arrays:
-            self._add(array)
+            self._add(array, may_scale)
+        self.sources = list(self._sources.values())
+        """Each comes after those that it is derived from."""
 
-    def source_of(self, array: Any) -> Redrawable | None:
-        home = tracking.holding(array)
-        return self.sources.get(home) if home else None
+    def source_of(self, array: Any) -> Source | None:
+        own = self._sources.get(frameworks.identity(array))
+        return own or self._sources.get(tracking.holding(array))
 
     def current(self, array: Any) -> Any:
         """What stands for `array` on the present draw: itself, unless it is immutable."""
@@ -73,7 +47,7 @@ class Draws:
         return source.array if source else array
 
     def remember(self) -> None:
-        for source in self.sources.values():
+        for source in self.sources:
             source.keep(0)
 
     def load(self, draw: Draw) -> None:
@@ -82,43 +56,37 @@ class Draws:
             self._vary(draw)
             return
         results: dict[Derivation, list[Any]] = {}
-        for source in self.sources.values():
-            recipe = source.recipe
+        for source in self.sources:
             if draw in source.kept:
                 source.put(source.kept[draw])
-            elif isinstance(recipe, Derived):
-                source.put(self._derive(source, recipe, draw, results))
-            elif source.home.layout is None:
-                source.put(recipe.values(draw))
+            elif isinstance(source, Redrawable) and isinstance(source.recipe, Derived):
+                source.put(self._derive(source, draw, results))
             else:
-                recipe.fill(source.array, draw)
+                source.fill(draw)
             source.keep(draw)
 
     def _vary(self, stress: Stress) -> None:
         results: dict[Derivation, list[Any]] = {}
-        changed: set[TrackedArray | None] = set(stress.targets)
-        for home, source in self.sources.items():
-            if isinstance(source.recipe, Derived):
-                if changed.intersection(map(tracking.holding, source.recipe.derivation.parents)):
-                    if stress not in source.varied:
-                        try:
-                            derived = self._derive(source, source.recipe, 0, results)
-                        except DOMAIN_ERRORS as error:
-                            raise DerivationRefused(
-                                f"tensors.derive raised: {first_line(error)}"
-                            ) from None
-                        source.varied = {stress: frameworks.clone(derived)}
-                    source.put(source.varied[stress])
-                    changed.add(home)
-            elif stress.variation and home in stress.targets:
-                array = source.array if home.layout else frameworks.to_host(source.array).copy()
-                variations.apply(stress.variation, array, source.recipe)
-                if home.layout is None:
-                    source.put(array)
+        variations, changed = dict(stress.changes), set[Source]()
+        for source in self.sources:
+            if source in variations:
+                source.vary(variations[source])
+            elif isinstance(source, Redrawable) and changed.intersection(source.parents):
+                if stress not in source.varied:
+                    try:
+                        derived = self._derive(source, 0, results)
+                    except DOMAIN_ERRORS as error:
+                        cause = f"tensors.derive raised: {first_line(error)}"
+                        raise DerivationRefused(cause) from None
+                    source.varied = {stress: frameworks.clone(derived)}
+                source.put(source.varied[stress])
+            else:
+                continue
+            changed.add(source)
 
-    def _derive(
-        self, source: Redrawable, recipe: Derived, draw: int, results: dict[Derivation, list[Any]]
-    ) -> Any:
+    def _derive(self, source: Redrawable, draw: int, results: dict[Derivation, list[Any]]) -> Any:
+        recipe = source.recipe
+        assert isinstance(recipe, Derived)
         made = recipe.derivation
         if made not in results:
             source.home.device.synchronize()
@@ -141,25 +109,30 @@ class Draws:
                 for parent in home.recipe.derivation.parents:
                     self._fix(parent)
 
-    def _add(self, array: Any) -> None:
+    def _add(self, array: Any, may_scale: Callable[[Any], bool]) -> Source | None:
         home = tracking.holding(array)
-        if home is None or home.recipe is None or home in self.sources or home in self._fixed:
-            return
+        if (known := self.source_of(array)) or home in self._fixed:
+            return known
+        if home is None or home.recipe is None or _was_changed(array):
+            if not _is_derived(array) and may_scale(array):
+                self._sources[frameworks.identity(array)] = Source(array)
+            return self.source_of(array)
+        source = Redrawable(home, _whole(home, array))
         if not isinstance(home.recipe, Recipe):
             if home.recipe.derivation in self._fixed:
-                return
-            for parent in home.recipe.derivation.parents:
-                if not _was_changed(parent):
-                    self._add(parent)
-        self.sources[home] = Redrawable(home, _whole(home, array))
+                return None
+            parents = home.recipe.derivation.parents
+            source.parents = [found for each in parents if (found := self._add(each, may_scale))]
+            # One that is worked out from floats must go on fitting those.
+            follows = any(dtypes.is_inexact(frameworks.dtype_of(each)) for each in parents)
+            source.is_scalable = not follows and may_scale(source.array)
+        self._sources[home] = source
+        return source
 
 
-def fits(array: Any) -> bool:
-    """Whether there is room to keep a copy."""
-    if array.nbytes <= _ALWAYS_KEPT:
-        return True
-    device = registry.shared().at(frameworks.owner(array).location(array))
-    return bool(array.nbytes <= _SHARE_OF_MEMORY * (device.free_bytes() or 0))
+def _is_derived(array: Any) -> bool:
+    home = tracking.holding(array)
+    return home is not None and isinstance(home.recipe, Derived)
 
 
 def _whole(home: TrackedArray, array: Any) -> Any:
@@ -167,7 +140,7 @@ def _whole(home: TrackedArray, array: Any) -> Any:
 
 
 def _was_changed(array: Any) -> bool:
-    """An array that the test changed after drawing it may have properties that the kernel needs."""
+    """Whether the test has changed it since it was drawn, which makes it the test's own."""
     home = tracking.holding(array)
     if home is None or home.recipe is None or home.layout is None:
         return False

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
+from functools import wraps
 from itertools import count
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from kernbench.tensors.recipes import Distribution, Recipe
 from kernbench.tensors.tracking import Role, Scope
 
 Shape = int | Iterable[int]
+P = ParamSpec("P")
 
 
 class _Usual(int):
@@ -33,6 +36,28 @@ class _Usual(int):
 
 
 _LOW, _HIGH = _Usual(-1), _Usual(1)
+
+
+def _refusing_loose_sizes(method: Callable[P, Any]) -> Callable[P, Any]:
+    """`normal(4, 8)` is 4 by 8 values to a user of PyTorch, and 4 values around 8 here."""
+
+    @wraps(method)
+    def refusing(*args: P.args, **kwargs: P.kwargs) -> Any:
+        sizes, name = args[1:], method.__name__
+        is_range = name == "uniform" and len(sizes) == 3
+        if len(sizes) > 1 and not is_range and all(map(_may_be_size, sizes)):
+            meant = f", or name the others, as in normal({sizes[0]}, mean={sizes[1]})"
+            raise UsageError(
+                f"{name}{sizes} is ambiguous; pass a shape as one tuple, as in {name}({sizes})"
+                + meant * (name == "normal")
+            )
+        return method(*args, **kwargs)
+
+    return refusing
+
+
+def _may_be_size(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
 
 
 class Tensors:
@@ -72,6 +97,7 @@ class Tensors:
             )
         return Tensors(self._device, self._scope, framework)
 
+    @_refusing_loose_sizes
     def uniform(
         self, shape: Shape, low: float = _LOW, high: float = _HIGH, dtype: Any = "float32"
     ) -> Any:
@@ -82,6 +108,7 @@ class Tensors:
         kind, bounded = dtypes.resolve(dtype), low is not _LOW or high is not _HIGH
         return self._draw(recipes.uniform(low, high, kind, bounded=bounded), shape, kind)
 
+    @_refusing_loose_sizes
     def normal(self, shape: Shape, mean: float = 0, std: float = 1, dtype: Any = "float32") -> Any:
         """Draw an array of `shape` and `dtype` from the normal distribution of `mean` and `std`."""
         kind = dtypes.resolve(dtype)
@@ -97,6 +124,7 @@ class Tensors:
         kind, [count] = dtypes.resolve(dtype), _shape([n])
         return self._draw(recipes.permutation(count, kind), count, kind)
 
+    @_refusing_loose_sizes
     def mask(self, shape: Shape, density: float = 0.5) -> Any:
         """Draw booleans of `shape`, each of which is True with the probability `density`."""
         return self._draw(recipes.mask(density), shape, np.dtype(bool))
@@ -151,10 +179,12 @@ class Tensors:
         kind = dtypes.resolve(values.dtype if dtype is None else dtype)
         return self._place(values.shape, values.astype(kind, copy=False), Role.INPUT)
 
+    @_refusing_loose_sizes
     def empty(self, shape: Shape, dtype: Any = "float32") -> Any:
         """Make an output of `shape` and `dtype`. The kernel must write every element of it."""
         return self._writable(shape, dtype, Role.OUTPUT)
 
+    @_refusing_loose_sizes
     def scratch(self, shape: Shape, dtype: Any = "float32") -> Any:
         """Make a zeroed workspace of `shape` and `dtype`, which is writable and never checked."""
         return self._writable(shape, dtype, Role.SCRATCH)

@@ -23,14 +23,15 @@ def poison(dtype: DType, turn: int) -> Host:
     return repeated_byte(dtype, (0xA5, 0x7B, 0xFB)[turn % 3])
 
 
-def guard(dtype: DType, serial: int) -> Host:
+def guard(dtype: DType, serial: int, turn: int) -> Host:
     """A 0-d value for the bands around one array.
 
-    Neighbours' guards differ, so that copying one over another shows.
+    Neighbours' guards differ, so that copying one over another shows. Integers take turns with
+    all ones, which is -1 or the largest value, and with 0x7F. Those mean NaN in byte formats.
     """
     if dtypes.is_inexact(dtype):
         return _signalling_nan(dtype, 1 + serial % 60)
-    return repeated_byte(dtype, 0xB1 + serial % 60)
+    return repeated_byte(dtype, (0xB1 + serial % 60, 0xFF, 0x7F)[turn % 3])
 
 
 def repeated_byte(dtype: DType, byte: int) -> Host:

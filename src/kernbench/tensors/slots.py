@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ class Slot:
     role: Role
     home: TrackedArray | None
     written: bool = False
+    is_in_object: bool = False
 
     @property
     def is_input(self) -> bool:
@@ -59,13 +60,27 @@ class Slot:
         return self.layout is not None and self.layout.is_dense
 
 
-def find(args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object) -> dict[object, Slot]:
-    """The slot of each array argument, by the array's identity."""
+def labels(count: int, named_by: object, keywords: Container[str]) -> list[str]:
+    """The names of so many positional arguments."""
+    names = signatures.positional_names(named_by) if callable(named_by) else []
+    return [
+        names[at] if at < len(names) and names[at] not in keywords else f"args[{at}]"
+        for at in range(count)
+    ]
+
+
+def find(named: dict[str, Any]) -> dict[object, Slot]:
+    """The slot of each array among these arguments, by the array's identity."""
     by_identity: dict[object, Slot] = {}
-    for label, array in _labelled_arrays(args, kwargs, named_by):
-        key = frameworks.identity(array)
-        if key not in by_identity:
-            by_identity[key] = _slot(label, array)
+    in_objects = {id(leaf) for each in _objects(named) for leaf in tree.leaves(each)}
+    for label, array in _labelled_arrays(named):
+        key, is_in_object = frameworks.identity(array), id(array) in in_objects
+        is_numeric = dtypes.is_numeric(frameworks.dtype_of(array))
+        if key not in by_identity and (is_numeric or not is_in_object):
+            slot = by_identity[key] = _slot(label, array)
+            if is_in_object and slot.is_input:
+                # The object's other attributes may depend on its values.
+                slot.role, slot.is_in_object = Role.CONSTANT, True
     return by_identity
 
 
@@ -89,7 +104,7 @@ def mark_outputs(slots: list[Slot], outputs: Any, into: Any) -> list[Slot]:
 
 def mark_clobbered(slots: list[Slot], clobbers: Any, outputs: list[Slot]) -> list[Slot]:
     """The inputs that the kernel may destroy. An immutable one needs no care."""
-    marked = [] if clobbers is None else named(slots, clobbers, "clobbers")
+    marked = list(dict.fromkeys(named(slots, clobbers, "clobbers")))
     for slot in marked:
         if slot in outputs or not slot.is_input:
             raise UsageError(
@@ -103,7 +118,9 @@ def mark_clobbered(slots: list[Slot], clobbers: Any, outputs: list[Slot]) -> lis
 def named(slots: list[Slot], arrays: Any, option: str) -> list[Slot]:
     """The slots of the arrays that an option lists."""
     by_identity = {frameworks.identity(slot.array): slot for slot in slots}
-    keys = [frameworks.of(array) and frameworks.identity(array) for array in tree.leaves(arrays)]
+    others = {id(leaf) for each in _objects(arrays) for leaf in tree.leaves(each)}
+    listed = (leaf for leaf in tree.leaves(arrays) if frameworks.of(leaf) or id(leaf) not in others)
+    keys = [frameworks.of(array) and frameworks.identity(array) for array in listed]
     if not by_identity.keys() >= set(keys):
         raise UsageError(
             f"{option}= holds something that is not an array argument of this call; "
@@ -134,13 +151,17 @@ def _slot(label: str, array: Any) -> Slot:
     return slot
 
 
-def _labelled_arrays(
-    args: tuple[Any, ...], kwargs: dict[str, Any], named_by: object
-) -> Iterator[tuple[str, Any]]:
-    names = signatures.positional_names(named_by) if callable(named_by) else []
-    labels = [*names, *(f"args[{i}]" for i in range(len(names), len(args)))]
-    for label, node in (*zip(labels, args, strict=False), *kwargs.items()):
+def _labelled_arrays(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for label, node in named.items():
         for path, leaf in tree.labelled_leaves(node, label):
             # A JAX random key is an array in name only.
             if (framework := frameworks.of(leaf)) and isinstance(framework.dtype(leaf), np.dtype):
                 yield path, leaf
+
+
+def _objects(node: Any, above: tuple[int, ...] = ()) -> Iterator[Any]:
+    if tree.is_object(node):
+        yield node
+    elif id(node) not in above:
+        for child in (tree.children(node) or {}).values():
+            yield from _objects(child, (*above, id(node)))

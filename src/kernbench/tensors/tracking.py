@@ -36,7 +36,8 @@ class TrackedArray:
         self.role, self.device = role, device
         self.recipe: Recipe | Derived | None = None
         self.fingerprint: object = None
-        """That of the values which the recipe gave."""
+        """That of the values which the recipe gave, or which a checked kernel made of those."""
+        self.is_as_drawn = True
         self.layout = frameworks.layout_of(array)
         self._framework = frameworks.owner(array)
         self._key = key = frameworks.identity(array)
@@ -57,6 +58,11 @@ class TrackedArray:
         start = address - frameworks.address(whole)
         raw = whole[start : start + guards.bytes_for(layout.shape, layout.dtype)]
         return GuardedBuffer(framework, raw, layout.shape, layout.dtype, serial)
+
+    def accept(self, fingerprint: object) -> None:
+        """Take the values that a kernel has left in it for the test's own draw."""
+        self.is_as_drawn &= fingerprint == self.fingerprint
+        self.fingerprint = fingerprint
 
     def forget(self) -> None:
         if _tracked.get(self._key) is self:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
+import random
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.compute import Array
 from kernbench.tensors.recipes import Recipe
-from kernbench.tensors.tracking import TrackedArray
 
 # exp overflows float32 from 89 on, and a variance in one pass has lost 15 bits by here.
 _OFFSET = 200
+# A few activations of real language models are this large.
+_PEAK = 24_000
+# A prime, so that it matches no shape.
+_PERIOD = 509
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class RowSpan:
     def columns(self) -> Array:
         return compute.beside(np.arange(self.values.shape[1]), self.values)
 
+    @property
+    def places(self) -> Array:
+        return self.rows * self.values.shape[1] + self.columns
+
 
 @dataclass(frozen=True)
 class Variation:
@@ -44,16 +54,33 @@ class Variation:
     """What is done to an array, to follow its name."""
     change: Callable[[RowSpan], Array]
     suits: Callable[[Recipe], bool]
+    factor: Callable[[float], float] | None = None
+    """For an array of the test's own, given its largest magnitude. None leaves those alone."""
+    bands: tuple[Variation | None, ...] = ()
+    """In place of `change`: what is done to each of as many equal bands of rows."""
+
+    @property
+    def kinds(self) -> set[str]:
+        return {band.kind for band in self.bands if band} or {self.kind}
 
 
 @dataclass(frozen=True)
 class Stress:
-    """A further draw. Without a variation it has the caller's own values."""
+    """A further draw. Without `changes` it has the caller's own values."""
 
     kind: str
     words: str
-    variation: Variation | None = None
-    targets: frozenset[TrackedArray] = frozenset()
+    changes: tuple[tuple[Any, Variation], ...] = ()
+    """Each varied source of values, with what is done to it."""
+
+    @property
+    def variation(self) -> Variation | None:
+        """That of the first source."""
+        return self.changes[0][1] if self.changes else None
+
+    @property
+    def kinds(self) -> set[str]:
+        return {kind for _, variation in self.changes for kind in variation.kinds} or {self.kind}
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.words}"
@@ -63,38 +90,96 @@ Draw = int | Stress
 """0 is the caller's own values, and other numbers are fresh ones of the same distributions."""
 
 
+@cache
+def in_bands(*bands: Variation | None) -> Variation:
+    """Several variations at once, each in some of an array's rows. None leaves a band as it is."""
+    words = "with rows of different kinds"
+    return Variation("mixed", words, lambda p: p.values, lambda _: True, bands=bands)
+
+
+def has_rows(shape: tuple[int, ...], count: int) -> bool:
+    return math.prod(shape[:-1]) >= count
+
+
 def apply(variation: Variation, array: Array, recipe: Recipe) -> None:
-    """To a row-major array, in place."""
-    width = array.shape[-1] if array.ndim and compute.size(array) > array.shape[-1] else 1
+    """To a row-major array, in place. One with too few rows is seen as a column."""
+    bands = variation.bands or (variation,)
+    width = array.shape[-1] if has_rows(array.shape, max(2, len(bands))) else 1
     grid = array.reshape(-1, width)
-    for span in compute.spans(grid):
-        values = compute.widened(grid[span])
-        rows = compute.beside(np.arange(span.start, span.stop)[:, None], values)
-        changed = _within(variation.change(RowSpan(values, rows, len(grid), recipe)), recipe)
-        if compute.namespace(changed).__name__ != "torch":
-            changed = frameworks.to_host(changed).astype(recipe.dtype)
-        frameworks.copy_into(grid[span], changed)
+    for at, band in ((at, band) for at, band in enumerate(bands) if band):
+        part = grid[len(grid) * at // len(bands) : len(grid) * (at + 1) // len(bands)]
+        for span in compute.spans(part):
+            values = compute.widened(compute.computable(part[span]))
+            rows = compute.beside(np.arange(span.start, span.stop)[:, None], values)
+            changed = band.change(RowSpan(values, rows, len(part), recipe))
+            store(part[span], _within(changed, recipe))
+
+
+def factor_for(variation: Variation, values: Array) -> float:
+    """A power of two, which rounds nothing. It takes no finite value beyond the dtype's range."""
+    assert variation.factor is not None
+    flat, xp = values.reshape(-1), compute.namespace(values)
+    pieces = (abs(compute.widened(flat[span])) for span in compute.spans(flat))
+    peak = max(float(xp.nan_to_num(each, nan=0.0, posinf=0.0).max()) for each in pieces) or 1
+    room = max(1, _largest(frameworks.dtype_of(values)) / peak)
+    return float(2.0 ** math.floor(math.log2(min(variation.factor(peak), room))))
+
+
+def store(array: Array, values: Array) -> None:
+    """Round wide values into an array."""
+    if compute.namespace(values).__name__ != "torch":
+        dtype = frameworks.dtype_of(array)
+        values = frameworks.to_host(values) if dtypes.is_extension(dtype) else values
+        values = compute.whole(values).astype(dtype)
+    frameworks.copy_into(array, values)
+
+
+def _largest(dtype: dtypes.DType) -> float:
+    library = sys.modules["ml_dtypes"] if dtypes.is_extension(dtype) else np
+    return float(library.finfo(dtype).max)
 
 
 def _within(values: Array, recipe: Recipe) -> Array:
     if recipe.dtype.kind == "c" or recipe.distribution.is_whole:
         return values
-    library = sys.modules["ml_dtypes"] if dtypes.is_extension(recipe.dtype) else np
-    most = float(library.finfo(recipe.dtype).max)
+    most = _largest(recipe.dtype)
     low, high = recipe.distribution.bounds or (-most, most)
     xp = compute.namespace(values)
     return xp.where(xp.isfinite(values), values.clip(low, high), values)
 
 
-def _flat(part: RowSpan) -> Array:
-    """By quarters of the rows: zeros, a constant, many ties, and as drawn."""
-    quarter, values, bounds = part.rows * 4 // part.row_count, part.values, _ends(part)
-    if part.recipe.distribution.is_whole:
-        return part.where(quarter == 0, bounds[0], part.where(quarter == 1, bounds[1]))
+def _huge(part: RowSpan) -> Array:
+    peaks = compute.namespace(part.values).sign(part.values.real) * _PEAK
+    return part.where(part.places % _PERIOD == 0, peaks, part.values * 1000)
+
+
+def _constant(part: RowSpan) -> Array:
+    values = part.values
+    return part.where(part.rows >= 0, values[:, :1] if values.shape[1] > 1 else values[:1])
+
+
+def _tied(part: RowSpan) -> Array:
+    values = part.values
     step = 2.0 ** round(math.log2(float(abs(values - values.mean()).mean()) or 1))
-    tied = part.where(quarter == 2, (values.real / step).round() * step)
-    constant = values[:, :1] if values.shape[1] > 1 else values[:1]
-    return part.where(quarter == 0, 0, part.where(quarter == 1, constant, tied))
+    return part.where(part.rows >= 0, (values.real / step).round() * step)
+
+
+def _round_numbers(part: RowSpan) -> Array:
+    table = _near_multiples(*map(int, part.recipe.distribution.bounds or (0, 0)))
+    found = np.array(table, frameworks.dtype_of(part.values))
+    return compute.beside(found, part.values)[part.places % _PERIOD]
+
+
+@lru_cache(32)
+def _near_multiples(low: int, high: int) -> list[int]:
+    """Multiples of ever smaller powers of two, where blocks end, each with its two neighbours."""
+    top, rng, found = max(1, (high - low).bit_length() - 2), random.Random(0), []
+    for turn in range(_PERIOD):
+        step = 1 << (top - turn // 3 % top)
+        near = rng.randint(low, high) // step * step
+        near += step * (near <= low)
+        found.append(min(high, max(low, near + (0, 1, -1)[turn % 3])))
+    return found
 
 
 def _zeros(part: RowSpan) -> Array:
@@ -147,6 +232,14 @@ def _may_repeat(recipe: Recipe) -> bool:
     return not recipe.distribution.is_distinct
 
 
+def _has_whole_numbers(recipe: Recipe) -> bool:
+    return recipe.distribution.is_whole and _may_repeat(recipe)
+
+
+def _has_range(recipe: Recipe) -> bool:
+    return _has_whole_numbers(recipe) and recipe.dtype.kind != "b"
+
+
 def _is_unbounded(recipe: Recipe) -> bool:
     return recipe.distribution.bounds is None and recipe.dtype.kind != "c"
 
@@ -155,17 +248,33 @@ def _has_infinity(recipe: Recipe) -> bool:
     return _is_unbounded(recipe) and not dtypes.is_float8(recipe.dtype)
 
 
-TIMES_30 = Variation("large", "times 30", lambda p: p.values * 30, _is_real_valued)
-TIMES_1000 = Variation("large", "times 1000", lambda p: p.values * 1000, _is_real_valued)
-TINY = Variation("tiny", "times 0.001", lambda p: p.values / 1000, _reaches(0))
+TIMES_30 = Variation("large", "times 30", lambda p: p.values * 30, _is_real_valued, lambda _: 32)
+HUGE = Variation(
+    "large",
+    f"with peaks of {_PEAK:,}",
+    _huge,
+    _is_real_valued,
+    lambda peak: max(1, 2 * _PEAK / peak),
+)
+TINY = Variation("tiny", "times 0.001", lambda p: p.values / 1000, _reaches(0), lambda _: 1e-3)
 PLUS = Variation("offset", f"plus {_OFFSET}", lambda p: p.values + _OFFSET, _reaches(_OFFSET))
 MINUS = Variation("offset", f"minus {_OFFSET}", lambda p: p.values - _OFFSET, _reaches(-_OFFSET))
-FLAT = Variation(
-    "flat", "with rows that are lowest or zero, constant, and tied", _flat, _may_repeat
-)
 ZEROS = Variation("flat", "all zero or lowest", _zeros, _may_repeat)
-HIGHEST = Variation(
-    "flat", "all highest", _highest, lambda r: r.distribution.is_whole and _may_repeat(r)
+HIGHEST = Variation("flat", "all highest", _highest, _has_whole_numbers)
+CONSTANT = Variation("flat", "with constant rows", _constant, _is_real_valued)
+TIED = Variation("flat", "with many ties", _tied, _is_real_valued)
+ROUND = Variation("flat", "at and beside multiples of powers of two", _round_numbers, _has_range)
+FLAT = replace(
+    in_bands(ZEROS, CONSTANT, TIED, None),
+    kind="flat",
+    words="with rows that are zero, constant, and tied",
+    suits=_is_real_valued,
+)
+EXTREME = replace(
+    in_bands(ZEROS, HIGHEST, None, None),
+    kind="flat",
+    words="with rows that are lowest, and highest",
+    suits=_has_whole_numbers,
 )
 NAN = Variation("nonfinite", "with a planted NaN", lambda p: _planted(p, math.nan), _is_unbounded)
 INFINITE = Variation("nonfinite", "with a planted inf and a row of -inf", _infinite, _has_infinity)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from kernbench.arrays import compute
+from kernbench.arrays.objects import SavedObjects
 from kernbench.call.binding import Binding
 from kernbench.tensors import slots
 from kernbench.tensors.slots import Slot
@@ -31,7 +32,7 @@ class Workload:
         self._rotation = [binding.arrays]
         if self._pristine and self._can_rotate():
             self._rotation = self._copies()
-        self._restores = [
+        self._restores: list[Callable[[], None]] = [
             partial(binding.writer(slot).assign, arrays[slot], pristine)
             for arrays in self._rotation
             for slot, pristine in self._pristine.items()
@@ -39,6 +40,9 @@ class Workload:
         self.arguments = [
             binding.arguments.with_arrays(arrays.__getitem__) for arrays in self._rotation
         ]
+        if binding.state.changes_objects:
+            [(args, kwargs)] = self.arguments
+            self._restores.append(SavedObjects([*args, *kwargs.values()]).restore)
         self.calls = [partial(binding.fn, *args, **kwargs) for args, kwargs in self.arguments]
 
     @property
@@ -84,7 +88,7 @@ class Workload:
     def _can_rotate(self) -> bool:
         binding, arguments = self.binding, self.binding.arguments
         return (
-            not self.cold
+            not (self.cold or binding.state.changes_objects)
             and binding.device.kind == "cpu"
             and binding.implementation.prepare is None
             and 0 < 2 * sum(slot.nbytes for slot in arguments.in_place) <= _ROTATION_BYTES

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
 
 from kernbench.accuracy.verdict import Wrong
-from kernbench.arrays import compute, frameworks
+from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.dtypes import Host
 from kernbench.arrays.frameworks.base import MutableFramework
 from kernbench.call.binding import Binding
@@ -17,6 +18,10 @@ from kernbench.tensors.guards import GUARD_BYTES, GuardedBuffer
 from kernbench.tensors.slots import Slot
 
 _ALL_ONES = markers.repeated_byte(np.dtype(np.uint8), 0xFF)
+_BOTH_SIDES = (
+    "make both sides change it, or list it in outputs=[...] and let the reference return it; "
+    "if its values do not matter after the call, list it in clobbers=[...]"
+)
 
 
 class Surroundings:
@@ -61,6 +66,30 @@ def changed_input(binding: Binding) -> str | None:
         if frameworks.layout_of(array) and not binding.arguments.holds(slot, array):
             return slot.label
     return None
+
+
+def require_no_other_state(binding: Binding, left: Iterable[str]) -> None:
+    """`left` has the labels of the buffers, and of the parts of objects, that a call changed."""
+    arguments = binding.arguments
+    for label in (each for each in left if each not in arguments.state):
+        if not arguments.is_spared(label):
+            raise Wrong(f"it changed {label}, which the reference leaves as it is; {_BOTH_SIDES}")
+
+
+def untouched_state(binding: Binding, left: Container[str]) -> str:
+    """A line for a refusal, if the kernel has not changed something that the reference does."""
+    arguments = binding.arguments
+    written = {s.label for s in arguments.updated if not arguments.holds(s, binding.arrays[s])}
+    for label in (each for each in arguments.state if each not in left and each not in written):
+        return f"\n  only the reference changes {label}; {_BOTH_SIDES}"
+    return ""
+
+
+def turn_integer_guards(binding: Binding, turn: int) -> None:
+    """No one integer is wrong for every use, as NaN is among floats."""
+    for buffer in binding.arguments.buffers:
+        if not dtypes.is_inexact(buffer.dtype):
+            buffer.mend(turn)
 
 
 def spoil_free_memory(binding: Binding, shapes: list[tuple[int, ...] | None]) -> None:

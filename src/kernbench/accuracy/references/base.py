@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from kernbench.accuracy.references.canonical import Canonical
+from kernbench.accuracy.references.state_watch import StateWatch
 from kernbench.accuracy.references.written_dtypes import NotYetLearned, WrittenDtypes
 from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
@@ -24,6 +25,7 @@ from kernbench.call.differentiation import Differentiation
 from kernbench.devices import threads
 from kernbench.devices.cpu import HOST
 from kernbench.errors import UsageError, first_line, is_out_of_memory
+from kernbench.support import tracebacks
 from kernbench.support.limits import usable_threads
 from kernbench.tensors.slots import Slot
 from kernbench.tensors.tracking import Role
@@ -75,6 +77,9 @@ class Reference(ABC):
             self.canonical = Canonical(call.options.canonical, self.framework, self.device.location)
         self.unwidened: set[str] = set()
         """Its steps that could not be run in float64."""
+        self.state = StateWatch(call, may_change=self.framework != "jax")
+        self.gives_state = False
+        """Whether its outputs are what it leaves in its arguments and its buffers."""
         self._written_dtypes = WrittenDtypes(self.fn)
         self._parts: dict[Slot, Any] = {}
 
@@ -90,6 +95,12 @@ class Reference(ABC):
         other.plan, other.canonical = self.call.differentiation, None
         return other
 
+    def for_state(self) -> Self:
+        """The same reference, giving what it has changed in place of what it returns."""
+        other = copy.copy(self)
+        other.gives_state, other.canonical = True, None
+        return other
+
     def values(self, slot: Slot) -> Any:
         return self._parts[slot] if slot in self._parts else self.arguments.values(slot)
 
@@ -102,7 +113,9 @@ class Reference(ABC):
     def exact(self) -> Answer:
         """Its result in float64."""
         self._require_fitting_signature()
-        return self._answer(None) if self.widens else self.as_written()
+        answer = self._answer(None) if self.widens else self.as_written()
+        self.state.conclude()
+        return answer
 
     def as_written(self) -> Answer:
         """Its result on the kernel's own dtypes and device."""
@@ -145,7 +158,9 @@ class Reference(ABC):
 
     def _bound(self, arrays: dict[Slot, Any]) -> Callable[[], Any]:
         douts = self.call.differentiation.dout if self.call.differentiation else []
-        return self.arguments.bound(self.fn, {s: a for s, a in arrays.items() if s not in douts})
+        self.arguments.objects.restore()
+        named = self.arguments.for_reference({s: a for s, a in arrays.items() if s not in douts})
+        return self.state.call_on(named, gives_state=self.gives_state)
 
     def _answer(self, shaker: Shaker | None) -> Answer:
         with self._running("the reference, shaken" if shaker else "the reference"):
@@ -170,7 +185,10 @@ class Reference(ABC):
         except Exception as error:
             if is_ours(error) or self.call.device.fault():
                 raise
+            tracebacks.mark_as_users(error)
             raise ReferenceRaised(f"{type(error).__name__}: {first_line(error)}") from error
+        finally:
+            self.arguments.objects.restore()
         crash_context.note_running("")
 
     def _finished(self, returned: Any) -> Answer:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import numpy as np
 
-from kernbench.accuracy import limits
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.oracles import OracleCache
-from kernbench.accuracy.stress import layouts, parameters, values
+from kernbench.accuracy.stress import configs, layouts, parameters, values
 from kernbench.accuracy.verdict import Unjudgeable, Wrong
 from kernbench.arrays import modules
 from kernbench.call.call import Call
@@ -23,81 +23,100 @@ from kernbench.tensors.draws import DerivationRefused
 from kernbench.tensors.variations import Stress
 
 _PARAMETERS = Stress("parameters", "moved off their initial values")
+_CONFIGS = Stress("configs", "each of a tuned kernel's")
 
 
 @dataclass(frozen=True)
 class Trial:
     draw: Stress
     attempt: Callable[[Checker], object]
-    """Raises if the implementation is wrong, or `Unjudgeable` if the draw has to be skipped."""
+    """Raises if the implementation is wrong, or `Unjudgeable` if the draw has to be skipped.
+    It gives False if there was nothing to try."""
+    parts: Callable[[], Iterable[Trial]] = tuple
+    """Those that it stands for. They are run only if it does not pass, to tell the kinds apart."""
 
     def run(self, checker: Checker, kinds: tuple[str, ...]) -> None:
+        if self.draw in checker.stressed:
+            return
         try:
             with _quietly():
-                self.attempt(checker)
-            checker.stressed[self.draw] = None
+                has_tried = self.attempt(checker) is not False
         except Unjudgeable as error:
             checker.stressed[self.draw] = str(error).partition("; ")[0]
         except Exception as error:
-            others = [kind for kind in kinds if kind != self.draw.kind]
-            add_lines(
-                error,
-                f"on the stress draw {self.draw}",
-                f"to repeat it alone, pass stress=[{self.draw.kind!r}]; "
-                f"if such inputs cannot occur, pass stress={others or False}",
-            )
-            if isinstance(error, AccuracyError):
-                error.draw = str(self.draw)
+            if error in (checker.refusal, checker.binding.raised):
+                self._blame_a_part(checker, kinds)
+            if self.draw is not _CONFIGS:
+                self._explain(error, kinds)
             raise
+        else:
+            checker.stressed |= {self.draw: None} if has_tried else {}
+            return
+        for part in self.parts():
+            part.run(checker, kinds)
+
+    def _blame_a_part(self, checker: Checker, kinds: tuple[str, ...]) -> None:
+        """Raise the failure of a draw of one kind, if there is one."""
+        if len(self.draw.kinds) > 1 and not checker.binding.device.fault():
+            failure = checker.refusal, checker.binding.raised
+            checker.mend()
+            for part in self.parts():
+                try:
+                    part.run(checker, kinds)
+                except Exception as error:
+                    raise error from error.__cause__
+            checker.refusal, checker.binding.raised = failure
+
+    def _explain(self, error: Exception, kinds: tuple[str, ...]) -> None:
+        own = [kind for kind in kinds if kind in self.draw.kinds]
+        others = [kind for kind in kinds if kind not in own]
+        narrower = f"pass stress={others or False}"
+        if self.draw.changes:
+            narrower = (
+                "give the input bounds, as in tensors.uniform(shape, low, high), work it out "
+                f"with tensors.derive, fix it with tensors.constant, or {narrower}"
+            )
+        add_lines(
+            error,
+            f"on the stress draw {self.draw}",
+            f"to repeat it alone, pass stress={own}; if such inputs cannot occur, {narrower}",
+        )
+        if isinstance(error, AccuracyError):
+            error.draw = str(self.draw)
 
 
-def trials(call: Call, oracles: OracleCache, kinds: tuple[str, ...]) -> Iterator[Trial]:
-    """Each oracle serves every implementation, and is then dropped to free its memory."""
-    for draw in values.draws(call.arguments):
-        if draw.kind in kinds and oracles.can_judge(draw.kind):
-            yield Trial(draw, partial(_on_values, call, draw))
-            oracles.forget(draw)
+def trials(
+    call: Call, oracles: OracleCache, kinds: tuple[str, ...], *, is_thorough: bool
+) -> Iterator[Trial]:
+    """Unless it `is_thorough`, values are tried one kind at a time only to name a failure."""
+
+    def of_values(
+        draws: Iterable[Stress], parts: Callable[[], Iterable[Trial]] = tuple
+    ) -> Iterator[Trial]:
+        """Each oracle serves every implementation, and is then dropped to free its memory."""
+        for draw in draws:
+            try:
+                yield Trial(draw, partial(_on_values, call, draw), parts)
+            finally:
+                oracles.forget(draw)
+
+    def singly() -> Iterator[Trial]:
+        return of_values(values.single(call.arguments, judged))
+
+    judged = [kind for kind in kinds if oracles.can_judge(kind)]
+    if is_thorough:
+        yield from singly()
+    yield from of_values(values.combined(call.arguments, judged), singly)
     functions = [each.fn for each in call.implementations.values()]
     has_parameters = oracles.reference and any(
         map(parameters.named, [oracles.reference.fn, *functions])
     )
     if "parameters" in kinds and has_parameters:
         yield Trial(_PARAMETERS, partial(_on_parameters, call, oracles))
+    if "configs" in kinds and configs.are_possible():
+        yield Trial(_CONFIGS, _on_configs)
     for rearranged in layouts.draws(call) if "layout" in kinds else ():
         yield Trial(Stress("layout", rearranged.words), partial(_on_layout, call, rearranged))
-
-
-def summary(checker: Checker, kinds: tuple[str, ...]) -> dict[str, list[str]]:
-    """A kind is skipped if none of its draws could be judged, or if it has none for this call."""
-    tried = {draw.kind for draw, cause in checker.stressed.items() if cause is None}
-    skipped = {str(d): cause for d, cause in checker.stressed.items() if cause}
-    return {
-        "tried": [kind for kind in kinds if kind in tried],
-        "skipped": [kind for kind in kinds if kind not in tried],
-        "skipped_draws": list(skipped),
-        "causes": list(skipped.values()),
-    }
-
-
-def require_enough_judged(checker: Checker) -> None:
-    """Refuse a pass that rests on draws of which most could not be judged."""
-    causes = {draw: cause for draw, cause in checker.stressed.items() if draw.variation}
-    skipped = {draw: cause for draw, cause in causes.items() if cause}
-    if len(skipped) > limits.SKIPPED_SHARE * len(causes):
-        kinds = list(dict.fromkeys(draw.kind for draw in causes if draw not in skipped))
-        lines = [
-            f"{len(skipped)} of {len(causes)} stress draws could not be judged",
-            *(f"{draw}: {cause}" for draw, cause in skipped.items()),
-            "write the reference so that it takes such values, or give the inputs bounds; "
-            f"if such inputs cannot occur, pass stress={kinds or False}",
-        ]
-        raise checker.refuse(Wrong("\n  ".join(lines)), 0)
-
-
-def doubts(summary: Mapping[str, list[str]] | None) -> list[str]:
-    if summary is None or summary["tried"]:
-        return []
-    return ["no stress draw could be tried; draw the inputs with tensors.normal or the like"]
 
 
 def _on_values(call: Call, draw: Stress, checker: Checker) -> None:
@@ -107,6 +126,42 @@ def _on_values(call: Call, draw: Stress, checker: Checker) -> None:
         call.arguments.restore()
         raise Unjudgeable(str(error)) from None
     checker.check(draw)
+
+
+def _on_configs(checker: Checker) -> bool:
+    """All tuned kernels of a call move on together, and are parted only to name a failure."""
+    has_launched = False
+    for turn in map(configs.Turn, count()):
+        try:
+            _check_configs(checker, turn)
+        except Exception:
+            if len(turn.launched) > 1 and not checker.binding.device.fault():
+                failure = checker.refusal, checker.binding.raised
+                checker.mend()
+                for tuner in turn.launched:
+                    _check_configs(checker, configs.Turn(turn.place, tuner))
+                checker.refusal, checker.binding.raised = failure
+            raise
+        has_launched |= bool(turn.launched)
+        checker.stressed |= {Stress("configs", k): cause for k, cause in turn.unlaunchable.items()}
+        if not turn.has_next:
+            break
+    return has_launched
+
+
+def _check_configs(checker: Checker, turn: configs.Turn) -> None:
+    try:
+        with turn.forced():
+            checker.check(0)
+            if turn.launched:
+                checker.watch_allocations()
+    except Exception as error:
+        if turn.launched:
+            draw = f"configs: {' and '.join(turn.launched.values())}"
+            fix = "another machine's tuning may pick it; mend it, or take it off the list"
+            add_lines(error, f"on the stress draw {draw}", fix)
+            vars(error).update({"draw": draw} if isinstance(error, AccuracyError) else {})
+        raise
 
 
 def _on_layout(call: Call, rearranged: layouts.Rearranged, checker: Checker) -> None:

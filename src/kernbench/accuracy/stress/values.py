@@ -2,53 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator
+from itertools import cycle, islice
 
-from kernbench.tensors import tracking, variations
+from kernbench.arrays import compute
+from kernbench.tensors import variations
 from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.recipes import Recipe
-from kernbench.tensors.tracking import TrackedArray
-from kernbench.tensors.variations import Stress, Variation
-
-_TOGETHER = (
-    *(variations.TIMES_30, variations.TIMES_1000, variations.TINY),
-    *(variations.PLUS, variations.MINUS, variations.FLAT, variations.ZEROS, variations.HIGHEST),
-    *(variations.NAN, variations.MINUS_INFINITE, variations.INFINITE),
+from kernbench.tensors.sources import Source
+from kernbench.tensors.variations import (
+    CONSTANT,
+    EXTREME,
+    FLAT,
+    HIGHEST,
+    HUGE,
+    INFINITE,
+    MINUS,
+    MINUS_INFINITE,
+    NAN,
+    PLUS,
+    ROUND,
+    TIED,
+    TIMES_30,
+    TINY,
+    ZEROS,
+    Stress,
+    Variation,
 )
-_ALONE = (variations.TIMES_1000, variations.TINY, variations.MINUS, variations.FLAT, variations.NAN)
-# How many inputs are varied alone, the largest first. A plain check of a large call costs two
-# draws and little else, and stress is to cost no more than ten such checks.
+
+# Each input takes the first variation of a group that suits it.
+_TOGETHER = [
+    *([each] for each in (TIMES_30, HUGE, TINY, PLUS, MINUS)),
+    [FLAT, EXTREME],
+    *([each] for each in (ZEROS, HIGHEST, ROUND, NAN, MINUS_INFINITE, INFINITE)),
+]
+_ALONE = [[HUGE], [TINY], [MINUS], [FLAT, EXTREME], [NAN]]
+# How many inputs are varied alone, the largest first.
 _MOST_ALONE, _MOST_ALONE_WHEN_LARGE, _LARGE = 4, 1, 1 << 17
+_BANDS = (ZEROS, CONSTANT, TIED, TINY, TIMES_30, MINUS, PLUS, HUGE)
+_SHORTEST_BAND = 16
 
 
-def draws(arguments: Arguments) -> Iterator[Stress]:
-    """All inputs together, and then one at a time. A derived array follows its parents."""
-    sources = arguments.draws.sources.items()
-    recipes = {h: s.recipe for h, s in sources if isinstance(s.recipe, Recipe) and s.array.nbytes}
-    for variation in _TOGETHER:
-        if homes := [home for home, recipe in recipes.items() if variation.suits(recipe)]:
-            yield _stress(variation, homes, arguments)
+def single(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
+    """One kind at a time: for all inputs together, and then for one at a time."""
+    sources = _sources(arguments)
+    for group in _TOGETHER:
+        yield from _draw(arguments, kinds, ((source, group) for source in sources))
+    yield from _opposite(arguments, kinds, [MINUS], [PLUS], only_if_both=True)
     is_large = sum(slot.size for slot in arguments.inputs) > _LARGE
-    by_size = sorted(recipes, key=lambda home: -arguments.draws.sources[home].array.nbytes)
-    for variation in _ALONE:
-        homes = [home for home in by_size if variation.suits(recipes[home])]
-        most = _MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE
-        for home in islice(homes, most if len(homes) > 1 else 0):
-            yield _stress(variation, [home], arguments)
+    for group in _ALONE:
+        suited = [source for source in sources if any(map(source.takes, group))]
+        suited.sort(key=lambda source: -source.array.nbytes)
+        most = (_MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE) * (len(suited) > 1)
+        for source in islice(suited, most):
+            yield from _draw(arguments, kinds, [(source, group)])
 
 
-def _stress(variation: Variation, homes: list[TrackedArray], arguments: Arguments) -> Stress:
-    names = ", ".join(dict.fromkeys(_name(home, arguments) for home in homes))
-    return Stress(variation.kind, f"{names} {variation.words}", variation, frozenset(homes))
+def combined(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
+    """Few draws that cover what many do. Whole arrays show what a sum over rows would hide."""
+    sources = _sources(arguments)
+    first = next((source for source in sources if source.takes(HUGE)), None)
+    yield from _draw(arguments, kinds, ((s, _by_rows(s, kinds, s is first)) for s in sources))
+    yield from _opposite(arguments, kinds, [MINUS, HIGHEST, TIMES_30], [PLUS, HIGHEST, TIMES_30])
+    yield from _draw(arguments, kinds, ((source, [TINY, ROUND]) for source in sources))
+    yield from _draw(arguments, kinds, ((source, [ZEROS]) for source in sources))
+    if first and not variations.has_rows(first.array.shape, len(_BANDS)):
+        # No band has had a whole row.
+        yield from _opposite(arguments, kinds, [PLUS], [MINUS])
+        if compute.size(first.array) < len(_BANDS) * _SHORTEST_BAND:
+            for group in ([HUGE], [TIMES_30], [TIED]):
+                yield from _draw(arguments, kinds, ((source, group) for source in sources))
 
 
-def _name(home: TrackedArray, arguments: Arguments) -> str:
+def _sources(arguments: Arguments) -> list[Source]:
+    return [source for source in arguments.draws.sources if source.array.nbytes]
+
+
+def _by_rows(source: Source, kinds: Container[str], is_first: bool) -> list[Variation]:
+    if source.is_scalable:
+        # As in a model, where the activations have peaks and the weights do not.
+        return [HUGE] if is_first else []
+    if not source.takes(HUGE) or compute.size(source.array) < len(_BANDS):
+        return [EXTREME, TIMES_30]
+    bands = [each if each.kind in kinds and source.takes(each) else None for each in _BANDS]
+    return [variations.in_bands(*bands)] if any(bands) else []
+
+
+def _opposite(
+    arguments: Arguments,
+    kinds: Container[str],
+    *groups: list[Variation],
+    only_if_both: bool = False,
+) -> Iterator[Stress]:
+    """The inputs that can be moved take turns to go up and down."""
+    sources, turns = _sources(arguments), cycle(groups)
+    chosen = [(s, next(turns) if s.takes(MINUS) or s.takes(PLUS) else groups[0]) for s in sources]
+    if not only_if_both or any(group is groups[1] for _, group in chosen):
+        yield from _draw(arguments, kinds, chosen)
+
+
+def _draw(
+    arguments: Arguments, kinds: Container[str], groups: Iterable[tuple[Source, list[Variation]]]
+) -> Iterator[Stress]:
+    """One draw, or none if no input takes any variation of its group."""
+    changes, names = [], dict[str, dict[str, None]]()
+    for source, group in groups:
+        suited = (v for v in group if source.takes(v) and all(k in kinds for k in v.kinds))
+        if variation := next(suited, None):
+            changes.append((source, variation))
+            names.setdefault(variation.words, {})[_name(source, arguments)] = None
+    if changes:
+        words = " and ".join(f"{', '.join(own)} {done}" for done, own in names.items())
+        [kind, *others] = {variation.kind for _, variation in changes}
+        yield Stress("mixed" if others else kind, words, tuple(changes))
+
+
+def _name(source: Source, arguments: Arguments) -> str:
     for slot in arguments.inputs:
-        if slot.home is home:
+        if arguments.draws.source_of(slot.array) is source:
             return slot.label
-    for child, source in arguments.draws.sources.items():
-        parents = () if isinstance(source.recipe, Recipe) else source.recipe.derivation.parents
-        if home in map(tracking.holding, parents):
-            return f"the source of {_name(child, arguments)}"
+    for child in (each for each in arguments.draws.sources if source in each.parents):
+        return f"the source of {_name(child, arguments)}"
     return "an input"

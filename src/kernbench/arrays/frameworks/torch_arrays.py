@@ -73,7 +73,11 @@ class TorchArrays(MutableFramework):
         return array.detach().clone()
 
     def assign(self, array: Any, source: Any) -> None:
-        array.detach().copy_(source)
+        if array.is_inference():
+            with torch.inference_mode():
+                array.copy_(source)
+        else:
+            array.detach().copy_(source)
 
     def share(self, foreign: Any) -> Any:
         if min(foreign.strides, default=0) < 0:

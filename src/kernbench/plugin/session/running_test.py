@@ -32,8 +32,6 @@ class RunningTest:
     scope: Scope
     row_names: set[str] = field(default_factory=set)
     raised: bool = False
-    was_stressed: bool | None = None
-    """Whether any kernel was checked under stress. It is None until one has been checked."""
 
     @property
     def params(self) -> Mapping[str, Any]:
@@ -102,7 +100,8 @@ class RunningTest:
         words += [f"{PREFIX}device={self.device}", f"{PREFIX}seed={seed}"]
         given = ((name, config.getoption(PREFIX + name)) for name in _SHAPING_OPTIONS)
         words += [f"{PREFIX}{name}={value}" for name, value in given if value is not None]
-        words += [f"{PREFIX}stress"] * bool(config.getoption(PREFIX + "stress"))
+        if (stress := config.getoption(PREFIX + "stress")) is not None:
+            words.append(f"{PREFIX}stress" if stress else f"--no-{PREFIX[2:]}stress")
         add_lines(error, f"reproduce: {shlex.join(words)}")
 
 

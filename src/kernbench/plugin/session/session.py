@@ -27,7 +27,6 @@ from kernbench.plugin.stash_keys import (
     IS_TOO_SLOW,
     OPTIONS,
     STATUS,
-    WAS_STRESSED,
     WORKER_INPUT,
     uses,
 )
@@ -135,7 +134,6 @@ class Session:
         report = yield
         if test := item.stash.get(RUNNING_TEST, None):
             test.raised |= excinfo is not None
-            vars(report)[WAS_STRESSED] = test.was_stressed
         if report.failed and excinfo:
             status = "wrong" if excinfo.errisinstance(AccuracyError) else "raised"
             vars(report).setdefault(STATUS, CRASHED if HAS_FAULTED in item.stash else status)
