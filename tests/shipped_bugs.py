@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 
 F16, F32 = np.float16, np.float32
@@ -21,6 +22,25 @@ class Bug:
         check = kerncheck.grad if self.is_backward else kerncheck
         kernel = partial(self.kernel, fixed=fixed)
         return check(kernel, *self.inputs(tensors), reference=self.reference, **options)
+
+
+class NumpyDraws:
+    """Gives the factory's distributions as arrays that kernbench knows nothing of."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def normal(self, shape, dtype="float32"):
+        return self.rng.normal(size=shape).astype(getattr(ml_dtypes, dtype, dtype))
+
+    def uniform(self, shape, low, high):
+        return self.rng.uniform(low, high, shape).astype(F32)
+
+    def integers(self, shape, low, high, dtype="int64"):
+        return self.rng.integers(low, high, shape, dtype)
+
+    def mask(self, shape):
+        return self.rng.random(shape) < 0.5
 
 
 def bug(reference, *shapes, dtype="float32", inputs=None, is_backward=False):
