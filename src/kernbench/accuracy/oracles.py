@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kernbench.accuracy.expectation import Expectation
 from kernbench.accuracy.gradients.differences import DifferencesOracle
 from kernbench.accuracy.predicate import PredicateOracle
@@ -102,7 +104,7 @@ class OracleCache:
             try:
                 oracle = WholeOrSliced(forward, expect)
             except ReturnedNothing:
-                if not forward.state.labels:
+                if not (forward.state.labels or _changes_other_values(forward)):
                     raise
             else:
                 canonical = forward.canonical
@@ -114,6 +116,15 @@ class OracleCache:
         elif plan:
             made.gradients = WholeOrSliced(forward.backward(), expect)
         return made
+
+
+def _changes_other_values(forward: Reference) -> bool:
+    """A reference that works in place, such as a clip, may leave the caller's own as they are."""
+    rng, floats = np.random.default_rng(0), forward.arguments.floats
+    if forward.framework == "numpy" and not forward.call.differentiation:
+        forward.state.watch_again()
+        forward.on({slot: rng.normal(0, 1000, slot.shape) for slot in floats}).attempt()
+    return bool(forward.state.labels)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from numbers import Number
 from typing import Any
 
@@ -28,12 +29,14 @@ def fingerprint(value: Any) -> object:
     return compute.fingerprint(value) if frameworks.of(value) else repr(value)
 
 
-def changed(before: dict[str, object], after: Values) -> list[str]:
-    """The labels whose values lack their earlier fingerprint. A number that is new is no change."""
+def changed(
+    before: dict[str, object], after: Values, mark: Callable[[Any], object] = fingerprint
+) -> list[str]:
+    """The labels whose values lack their earlier mark. A number that is new is no change."""
     return [
         label
         for label, value in after.items()
-        if (label in before or frameworks.of(value)) and before.get(label) != fingerprint(value)
+        if (label in before or frameworks.of(value)) and before.get(label) != mark(value)
     ]
 
 

@@ -32,13 +32,16 @@ class StateWatch:
             return tuple(map(look().get, self.labels)) if gives_state else returned
 
         if not self._is_known:
-            self._before = {label: state.fingerprint(value) for label, value in look().items()}
+            self._before = {label: _mark(value) for label, value in look().items()}
         return call
+
+    def watch_again(self) -> None:
+        self._is_known = False
 
     def conclude(self) -> None:
         """After a run that has succeeded."""
         if not self._is_known:
-            arguments, changed = self._arguments, state.changed(self._before, self._after)
+            arguments, changed = self._arguments, state.changed(self._before, self._after, _mark)
             # A kernel cannot change an immutable array, of which the reference had a copy.
             immutable = {slot.label for slot in arguments.slots if slot.layout is None}
             self.labels = [
@@ -47,3 +50,8 @@ class StateWatch:
                 if not arguments.is_spared(label) and label not in immutable
             ]
             self._is_known, self._before, self._after = True, {}, {}
+
+
+def _mark(value: Any) -> object:
+    """PyTorch also counts the writes that happen to change no value."""
+    return state.fingerprint(value), getattr(value, "_version", 0)
