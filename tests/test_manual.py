@@ -57,9 +57,9 @@ def test_the_tutorial_works_as_written(pytester, device):
         pytest.importorskip("triton")
     command = sys.executable, "-m", "pytest", f"--kernbench-device={device}"
     printed = tutorial.follow(pytester.path, on_gpu, command)
-    assert "on the stress draw large: x times 30" in printed[1]
-    assert "vs torch" in printed[3]
-    assert not on_gpu or "AccuracyError: fused" in printed[4]
+    assert "on the stress draw large: x times 30" in printed[0]
+    assert "vs torch" in printed[2]
+    assert not on_gpu or "AccuracyError: fused" in printed[3]
     assert f"test_race[{device}][mine] is slower" in printed[-1]
 
 
