@@ -73,7 +73,7 @@ def test_masks_and_permutations(tensors):
     assert sorted(tensors.permutation(50, "int32").tolist()) == list(range(50))
     assert 0.08 < float(tensors.mask((100, 100), 0.1).mean()) < 0.12
     with pytest.raises(kb.UsageError, match="density from 0 to 1"):
-        tensors.mask(4, 50)
+        tensors.mask(4, density=50)
 
 
 @on_cpu

@@ -62,4 +62,5 @@ def test_a_reference_that_takes_no_subclass_runs_without_threads(many_cores, ker
         assert type(x) is np.ndarray
         return x
 
-    kerncheck(lambda x: 2 * x, tensors.normal(100), reference=reference)
+    x = tensors.normal(100)
+    kerncheck(lambda x: 2 * x, x, reference=reference, clobbers=[x])

@@ -8,7 +8,7 @@ from formulas import softmax
 
 import kernbench as kb
 
-KINDS = ["large", "tiny", "offset", "flat", "nonfinite", "layout", "parameters"]
+KINDS = ["large", "tiny", "offset", "flat", "nonfinite", "layout", "parameters", "configs"]
 on_cpu = pytest.mark.kernbench(devices=["cpu"])
 
 
@@ -164,8 +164,8 @@ class TestParameters:
             )
 
         norm.forward = forward
-        kerncheck(kernel, x, reference=model)
-        assert refused(kernel, x, reference=model, stress=True).draw.startswith("parameters")
+        kerncheck(kernel, x, reference=model, stress=False)
+        assert refused(kernel, x, reference=model).draw.startswith("parameters")
 
     def test_a_function_with_copies_is_skipped(self, kerncheck, t, model):
         own, x = copy.deepcopy(model), t.normal((8, 32))
@@ -189,14 +189,12 @@ def test_a_race_records_what_stress_finds():
         return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
     x, race = kb.Tensors.on().normal((8, 99)), {"naive": naive, "stable": softmax}
-    assert "Only the drawn range" in str(kb.check(race, x, reference=softmax))
-    result = kb.bench(race, x, reference=softmax, stress=True, on_error="record", max_time=0.001)
+    result = kb.bench(race, x, reference=softmax, on_error="record", max_time=0.001)
     assert (result["naive"].status, result["naive"].time, result.best) == ("wrong", None, "stable")
     assert "stress draw large" in result.rows[0]["cause"]
-    assert "Only the drawn range" not in str(result)
 
 
-def test_the_flag_the_row_and_the_notice(bench):
+def test_the_flags_and_the_row(bench):
     body = """
     calls = []
     def test_it(kernbench, tensors):
@@ -204,17 +202,17 @@ def test_the_flag_the_row_and_the_notice(bench):
             calls.append(bool(np.abs(x).max() < 10 and x.flags.c_contiguous))
             return 2 * x
         kernbench(kernel, tensors.normal((9, 9)), reference=double)
-        assert all(calls[:-20])
+        assert all(calls[:-30])
     def test_other(kerncheck, tensors):
         kerncheck(double, tensors.normal(9), reference=double)
     """
-    plain, stressed = bench(body), bench(body, "--kernbench-stress")
-    stressed.assert_outcomes(passed=2)
-    assert plain.stdout.str().count("only the drawn range was checked") == 1
-    assert "only the drawn range" not in stressed.stdout.str()
-    assert plain.records["test_it[cpu]"]["stress"] is None
-    recorded = stressed.records["test_it[cpu]"]["stress"]
-    assert (recorded["tried"], recorded["skipped"]) == (KINDS[:-1], ["parameters"])
+    flags = ["--no-kernbench-stress"], [], ["--kernbench-stress"]
+    runs = [bench(body, *given) for given in flags]
+    assert [run.parseoutcomes() for run in runs] == [{"passed": 2}] * 3
+    none, default, every = (run.records["test_it[cpu]"]["stress"] for run in runs)
+    assert none is None
+    assert (default["tried"], default["skipped"]) == (KINDS[:4], KINDS[-2:])
+    assert (every["tried"], every["skipped"]) == (KINDS[:-2], KINDS[-2:])
 
 
 def test_a_failure_under_hypothesis_repeats(pytester):

@@ -52,7 +52,7 @@ def test_a_module_is_its_own_reference(kerncheck, refused, torch, t, placed, nam
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_norm_of_equal_values(kerncheck, torch, t, placed, dtype):
     norm = placed(torch.nn.GroupNorm(64, 64), dtype)
-    kerncheck(norm, t.normal((32, 64), dtype=dtype), reference=norm)
+    kerncheck(norm, t.normal((32, 64), dtype=dtype), reference=norm, stress=False)
 
 
 def test_a_module_is_left_as_it_was(kerncheck, torch, t, placed):

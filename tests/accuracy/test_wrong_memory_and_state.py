@@ -239,5 +239,5 @@ def test_a_race_in_a_large_output(kerncheck, tensors, monkeypatch):
 @pytest.mark.kernbench(devices=["cpu"])
 def test_an_array_inside_an_object_is_not_compared_with_itself(kerncheck, tensors):
     holder = SimpleNamespace(x=tensors.normal(9))
-    with pytest.raises(AccuracyError, match=r"are wrong|cannot fail"):
+    with pytest.raises(AccuracyError, match=r"it changed its input h\.x"):
         kerncheck(lambda h: np.multiply(h.x, 2, h.x), holder, reference=lambda h: h.x)

@@ -25,8 +25,8 @@ def test_a_slow_kernel_is_called_a_handful_of_times(bench):
         def slow(x):
             calls.append(time.sleep(0.06))
             return 2 * x
-        kernbench(slow, tensors.normal(3), reference=double)
-        assert len(calls) == 2 + 5 + 1
+        kernbench(slow, tensors.normal(3), reference=double, stress=False)
+        assert len(calls) == 3 + 5 + 1
     """
     bench(body).assert_outcomes(passed=1)
 

@@ -317,7 +317,7 @@ def test_a_budget_fails_the_test_but_keeps_its_row(bench):
 def test_a_row_says_when_nothing_could_be_redrawn(bench):
     body = """
     def test_it(kernbench, tensors):
-        kernbench(double, tensors.normal(4) * 0.1, reference=double)
+        kernbench(double, tensors.arange(4), reference=double)
     """
     bench(body).stdout.fnmatch_lines(["*a cached result would have passed*"])
 

@@ -15,7 +15,7 @@ def distinct_calls(*arrays):
         seen.add(tuple(float(a.sum()) for a in arrays))
         return arrays[0] * 2
 
-    kb.check(kernel, *arrays, reference=lambda *arrays: arrays[0] * 2)
+    kb.check(kernel, *arrays, reference=lambda *arrays: arrays[0] * 2, stress=False)
     return [len(set(sums)) for sums in zip(*seen, strict=True)]
 
 
@@ -38,7 +38,7 @@ def test_a_derived_array_keeps_its_property_on_every_draw(kerncheck, tensors):
     ordered = tensors.derive(np.sort, x)
     top = tensors.derive(lambda ordered: ordered[-1:], ordered)
     kerncheck(kernel, x, ordered, top, reference=lambda x, *_: np.sort(x)[::-1])
-    assert len(firsts) == 2
+    assert len(firsts) > 4
 
 
 def test_global_generators_are_seeded_and_then_restored(device):
@@ -60,7 +60,7 @@ def test_global_generators_are_seeded_and_then_restored(device):
 
 def test_a_check_warns_when_nothing_can_be_drawn_again(kerncheck, tensors):
     with pytest.warns(kb.CheckWarning, match="a cached result would have passed"):
-        kerncheck(np.negative, tensors.normal(5) * 2, reference=np.negative)
+        kerncheck(np.negative, tensors.full(5, 2), reference=np.negative)
     with warnings.catch_warnings(record=True) as shown:
         warnings.simplefilter("error")
         kerncheck(np.negative, tensors.normal(5), reference=np.negative)

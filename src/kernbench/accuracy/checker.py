@@ -120,6 +120,7 @@ class Checker:
         with guards.placed():
             binding.rewind()
             binding.call()
+        self.calls += 1
         binding.state.restore()
         try:
             guards.require_intact()

@@ -50,9 +50,14 @@ class OracleCache:
     def forget_all(self) -> None:
         self._made.clear()
 
+    @property
+    def takes_differences(self) -> bool:
+        """Whether its gradients come from central differences, with one step for a whole input."""
+        return bool(self.call.differentiation) and isinstance(self.reference, NumpyReference)
+
     def can_judge(self, kind: str) -> bool:
         """Whether there is an oracle for that kind of stress draw."""
-        if self.call.differentiation and isinstance(self.reference, NumpyReference):
+        if self.takes_differences:
             return kind not in ("flat", "nonfinite")  # Differences cannot be taken at such values.
         return kind != "nonfinite" or self.reference is not None
 

@@ -89,7 +89,7 @@ def test_a_kernel_that_works_in_place_is_timed_on_its_inputs(
 ) -> None:
     if cache == "cold" and device.cache_bytes() is None:
         pytest.skip(f"{device} does not give its cache's size")
-    x, peaks = tensors.uniform(100), []
+    x, peaks = tensors.uniform(100, -1, 1), []
 
     def double_in_place(x: Any) -> None:
         x += x

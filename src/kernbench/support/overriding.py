@@ -23,7 +23,10 @@ def for_users(module: ModuleType, replacements: Mapping[str, Any], fn: object) -
         for name, replacement in replacements.items()
     }
     stack.callback(setattr, module, "__class__", kind)
-    module.__class__ = type("module", (kind,), looked_up)
+    module.__class__ = overridden = type("module", (kind,), looked_up)
+    for name in looked_up:
+        # A class lives until the next garbage collection, and would keep the stand-ins alive.
+        stack.callback(delattr, overridden, name)
     for name in (name for name in replacements if names.get(name) is real[name]):
         stack.callback(names.__setitem__, name, real[name])
         names[name] = replacements[name]

@@ -10,7 +10,7 @@ from kernbench.errors import DOMAIN_ERRORS, UsageError, first_line
 from kernbench.tensors import derivation, tracking
 from kernbench.tensors.derivation import Derivation, Derived
 from kernbench.tensors.recipes import Recipe
-from kernbench.tensors.sources import Redrawable, Source
+from kernbench.tensors.sources import Redrawable, ValueSource
 from kernbench.tensors.tracking import TrackedArray
 from kernbench.tensors.variations import Draw, Stress
 
@@ -27,7 +27,7 @@ class Draws:
 
         An array that cannot be drawn again is varied if `may_scale` is true of it.
         """
-        self._sources: dict[object, Source] = {}
+        self._sources: dict[object, ValueSource] = {}
         self._fixed: set[TrackedArray | Derivation] = set()
         # A derived array that the test has changed would no longer fit varied parents.
         for array in (*fixed, *(a for a in arrays if _is_derived(a) and _was_changed(a))):
@@ -37,7 +37,7 @@ class Draws:
         self.sources = list(self._sources.values())
         """Each comes after those that it is derived from."""
 
-    def source_of(self, array: Any) -> Source | None:
+    def source_of(self, array: Any) -> ValueSource | None:
         own = self._sources.get(frameworks.identity(array))
         return own or self._sources.get(tracking.holding(array))
 
@@ -67,7 +67,7 @@ class Draws:
 
     def _vary(self, stress: Stress) -> None:
         results: dict[Derivation, list[Any]] = {}
-        variations, changed = dict(stress.changes), set[Source]()
+        variations, changed = dict(stress.changes), set[ValueSource]()
         for source in self.sources:
             if source in variations:
                 source.vary(variations[source])
@@ -109,13 +109,13 @@ class Draws:
                 for parent in home.recipe.derivation.parents:
                     self._fix(parent)
 
-    def _add(self, array: Any, may_scale: Callable[[Any], bool]) -> Source | None:
+    def _add(self, array: Any, may_scale: Callable[[Any], bool]) -> ValueSource | None:
         home = tracking.holding(array)
         if (known := self.source_of(array)) or home in self._fixed:
             return known
         if home is None or home.recipe is None or _was_changed(array):
             if not _is_derived(array) and may_scale(array):
-                self._sources[frameworks.identity(array)] = Source(array)
+                self._sources[frameworks.identity(array)] = ValueSource(array)
             return self.source_of(array)
         source = Redrawable(home, _whole(home, array))
         if not isinstance(home.recipe, Recipe):

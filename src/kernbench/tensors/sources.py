@@ -19,14 +19,14 @@ _SHARE_OF_MEMORY = 1 / 8
 _ALWAYS_KEPT = 32 << 20
 
 
-class Source:
+class ValueSource:
     """An array of the test's own. Other draws are its values times a power of two."""
 
     def __init__(self, array: Any) -> None:
         self.array = _without_repeats(array)
         """What holds the present draw. An immutable array is replaced."""
         self.is_scalable = True
-        self.parents: list[Source] = []
+        self.parents: list[ValueSource] = []
         """Those that it is derived from."""
         self.kept: dict[int, Any] = {}
         self._is_mutable = frameworks.layout_of(array) is not None
@@ -64,7 +64,7 @@ class Source:
         return self.array if self._is_mutable else frameworks.to_host(self.array).copy()
 
 
-class Redrawable(Source):
+class Redrawable(ValueSource):
     """An array from the factory, which can be drawn or derived again."""
 
     def __init__(self, home: TrackedArray, array: Any) -> None:

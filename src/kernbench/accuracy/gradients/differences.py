@@ -13,7 +13,7 @@ import numpy as np
 from kernbench.accuracy import limits
 from kernbench.accuracy.evidence import Evidence
 from kernbench.accuracy.expectation import judge_output
-from kernbench.accuracy.gradients.probing import Prober
+from kernbench.accuracy.gradients.probing import FINEST_SLOPE, Prober
 from kernbench.accuracy.messages.refusals import Place
 from kernbench.accuracy.references.base import Answer
 from kernbench.accuracy.references.numpy_reference import NumpyReference
@@ -23,6 +23,7 @@ from kernbench.accuracy.tolerance.operations import Lineage
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.accuracy.verdict import CheckVerdict, Shape
 from kernbench.arrays import compute, frameworks
+from kernbench.arrays import precision as precisions
 from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import Host
 from kernbench.tensors.slots import Slot
@@ -32,7 +33,7 @@ _PROBED_ELEMENTS = 1 << 24
 _FEWEST_PROBES, _DIRECTIONS = 8, 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Probed:
     """Some figures of one gradient, as differences give them."""
 
@@ -54,13 +55,8 @@ class _Differenced(NumpyReference):
         return Answer([each.values for each in self.probed], doubts=list(map(rows.finite, doubts)))
 
     def shaken(self, shaker: Shaker) -> list[Array]:
-        inputs, gain = [self.wide(slot) for slot in self.arguments.floats], 1.0
-        if self.arguments.stress and not shaker.shaking.precision.is_narrow:
-            # An exponent or a difference of large inputs loses as many roundings as they are large.
-            gain += max(float(rows.sizes(each).max()) for each in inputs if each.size)
-        return [
-            shaker.unseen(inputs, p.values, Lineage.NARROW, gain * p.typical) for p in self.probed
-        ]
+        inputs = [self.wide(slot) for slot in self.arguments.floats]
+        return [shaker.unseen(inputs, p.values, Lineage.NARROW, p.typical) for p in self.probed]
 
 
 class DifferencesOracle:
@@ -79,6 +75,7 @@ class DifferencesOracle:
             if slot.size
             for probed in _probe(prober, slot, Place(self._structure.label(index), index))
         ]
+        self._allow_for_cancellation(forward)
         self._evidence = Evidence(reference)
 
     def shapes(self) -> list[Shape | None]:
@@ -96,6 +93,28 @@ class DifferencesOracle:
                 judge_output(self._evidence, at, got, dtype, probed.place, self._usual_peaks)
             )
         return verdict
+
+    def _allow_for_cancellation(self, forward: NumpyReference) -> None:
+        """On a stress draw a gradient may be a small difference of terms that cannot be seen.
+
+        Those are taken to be as large as on ordinary draws, for output gradients of this size.
+        They lose as many roundings as the inputs are large, as an exponent does.
+        """
+        arguments, plan = forward.arguments, forward.call.differentiation
+        assert plan is not None
+        peaks = {s: float(rows.sizes(forward.wide(s)).max()) for s in arguments.floats if s.size}
+        of_dout = max((peaks.pop(slot, 0) for slot in plan.dout), default=1) or 1
+        for probed in self._probed:
+            key = f"{probed.place.label}, for a unit gradient"
+            if not arguments.stress:
+                self._usual_peaks[key] = float(rows.sizes(probed.values).max()) / of_dout
+                continue
+            terms = self._usual_peaks.get(key, 0) * of_dout
+            dtype = plan.input_variables[probed.place.output].dtype
+            precision = precisions.of(dtype, forward.call.options.precision)
+            lost = precision.eps + precision.accumulator.eps * max(peaks.values(), default=0)
+            lost = max(lost, FINEST_SLOPE)
+            probed.doubts = probed.doubts + np.maximum(probed.typical, terms) * lost
 
 
 def _probe(prober: Prober, slot: Slot, place: Place) -> list[_Probed]:

@@ -15,6 +15,8 @@ from kernbench.tensors.slots import Slot
 
 # Of a typical element: near the cube root of float64's eps, where differences are most exact.
 _STEP = 1e-5
+FINEST_SLOPE = 2.0**-52 / _STEP
+"""The share of a typical derivative that differences cannot tell from zero."""
 
 
 @dataclass(frozen=True)

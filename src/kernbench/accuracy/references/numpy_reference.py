@@ -51,7 +51,8 @@ class NumpyReference(base.Reference):
         traced = {s: numpy_tracing.traced(a, shaker, lineage) for s, (a, lineage) in arrays.items()}
         found = outputs.split(self._run_on_subclass(traced, self.wide))
         floats = {slot: self.wide(slot) for slot in self.arguments.floats}
-        if not any(map(numpy_tracing.is_traced, found)) and any(map(_is_float, found)):
+        if not shaker.steps and any(map(_is_float, found)):
+            # The whole reference is one step that cannot be seen.
             disturbed = self.on({slot: shaker.disturbed(each) for slot, each in floats.items()})
             found = outputs.split(disturbed._run_plainly(disturbed.wide))
         return tuple(

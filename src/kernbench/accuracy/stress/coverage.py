@@ -8,7 +8,7 @@ from typing import Any
 from kernbench.accuracy import limits
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.verdict import Wrong
-from kernbench.tensors.sources import Source
+from kernbench.tensors.sources import ValueSource
 
 
 def summary(checker: Checker, kinds: tuple[str, ...]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _reached(checker: Checker) -> dict[str, set[str]]:
     return found
 
 
-def _origins(source: Source | None) -> Iterator[Source]:
+def _origins(source: ValueSource | None) -> Iterator[ValueSource]:
     if source:
         yield source
         for parent in source.parents:

@@ -106,7 +106,8 @@ def trials(
     judged = [kind for kind in kinds if oracles.can_judge(kind)]
     if is_thorough:
         yield from singly()
-    yield from of_values(values.combined(call.arguments, judged), singly)
+    combined = values.combined(call.arguments, judged, by_rows=not oracles.takes_differences)
+    yield from of_values(combined, singly)
     functions = [each.fn for each in call.implementations.values()]
     has_parameters = oracles.reference and any(
         map(parameters.named, [oracles.reference.fn, *functions])

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from kernbench.arrays import compute
 from kernbench.tensors import variations
 from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.sources import Source
+from kernbench.tensors.sources import ValueSource
 from kernbench.tensors.variations import (
     CONSTANT,
     EXTREME,
@@ -57,15 +57,16 @@ def single(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
             yield from _draw(arguments, kinds, [(source, group)])
 
 
-def combined(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
+def combined(arguments: Arguments, kinds: Container[str], *, by_rows: bool) -> Iterator[Stress]:
     """Few draws that cover what many do. Whole arrays show what a sum over rows would hide."""
     sources = _sources(arguments)
     first = next((source for source in sources if source.takes(HUGE)), None)
-    yield from _draw(arguments, kinds, ((s, _by_rows(s, kinds, s is first)) for s in sources))
+    mixed = ((s, _by_rows(s, kinds, s is first) if by_rows else [TIMES_30]) for s in sources)
+    yield from _draw(arguments, kinds, mixed)
     yield from _opposite(arguments, kinds, [MINUS, HIGHEST, TIMES_30], [PLUS, HIGHEST, TIMES_30])
     yield from _draw(arguments, kinds, ((source, [TINY, ROUND]) for source in sources))
     yield from _draw(arguments, kinds, ((source, [ZEROS]) for source in sources))
-    if first and not variations.has_rows(first.array.shape, len(_BANDS)):
+    if by_rows and first and not variations.has_rows(first.array.shape, len(_BANDS)):
         # No band has had a whole row.
         yield from _opposite(arguments, kinds, [PLUS], [MINUS])
         if compute.size(first.array) < len(_BANDS) * _SHORTEST_BAND:
@@ -73,11 +74,11 @@ def combined(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
                 yield from _draw(arguments, kinds, ((source, group) for source in sources))
 
 
-def _sources(arguments: Arguments) -> list[Source]:
+def _sources(arguments: Arguments) -> list[ValueSource]:
     return [source for source in arguments.draws.sources if source.array.nbytes]
 
 
-def _by_rows(source: Source, kinds: Container[str], is_first: bool) -> list[Variation]:
+def _by_rows(source: ValueSource, kinds: Container[str], is_first: bool) -> list[Variation]:
     if source.is_scalable:
         # As in a model, where the activations have peaks and the weights do not.
         return [HUGE] if is_first else []
@@ -101,7 +102,9 @@ def _opposite(
 
 
 def _draw(
-    arguments: Arguments, kinds: Container[str], groups: Iterable[tuple[Source, list[Variation]]]
+    arguments: Arguments,
+    kinds: Container[str],
+    groups: Iterable[tuple[ValueSource, list[Variation]]],
 ) -> Iterator[Stress]:
     """One draw, or none if no input takes any variation of its group."""
     changes, names = [], dict[str, dict[str, None]]()
@@ -116,7 +119,7 @@ def _draw(
         yield Stress("mixed" if others else kind, words, tuple(changes))
 
 
-def _name(source: Source, arguments: Arguments) -> str:
+def _name(source: ValueSource, arguments: Arguments) -> str:
     for slot in arguments.inputs:
         if arguments.draws.source_of(slot.array) is source:
             return slot.label
