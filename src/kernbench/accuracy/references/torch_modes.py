@@ -10,6 +10,9 @@ import torch
 from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+FOLLOWED = frozenset({"flex_attention", "while_loop"})
+"""The higher-order operators whose plain form can be watched. The others' refuses any mode."""
+
 _EAGER = torch._C.DispatchKey.CompositeExplicitAutograd
 _TRACING = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
 
@@ -33,12 +36,12 @@ def has_plain_form(func: Any) -> bool:
 
 
 def untraced(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Run a higher-order operator's plain Python form, out of sight of the dispatch modes.
+    """Run a higher-order operator's plain Python form, on real values and under plain autograd.
 
     Its own rule for gradients would trace its functions on fake tensors, and without the compiler
     would give none to the tensors that they close over.
     """
-    with _disable_current_modes():
+    with nullcontext() if func.__name__ in FOLLOWED else _disable_current_modes():
         return func.py_kernels[_EAGER](*args, **kwargs)
 
 

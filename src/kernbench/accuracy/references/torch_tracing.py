@@ -40,7 +40,7 @@ class Tracer(EagerMode):
         self._lineages[_address(shaken)] = lineage
         return shaken
 
-    def unseen(self, args: Any, returned: Any) -> Any:
+    def shake_unseen(self, args: Any, returned: Any) -> Any:
         """Shake the results of a higher-order operator, as those of one step."""
         with _disable_current_modes(), torch._C.DisableTorchFunction():
             # Through `data`, since autograd may have saved a result and must not see it change.
@@ -54,7 +54,7 @@ class Tracer(EagerMode):
 
     def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if is_higher_order(func):
-            return self.unseen(args, func(*args, **kwargs))
+            return self.shake_unseen(args, func(*args, **kwargs))
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         name = name_of(func).removesuffix("_")

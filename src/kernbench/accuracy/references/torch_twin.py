@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from kernbench.accuracy.references.base import UsesNumpy
 from kernbench.accuracy.references.torch_modes import (
+    FOLLOWED,
     has_plain_form,
     is_tracing,
     is_transformed,
@@ -101,7 +102,9 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         if has_plain_form(func):
             with self:
                 returned = untraced(func, args, kwargs)
-            return self._tracer.unseen(args, returned) if self._tracer else returned
+            if self._tracer and name not in FOLLOWED:
+                self._tracer.shake_unseen(args, returned)
+            return returned
         result = _CASTS.get(name, func)(*args, **kwargs)
         if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             if any(map(_is_narrow, _dtypes(result))) and not str(func).startswith("aten"):
