@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -166,22 +166,27 @@ def _float_outputs(binding: Binding) -> tuple[outputs.Outline, dict[int, Any]]:
     binding.prepare()
     variables = [s for s in binding.arguments.floats if not s.is_fixed]
 
-    def tracked(slot: Any) -> Any:
+    def tracked(all_writable: bool, slot: Any) -> Any:
         array = binding.arrays[slot]
         if slot not in variables or frameworks.owner(array).name != "torch":
             return array
         leaf = array.detach().requires_grad_()
-        return autograd.writable(leaf) if slot.written else leaf
+        return autograd.writable(leaf) if slot.written or all_writable else leaf
+
+    def run(*, all_writable: bool) -> Any:
+        args, kwargs = binding.arguments.with_arrays(partial(tracked, all_writable))
+        return binding.fn(*args, **kwargs)
 
     with (
         binding.running(),
         sys.modules["torch"].enable_grad() if "torch" in sys.modules else nullcontext(),
     ):
-        args, kwargs = binding.arguments.with_arrays(tracked)
         try:
-            returned = binding.fn(*args, **kwargs)
+            returned = run(all_writable=False)
         except RuntimeError as error:
-            if "leaf Variable" in str(error):
+            # Autograd lets nothing overwrite a leaf. If that was the cause, this runs.
+            with suppress(RuntimeError):
+                run(all_writable=True)
                 error.add_note("if it works in place, list that input in clobbers=[...]")
             raise
     return outputs.outline(returned), {

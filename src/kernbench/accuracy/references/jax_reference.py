@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -82,7 +83,10 @@ class JaxReference(base.Reference):
             return None
         with jax.enable_x64(True):
             # A float32 carry or weight does not go with float64, and then keeps its constants.
-            with suppress(TypeError, ValueError, AssertionError):
+            with (
+                suppress(TypeError, ValueError, AssertionError),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 wide = (each.update(dtype=dtypes.wide(each.dtype)) for each in shapes)
                 precise = jax.make_jaxpr(flat)(*wide)
             widening = Widening(program, precise, [each.dtype for each in shapes])

@@ -17,7 +17,7 @@ from kernbench.accuracy.references import base, torch_module_state
 from kernbench.accuracy.references.torch_guards import BoundsGuard
 from kernbench.accuracy.references.torch_modes import uncompiled
 from kernbench.accuracy.references.torch_tracing import Tracer
-from kernbench.accuracy.references.torch_twin import AsWritten, Twin
+from kernbench.accuracy.references.torch_twin import AsWritten, ScriptTwin, Twin
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, frameworks, modules, outputs, tree
 from kernbench.devices.cpu import HOST
@@ -69,6 +69,10 @@ class TorchReference(base.Reference):
             stack.enter_context(self._written_dtypes.answering())
             warnings.filterwarnings("ignore", "__array__ implementation")
             stack.enter_context(tracer or nullcontext())
+            if _may_be_scripted(module):
+                # Its optimiser would fuse steps, and so hide them.
+                stack.enter_context(torch.jit.optimized_execution(False))
+                stack.enter_context(ScriptTwin())
             returned = self._evaluate(arrays, lambda p: twin.wide(p).requires_grad_(), twin)
         if any(view._version for view in twin.bit_views):
             raise NotImplementedError("it writes to the bits of a tensor")
@@ -138,3 +142,10 @@ class TorchReference(base.Reference):
         return tuple(
             torch.zeros_like(v) if g is None else g for v, g in zip_longest(variables, found)
         )
+
+
+def _may_be_scripted(module: Any) -> bool:
+    """Whether TorchScript has compiled anything in this process, or has loaded this module."""
+    parts = module.modules() if module is not None else ()
+    is_loaded = any(isinstance(part, torch.jit.ScriptModule) for part in parts)
+    return is_loaded or bool(torch.jit._state._python_cu.get_functions())

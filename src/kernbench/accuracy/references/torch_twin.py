@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from kernbench.accuracy.references.base import UsesNumpy
 from kernbench.accuracy.references.torch_modes import (
     FOLLOWED,
+    EagerMode,
     has_plain_form,
     is_tracing,
     is_transformed,
@@ -20,7 +22,7 @@ from kernbench.accuracy.references.torch_modes import (
 )
 from kernbench.accuracy.references.torch_tracing import Tracer
 from kernbench.accuracy.references.written_dtypes import WrittenDtypes
-from kernbench.arrays import tree
+from kernbench.arrays import compute, tree
 
 _WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 _WIDE = frozenset(_WIDER.values())
@@ -76,7 +78,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         self._wide: dict[int, tuple[Any, Any]] = {}
         self.may_use_numpy = True
         self.unwidened: set[str] = set()
-        """The operators of other libraries that gave a narrow result for wide operands."""
+        """The operators of other libraries that compute in a narrower type than they are given."""
         self.bit_views: list[Any] = []
         """Those of rounded copies. A write to one does not reach the tensor that it stands for."""
 
@@ -95,8 +97,8 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             raise UsesNumpy
         if _depends_on_dtype(name, args, kwargs):
             return self._as_written(name, func, args, kwargs)
-        args = self._widened(args)
-        kwargs = {key: self._widened(value) for key, value in kwargs.items()}
+        args = self.widened(args)
+        kwargs = {key: self.widened(value) for key, value in kwargs.items()}
         if special := _SPECIAL.get(name):
             return special(self, func, *args, **kwargs)
         if has_plain_form(func):
@@ -107,7 +109,7 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             return returned
         result = _CASTS.get(name, func)(*args, **kwargs)
         if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-            if any(map(_is_narrow, _dtypes(result))) and not str(func).startswith("aten"):
+            if not str(func).startswith("aten") and _narrows(func, args, kwargs, result):
                 self.unwidened.add(str(func).removesuffix(".default"))
         elif type(result) is torch.Tensor and result.dtype in _WIDER:
             return _again_wide(func, args, kwargs, result)
@@ -127,13 +129,13 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         if name == "view" and own_args[0] is not args[0]:
             self.bit_views.append(result)
         is_in_place = name.endswith("_") or kwargs.get("inplace")
-        return self._widened(args[0]).copy_(result) if is_in_place else result
+        return self.widened(args[0]).copy_(result) if is_in_place else result
 
-    def _widened(self, node: Any) -> Any:
+    def widened(self, node: Any) -> Any:
         if isinstance(node, torch.Tensor):
             return self.wide(node) if _is_narrow(node.dtype) else node
         if type(node) in (tuple, list):
-            return type(node)([self._widened(each) for each in node])
+            return type(node)([self.widened(each) for each in node])
         return _WIDER.get(node, node) if isinstance(node, torch.dtype) else node
 
     def _copy(self, tensor: Any, is_data: bool) -> Any:
@@ -189,6 +191,17 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
         return (a * scale_a) @ (b * scale_b) + (0 if bias is None else bias)
 
 
+class ScriptTwin(EagerMode):
+    """Does the twin's work in TorchScript, whose steps pass no Python function."""
+
+    def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        # A step that has come through the twin runs with the twin set aside.
+        twin = _get_current_function_mode()
+        if isinstance(twin, Twin) and torch._C._current_autograd_node() is None:
+            args, kwargs = twin.widened(args), {k: twin.widened(v) for k, v in kwargs.items()}
+        return func(*args, **kwargs)
+
+
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "rms_norm": Twin._rms_norm,
     "scaled_dot_product_attention": Twin._attention,
@@ -212,6 +225,29 @@ def _dtypes(node: Any) -> list[Any]:
 
 def _is_narrow(dtype: Any) -> bool:
     return (dtype.is_floating_point or dtype.is_complex) and dtype not in _WIDE
+
+
+def _narrows(func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> bool:
+    """Whether an operator whose steps cannot be seen ends in float32, whatever it casts that to."""
+    if any(map(_is_narrow, _dtypes(result))):
+        return True
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():
+        if not _is_rounded(result):
+            return False
+        # One that only moves its operands about keeps these further bits.
+        nudged = tree.rebuild((args, kwargs), lambda a: a * (1 + 2**-40) if _is_real(a) else a)
+        return _is_rounded(func(*nudged[0], **nudged[1]))
+
+
+def _is_rounded(result: Any) -> bool:
+    """Whether a tensor's values fit float32, and are not whole numbers, which would anyway."""
+    samples = (compute.spaced(each, 256) for each in tree.leaves(result) if _is_real(each))
+    return any(bool((s.float() == s).all() & (s.round() != s).any()) for s in samples)
+
+
+def _is_real(leaf: Any) -> bool:
+    is_plain = torch.is_tensor(leaf) and leaf.layout == torch.strided and not is_transformed(leaf)
+    return bool(is_plain and leaf.dtype == torch.float64 and leaf.numel())
 
 
 def _again_wide(func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
