@@ -287,5 +287,5 @@ def test_read_only_arrays_and_random_keys(kerncheck, tensors):
 
 def test_a_reference_that_hides_its_rounding_is_pointed_out(kerncheck, tensors):
     x, y = tensors.normal(1000), tensors.normal(1000)
-    with pytest.raises(kb.AccuracyError, match="own rounding error is unknown"):
+    with pytest.raises(kb.AccuracyError, match="steps is unknown"):
         kerncheck(lambda x, y: (x * y + 20) - 20, x, y, reference=lambda x, y: np.asarray(x * y))

@@ -7,6 +7,7 @@ import pytest
 import kernbench as kb
 
 DTYPES = ["float32", "bfloat16"]
+PASSES = ["forward", "backward"]
 GAINS = {"float32": 1.0002, "bfloat16": 1.02}
 LENGTH = 32
 
@@ -32,7 +33,8 @@ def flex(torch, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("which", ["forward", "backward"])
+@pytest.mark.parametrize("which", PASSES)
+@pytest.mark.slow
 def test_flex_attention_that_closes_over_tensors(
     kerncheck, refused, torch, t, device, flex, which, dtype
 ):
@@ -137,8 +139,9 @@ def _thrice(torch, x, w):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("which", ["forward", "backward"])
+@pytest.mark.parametrize("which", PASSES)
 @pytest.mark.parametrize("formula", [_cond, _while_loop, _scan, _checkpoint, _vmap])
+@pytest.mark.slow
 def test_control_flow(kerncheck, refused, torch, t, formula, which, dtype):
     kernel = partial(_cond_plainly if formula is _cond else _thrice, torch)
     args = t.normal((32, 32), mean=0.3, dtype=dtype), t.normal((32, 32), std=0.15, dtype=dtype)

@@ -1,6 +1,7 @@
 """JAX references in the forms in which people have them."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import kernbench as kb
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
 
+SHOWN = kb.CheckWarning, FutureWarning
 GAINS = {"float32": 1.0002, "bfloat16": 1.02}
 WEIGHTS = np.random.default_rng(0).normal(0, 0.2, (32, 32)).astype("float32")
 SEGMENTS = np.arange(24, dtype="int32") * 7 % 5
@@ -80,18 +82,21 @@ BOTH = [float32_carry, closed_over_weights, int32_indices, sharded, segments, sc
 BOTH += [own_gradient, seeded, seeded_mask]
 
 
+def cases():
+    for formula, which, dtype in product(FORWARD + BOTH, ("forward", "backward"), GAINS):
+        is_quick = formula is segments and (which, dtype) == ("forward", "float32")
+        if which == "forward" or formula in BOTH:
+            yield pytest.param(formula, which, dtype, marks=() if is_quick else pytest.mark.slow)
+
+
 @pytest.mark.kernbench(devices=["cpu"])
-@pytest.mark.parametrize("dtype", list(GAINS))
-@pytest.mark.parametrize(
-    ("formula", "which"),
-    [*((each, "forward") for each in FORWARD + BOTH), *((each, "backward") for each in BOTH)],
-)
+@pytest.mark.parametrize(("formula", "which", "dtype"), list(cases()))
 def test_a_form(kerncheck, refused, tensors, formula, which, dtype):
     x = tensors.using("jax").normal((24, 32), dtype=dtype)
     options = {"reference": formula, "passes": (which,), "stress": False}
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = kerncheck(jax.jit(formula), x, **options)
-    doubts = [str(each.message) for each in caught if each.category is kb.CheckWarning]
+    doubts = [str(each.message) for each in caught if each.category in SHOWN]
     assert ["pure_callback" in each for each in doubts] == [True] * (formula is called_back)
     if dtype == "float32" and which == "forward" and formula not in (called_back, bits):
         assert result.error > 0, "the reference ran in float32"

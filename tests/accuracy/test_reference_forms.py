@@ -9,7 +9,9 @@ import pytest
 import kernbench as kb
 
 GAINS = {"float32": 1.0002, "bfloat16": 1.02}
-each_dtype = pytest.mark.parametrize("dtype", list(GAINS))
+each_dtype = pytest.mark.parametrize(
+    "dtype", ["float32", pytest.param("bfloat16", marks=pytest.mark.slow)]
+)
 each_pass = pytest.mark.parametrize("which", ["forward", "backward"])
 
 
@@ -87,7 +89,13 @@ def _model(torch, device, dtype="float32"):
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @each_dtype
 @each_pass
-@pytest.mark.parametrize("form", ["script", "trace", "compile", "export", "fx"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "script",
+        *(pytest.param(f, marks=pytest.mark.slow) for f in ("trace", "compile", "export", "fx")),
+    ],
+)
 def test_a_module_that_has_been_converted(judged, kerncheck, torch, t, device, form, which, dtype):
     model, x = _model(torch, device, dtype), t.normal((24, 32), dtype=dtype)
     reference = {
@@ -120,7 +128,7 @@ def test_a_scripted_function(judged, torch, t, casts, which, dtype):
     assert not judged(kernel, x, reference=reference, which=which, dtype=dtype)
 
 
-@each_pass
+@pytest.mark.parametrize("which", ["backward", pytest.param("forward", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("where", ["outside", "inside"])
 def test_autocast(judged, torch, t, device, where, which):
     model, x = _model(torch, device), t.normal((64, 32))
@@ -147,13 +155,14 @@ def test_a_view_of_bits(kerncheck, refused, torch, t, in_place, dtype):
     x = t.normal((16, 64), dtype=dtype)
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert kerncheck(cut, x, reference=cut, stress=False).error == 0
-    assert len(caught) == in_place
+    assert sum(each.category is kb.CheckWarning for each in caught) == in_place
     refused(partial(cut, bits=8 if dtype == "float32" else 5), x, reference=cut, stress=False)
 
 
 @each_dtype
 @each_pass
 @pytest.mark.parametrize("draw", ["generator", "like", "dropout", "in_place", "integers"])
+@pytest.mark.slow
 def test_seeded_random_numbers(judged, refused, torch, t, draw, which, dtype):
     def noisy(x, seed=5):
         generator = torch.Generator(x.device).manual_seed(seed)
@@ -194,11 +203,11 @@ def test_the_row_says_that_the_reference_was_used_as_it_is(bench, device):
         import torch
         def test_it(kernbench, tensors):
             def reference(x):
-                assert x.dtype == torch.float32
+                assert x.dtype == torch.float32, "only float32"
                 return x + x
             kernbench(double, tensors.using("torch").normal(9), reference=reference, stress=False)
         """,
         device=device.name,
     )
     [record] = result.records.values()
-    assert any("used as it is" in each for each in record["warnings"])
+    assert any("used as it is" in w and "only float32" in w for w in record["warnings"])

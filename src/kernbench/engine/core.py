@@ -39,7 +39,8 @@ def check(call: Call, settings: Settings, origin: Origin) -> Result:
     result = bench(call, replace(settings, timed=False), origin)
     for doubt in recording.doubts(call) + doubts_of(result):
         try:
-            warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
+            with _TURN:  # Another thread's check silences warnings while its reference runs.
+                warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
         except CheckWarning as warning:
             # Where warnings are errors it is still only shown, since the kernel is right.
             warnings.showwarning(warning, CheckWarning, origin.test, 0)

@@ -99,7 +99,7 @@ def doubts_of_reference(outcome: Outcome) -> list[str]:
     if reference is None or (reference.widens and not reference.unwidened):
         return []
     if not reference.widens:
-        return [_NOT_WIDENED]
+        return [f"{_NOT_WIDENED}; in float64 it raised: {reference.refusal_of_float64}"]
     steps = ", ".join(sorted(reference.unwidened))
     return [
         f"a step of the reference could not be widened to float64, so it has its own error: {steps}"

@@ -11,6 +11,7 @@ import pytest
 from kernbench.plugin import fixtures, hookspec
 from kernbench.plugin.options import command_line
 from kernbench.plugin.options.command_line import as_usage_errors
+from kernbench.plugin.output import long_checks
 from kernbench.plugin.session.startup import REFUSAL, deferring_refusal, session_of
 from kernbench.plugin.stash_keys import ARGUMENTS, OPTIONS, WITHHELD, WORKER_INPUT
 from kernbench.support import strict_json
@@ -41,6 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "kernbench(kernel=None, devices=None): the suite file's entry that `case` runs over, "
         "and the devices that the test can run on.",
     )
+    long_checks.show(config)
     withheld = []
     config.stash[OPTIONS] = command_line.read(config)
     if config.stash[OPTIONS].get("gate") or WORKER_INPUT in config.stash:

@@ -21,6 +21,8 @@ _COARSER = {"float32": "float32", "tf32": "float16 or TF32", "bfloat16": "bfloat
 _MOST_EPS = 16
 # Errors below this share of a type's noise do not come from that type.
 _LEAST_NOISE = 1 / 32
+# A running sum's errors take one sign once its last place is this share of a term.
+_ABSORBING = 1 / 16
 _MOST_ELEMENTS_EXPLAINED = 1 << 22
 
 
@@ -39,28 +41,38 @@ def lower_precision(judgement: Judgement) -> str | None:
             if trial.conclude(most_runs=2).fault is None and not trial.is_vacuous():
                 is_alike = held.is_narrow or share > _LEAST_NOISE * coarser.eps
                 fix = f"only if the kernel is meant to round its steps so, pass precision={name!r}"
-                return f"the errors have the size of {words} rounding; {fix}" if is_alike else None
+                cause = f"the errors have the size of {words} rounding"
+                if names is not _COARSER:
+                    cause = f"a bug, or keeping every step and sum in {words}, could err this much"
+                return f"{cause}; {fix}" if is_alike else None
     return None
 
 
-def of_the_reference(judgement: Judgement, share: float) -> list[str]:
-    """What the reference's own steps could explain of an error that is this share of the result."""
-    shaker, eps, lines = judgement.shaker, judgement.shaking.precision.accumulator.eps, []
-    is_long = shaker and shaker.most_terms > limits.ANY_ORDER_TERMS
-    if (
-        shaker
-        and is_long
-        and share <= sums.most_lost(shaker.most_terms, shaker.adds_equal_terms) * eps
-    ):
+def of_the_reference(judgement: Judgement, share: float, *, leans: bool) -> list[str]:
+    """What the reference's own steps could explain of an error that is this share of the result.
+
+    An error `leans` if it follows a rule, such as one sign or a scale, which rounding seldom does.
+    """
+    shaker, shaking, lines = judgement.shaker, judgement.shaking, []
+    if shaker is None:
+        return []
+    terms, eps = shaker.most_terms, shaking.precision.accumulator.eps
+    # Equal terms round alike, tensor cores cut off, and a huge total absorbs what is added to it.
+    may_lean = shaker.adds_equal_terms or shaking.on_gpu or terms * eps > _ABSORBING
+    is_within = share <= sums.most_lost(terms, shaker.adds_equal_terms) * eps
+    if terms > limits.ANY_ORDER_TERMS and is_within and (may_lean or not leans):
         lines.append(
-            f"each element depends on about {shaker.most_terms:,.0f} terms, and beyond "
+            f"each element depends on about {terms:,.0f} terms, and beyond "
             f"{limits.ANY_ORDER_TERMS} accumulation order may be the cause; "
             "add them as a tree, or pass rtol="
         )
-    if shaker and not shaker.saw_every_step and share < _MOST_EPS * judgement.shaking.precision.eps:
+    if not (shaker.saw_every_step or leans) and share < _MOST_EPS * shaking.precision.eps:
         lines.append(
-            "the reference's own rounding error is unknown, as it leaves the arrays that it is "
+            "the rounding of the reference's steps is unknown, as it leaves the arrays that it is "
             "given (np.asarray, Python floats, compiled code); work on them directly"
+            if judgement.evidence.reference.widens
+            else "the reference does not run in float64, so the error may be its own; "
+            "compare with one that does"
         )
     return lines
 

@@ -75,7 +75,7 @@ def in_values(found: Mismatch, evidence: Evidence, index: int) -> str | None:
         across = found.at % shape[0] * shape[0] + found.at // shape[0]
         if np.allclose(seen, pick(evidence.expected[index], across), 1e-3, 0):
             return "transposed"
-    return _systematic(seen, meant)
+    return _systematic(seen, meant) or _by_column(seen - meant, found.at, shape)
 
 
 def is_one_sided(found: Mismatch) -> bool:
@@ -104,6 +104,15 @@ def _systematic(seen: Host, meant: Host) -> str | None:
     if seen.size > 2 and np.median(np.abs(offset - shift)) < 0.02 * abs(shift):
         return f"off by a constant {shift:.7g}"
     return None
+
+
+def _by_column(errors: Host, at: Host, shape: tuple[int, ...]) -> str | None:
+    if len(shape) < 2:
+        return None
+    _, first, column = np.unique(at % shape[-1], return_index=True, return_inverse=True)
+    rest = np.linalg.norm(errors - errors[first][column])
+    is_shared = len(at) >= max(32, 4 * len(first)) and rest < 0.1 * np.linalg.norm(errors)
+    return "off by the same amount all down each column (a wrong bias?)" if is_shared else None
 
 
 def lean(found: Mismatch) -> str | None:

@@ -50,7 +50,7 @@ def of_floats(judgement: Judgement, place: Place) -> Wrong:
     else:
         lines, fields = _as_a_whole(found, tuple(judgement.got.shape), place), {}
         if found.fault in (Fault.SCALE, Fault.ROW_SCALE):
-            lines += advice.of_the_reference(judgement, abs(found.seen))
+            lines += advice.of_the_reference(judgement, abs(found.seen), leans=True)
         elif found.fault is not Fault.TRUNCATION:
             lines += filter(None, [advice.lower_precision(judgement)])
     if dtypes.is_inexact(judgement.dtype) and math.isfinite(found.largest_error):
@@ -59,8 +59,8 @@ def of_floats(judgement: Judgement, place: Place) -> Wrong:
         basis = "the reference does in its own dtypes" if own.is_known else "one rounding does"
         if math.isfinite(rms):
             lines.append(
-                f"it errs {rms:,.1f} times as much as {basis}, "
-                f"and {worst:,.1f} times at the worst element"
+                f"it errs {_times(rms)} times as much as {basis}, "
+                f"and {_times(worst)} times at the worst element"
             )
     lines += [f"the reference, {kind}, {cause}" for kind, cause in evidence.runs.failures.items()]
     return Wrong("\n  ".join(lines), output=place.output, **fields)
@@ -133,11 +133,10 @@ def _advice_on_elements(judgement: Judgement, found: Mismatch) -> list[str]:
     evidence, index, lines = judgement.evidence, judgement.index, []
     is_rounded = dtypes.is_inexact(judgement.dtype) and math.isfinite(found.passing_atol)
     if is_rounded and not patterns.keeps_to_a_place(found.wrong):
-        lines = advice.of_the_reference(judgement, found.passing_atol / (judgement.peak or 1))
-        if not (patterns.in_values(found, evidence, index) or patterns.is_one_sided(found)) and (
-            line := advice.lower_precision(judgement)
-        ):
-            lines.append(line)
+        share, leans = found.passing_atol / (judgement.peak or 1), patterns.is_one_sided(found)
+        leans |= bool(patterns.in_values(found, evidence, index) or patterns.lean(found))
+        lines = advice.of_the_reference(judgement, share, leans=leans)
+        lines += [] if leans else filter(None, [advice.lower_precision(judgement)])
     if lines:
         return [advice.passing_tolerance(found), *lines]
     return list(filter(None, [advice.on_ties(evidence, index, found)]))
@@ -153,7 +152,7 @@ def _as_a_whole(found: Assessment, shape: Shape, place: Place) -> list[str]:
     if found.fault in (Fault.NOISE, Fault.BEYOND_CAP):
         basis = "those of rounding" if found.fault is Fault.NOISE else "the reference's own"
         return [
-            f"{start}: their errors are {found.seen:.1f} times {basis}, "
+            f"{start}: their errors are {_times(found.seen)} times {basis}, "
             f"and {found.limit:.1f} times are allowed",
             "look for a wrong constant, or for a step that is kept in a narrow type",
         ]
@@ -166,6 +165,10 @@ def _as_a_whole(found: Assessment, shape: Shape, place: Place) -> list[str]:
         f"{1 / abs(found.seen):,.0f}, where rounding explains 1 in {1 / found.limit:,.0f}",
         "look for a wrong divisor, scale or epsilon",
     ]
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.1f}" if ratio < 1e6 else f"{ratio:.1e}"
 
 
 def _number(value: Any) -> str:

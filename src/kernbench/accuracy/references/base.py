@@ -33,6 +33,10 @@ from kernbench.workers import crash_context
 
 # Below this many input elements, waking other threads costs more than they save.
 _FEWEST_FOR_THREADS = 1 << 20
+_SHAKING = (
+    "kernbench.accuracy.tolerance",
+    *(f"{__package__}.{name}_tracing" for name in ("numpy", "torch", "jax")),
+)
 
 
 class ReturnedNothing(UsageError):
@@ -75,6 +79,8 @@ class Reference(ABC):
         self.canonical = None
         if call.options.canonical:
             self.canonical = Canonical(call.options.canonical, self.framework, self.device.location)
+        self.refusal_of_float64 = ""
+        """What it raised, if that is why it is not widened."""
         self.unwidened: set[str] = set()
         """Its steps that could not be run in float64."""
         self.state = StateWatch(call, may_change=self.framework != "jax")
@@ -214,13 +220,18 @@ class Reference(ABC):
             )
 
 
+def as_theirs(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Take a step on the reference's behalf. What it raises is the reference's error, not ours."""
+    return func(*args, **kwargs)
+
+
 def is_ours(error: Exception) -> bool:
     """Whether an error from inside a reference is not that reference's refusal of its inputs."""
-    frames = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
-    in_shaker = any(name.startswith("kernbench.accuracy.tolerance") for name in frames)
-    return in_shaker or isinstance(error, UsageError) or is_out_of_memory(error)
+    in_shaking = False
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        in_shaking |= frame.f_globals.get("__name__", "").startswith(_SHAKING)
+        in_shaking &= frame.f_code is not as_theirs.__code__
+    return in_shaking or isinstance(error, UsageError) or is_out_of_memory(error)
 
 
 def is_data(slot: Slot) -> bool:

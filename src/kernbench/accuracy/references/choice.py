@@ -63,6 +63,8 @@ def first_that_runs(call: Call, use: Callable[[Reference], T]) -> T:
     for name, may_use_numpy in turns:
         for widens in (True, False):
             reference = kind_of(call, name)(call, widens=widens, may_use_numpy=may_use_numpy)
+            if not widens:
+                reference.refusal_of_float64 = first_line(failures[name])
             try:
                 return use(reference)
             except UsesNumpy:

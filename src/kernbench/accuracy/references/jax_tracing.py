@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from kernbench.accuracy.references.base import as_theirs
 from kernbench.accuracy.references.jax_widening import bind, inner_programs, is_float, wide
 from kernbench.accuracy.tolerance.operations import KINDS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
@@ -87,7 +88,9 @@ def _bound(equation: Any, operands: list[Any]) -> list[Any]:
         # A cast that rounds is followed by one that widens again.
         kinds = (variable.aval.dtype for variable in equation.invars)
         given = [o.astype(k) if is_float(o) else o for o, k in zip(operands, kinds, strict=True)]
-        return bind(equation, given, equation.params)
+        results = as_theirs(bind, equation, given, equation.params)
+        # A callback raises only when its result is awaited.
+        return list(as_theirs(jax.block_until_ready, results))
     placed = {key: equation.params[key] for key in ("mesh", "in_specs", "out_specs", "check_vma")}
     body = equation.params["jaxpr"]
     mapped = jax.shard_map(lambda *a: tuple(jax.core.eval_jaxpr(body, (), *a)), **placed)

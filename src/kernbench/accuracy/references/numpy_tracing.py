@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.accuracy.references.base import as_theirs
 from kernbench.accuracy.tolerance.operations import KINDS, SUMS, Kind, Lineage, Operation
 from kernbench.accuracy.tolerance.shaker import Shaker
 from kernbench.arrays import compute, dtypes, frameworks, tree
@@ -54,7 +55,7 @@ class _Traced:
         name = ufunc.__name__.split()[0].removeprefix("cupy_")
         if method == "at":
             if name != "add" or not _is_float(inputs[0]):
-                return ufunc.at(*tree.rebuild(inputs, plain))
+                return as_theirs(ufunc.at, *tree.rebuild(inputs, plain))
             self._apply(Kind.ACCUMULATION, _added_at, inputs, {"out": inputs[0]})
             return None
         if method in _SUMMING_METHODS:
@@ -68,7 +69,7 @@ class _Traced:
         if isinstance(self, np.ndarray) and kind not in _WHOLE:
             # Most functions are made of ufuncs, which come back here one by one.
             before = self.shaker.steps
-            returned = np.ndarray.__array_function__(self, func, types, args, kwargs)
+            returned = as_theirs(np.ndarray.__array_function__, self, func, types, args, kwargs)
             if self.shaker.steps > before and any(map(is_traced, tree.leaves(returned))):
                 return returned
             operation = self._operation(Kind.OPAQUE, func, args, kwargs)
@@ -76,7 +77,7 @@ class _Traced:
         return self._apply(kind, func, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        found = plain(self)[tree.rebuild(key, plain)]
+        found = as_theirs(plain(self).__getitem__, tree.rebuild(key, plain))
         return (
             traced(found, self.shaker, self.lineage)
             if _is_float(found) or np.ndim(found)
@@ -94,7 +95,7 @@ class _Traced:
         if targets and "where" in kwargs and kind not in SUMS:
             keywords["out"] = tuple(plain(target).copy() for target in targets)
         operation = self._operation(kind, func, args, keywords)
-        returned = func(*tree.rebuild(args, plain), **tree.rebuild(keywords, plain))
+        returned = as_theirs(func, *tree.rebuild(args, plain), **tree.rebuild(keywords, plain))
         if kind is Kind.SUM and operation.operands:
             axis, operand = (
                 kwargs.get("axis", args[1] if len(args) > 1 else None),
@@ -120,7 +121,7 @@ class _Traced:
             changed = tree.rebuild(
                 args, lambda a: change(plain(a)) if frameworks.of(a) and _is_float(a) else plain(a)
             )
-            returned = func(*changed, **tree.rebuild(kwargs, plain))
+            returned = as_theirs(func, *changed, **tree.rebuild(kwargs, plain))
             return [_wide(leaf) for leaf in tree.leaves(returned) if _is_float(leaf)]
 
         lineages = [getattr(leaf, "lineage", Lineage.NONE) for leaf in floats]
@@ -172,7 +173,7 @@ def _on_gpu() -> type:
 
 def _added_at(target: Array, indices: Any, values: Any) -> Array:
     result = target.copy()
-    compute.namespace(result).add.at(result, indices, values)
+    as_theirs(compute.namespace(result).add.at, result, indices, values)
     return result
 
 

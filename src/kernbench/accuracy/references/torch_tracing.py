@@ -11,7 +11,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import _disable_current_modes
 
-from kernbench.accuracy.references.base import is_ours
+from kernbench.accuracy.references.base import as_theirs, is_ours
 from kernbench.accuracy.references.torch_modes import (
     EagerMode,
     is_higher_order,
@@ -54,9 +54,9 @@ class Tracer(EagerMode):
 
     def watch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if is_higher_order(func):
-            return self.shake_unseen(args, func(*args, **kwargs))
+            return self.shake_unseen(args, as_theirs(func, *args, **kwargs))
         if func.is_view or torch.Tag.inplace_view in func.tags:
-            return func(*args, **kwargs)
+            return as_theirs(func, *args, **kwargs)
         name = name_of(func).removesuffix("_")
         kind = KINDS.get(name, Kind.FUNCTION if torch.Tag.pointwise in func.tags else None)
         if name == "index_put" and (kwargs.get("accumulate") or args[3:4] == (True,)):
@@ -66,19 +66,21 @@ class Tracer(EagerMode):
         if kind is None and func.has_kernel_for_dispatch_key(_COMPOSITE):
             # Autograd spells these out before they come here, but not inside another's steps.
             with self:
-                return func.decompose(*args, **kwargs)
+                return as_theirs(func.decompose, *args, **kwargs)
         lineages = [self._lineage(each) for each in _floats(args)]
         # An operation in place has destroyed its first operand by the time that it is wanted.
         in_place = func._schema.is_mutable and kind is not Kind.EXACT and _floats(args[:1])
         before = (tree.rebuild(args[0], torch.clone), *args[1:]) if in_place else args
-        returned = func(*args, **kwargs)
+        returned = as_theirs(func, *args, **kwargs)
         results = [each for each in _floats(returned) if each.dtype in _WIDE]
         if not results:
             return returned
 
         def again(change: Callable[[Array], Array]) -> list[Array]:
             changed = tree.rebuild(before, lambda a: change(a) if _floats(a) else a)
-            return _floats(func(*changed, **{k: v for k, v in kwargs.items() if k != "out"}))
+            return _floats(
+                as_theirs(func, *changed, **{k: v for k, v in kwargs.items() if k != "out"})
+            )
 
         operation = Operation(kind or Kind.OPAQUE, _floats(before), lineages, again)
         self._describe_sum(operation, args, results[0])
@@ -108,7 +110,7 @@ class Tracer(EagerMode):
         """Fill `returned` with what PyTorch's own spelling out of a fused operation gives."""
         try:
             with self:
-                steps = decomposition_table[func](*args, **kwargs)
+                steps = as_theirs(decomposition_table[func], *args, **kwargs)
         except (RuntimeError, TypeError, AssertionError, NotImplementedError) as error:
             if is_ours(error):
                 raise

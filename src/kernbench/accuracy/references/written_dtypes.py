@@ -66,9 +66,9 @@ class WrittenDtypes:
             looked_up = property(partial(_looked_up, real, finfo, threading.get_ident()))
             stack.callback(setattr, module, "__class__", kind)
             module.__class__ = type("module", (kind,), {"finfo": looked_up})
-            if self._globals.get("finfo") is real:
-                stack.callback(self._globals.__setitem__, "finfo", real)
-                self._globals["finfo"] = finfo
+            for name in [name for name, value in self._globals.items() if value is real]:
+                stack.callback(self._globals.__setitem__, name, real)
+                self._globals[name] = finfo
         return stack
 
     def _finfo(self, real: Any, *given: Any, **named: Any) -> Any:

@@ -13,6 +13,7 @@ import pytest
 from kernbench.plugin.session.startup import session_of
 from kernbench.plugin.stash_keys import OPTIONS, STATUS
 from kernbench.plugin.workers.process import WorkerProcess
+from kernbench.support import progress
 from kernbench.support.limits import allowed_cores
 from kernbench.workers.channel import Message
 from kernbench.workers.processes import Worker, WorkerLost
@@ -114,10 +115,13 @@ class Isolation:
 
 
 def _relay(item: pytest.Item, message: Message) -> None:
-    """Act on a worker's report, warning or exit as if it had come about in this process."""
+    """Act on a worker's report, warning, progress or exit as if it were this process's own."""
     config = item.config
     if message["event"] == "exit":
         pytest.exit(message["reason"], message["status"])
+    if message["event"] == "progress":
+        progress.say(message["line"])
+        return
     if message["event"] == "warning":
         name = message["category"]
         kind = getattr(builtins, name, None) or type(name, (Warning,), {})

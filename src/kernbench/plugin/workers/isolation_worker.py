@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 
+from kernbench.plugin.output import long_checks
 from kernbench.plugin.session.startup import session_of
 from kernbench.plugin.stash_keys import OPTIONS
 from kernbench.plugin.workers.loop import WorkerLoop
@@ -52,6 +53,7 @@ class IsolationWorker(WorkerLoop):
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         self._config = config
+        long_checks.send_to(config, lambda line: self.channel.send(event="progress", line=line))
         if terminal := config.pluginmanager.get_plugin("terminalreporter"):
             terminal._tw._file = Path(os.devnull).open("w")  # noqa: SIM115
 
