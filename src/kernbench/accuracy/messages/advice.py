@@ -59,6 +59,8 @@ def of_the_reference(judgement: Judgement, share: float, *, leans: bool) -> list
     terms, eps = shaker.most_terms, shaking.precision.accumulator.eps
     # Equal terms round alike, tensor cores cut off, and a huge total absorbs what is added to it.
     may_lean = shaker.adds_equal_terms or shaking.on_gpu or terms * eps > _ABSORBING
+    # Elements that share a sum, as those of a softmax do, all lean by its one error.
+    may_lean |= compute.size(judgement.got) * terms > 2 * judgement.evidence.reference.size
     is_within = share <= sums.most_lost(terms, shaker.adds_equal_terms) * eps
     if terms > limits.ANY_ORDER_TERMS and is_within and (may_lean or not leans):
         lines.append(
