@@ -211,3 +211,11 @@ def test_the_row_says_that_the_reference_was_used_as_it_is(bench, device):
     )
     [record] = result.records.values()
     assert any("used as it is" in w and "only float32" in w for w in record["warnings"])
+
+
+def test_a_custom_operator_that_only_moves_values_counts_as_wide(judged, torch, t):
+    schema = "(Tensor x) -> Tensor"
+    flipped = torch.library.custom_op(
+        "reference_forms::flipped", lambda x: x.flip(0), mutates_args=(), schema=schema
+    )
+    assert not judged(lambda x: x.flip(0), t.normal(64), reference=flipped, dtype="float32")

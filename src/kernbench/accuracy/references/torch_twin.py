@@ -109,7 +109,8 @@ class Twin(TorchFunctionMode):  # type: ignore[misc]
             return returned
         result = _CASTS.get(name, func)(*args, **kwargs)
         if isinstance(func, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-            if not str(func).startswith("aten") and _narrows(func, args, kwargs, result):
+            is_custom = not str(func).startswith("aten")
+            if is_custom and not self._tracer and _narrows(func, args, kwargs, result):
                 self.unwidened.add(str(func).removesuffix(".default"))
         elif type(result) is torch.Tensor and result.dtype in _WIDER:
             return _again_wide(func, args, kwargs, result)
@@ -234,9 +235,15 @@ def _narrows(func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> bool:
     with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():
         if not _is_rounded(result):
             return False
-        # One that only moves its operands about keeps these further bits.
-        nudged = tree.rebuild((args, kwargs), lambda a: a * (1 + 2**-40) if _is_real(a) else a)
-        return _is_rounded(func(*nudged[0], **nudged[1]))
+        args, kwargs = tree.rebuild((args, kwargs), _nudged)
+        return _is_rounded(func(*args, **kwargs))
+
+
+def _nudged(leaf: Any) -> Any:
+    """A copy with bits beyond float32's, which an operator that only moves values keeps."""
+    if not torch.is_tensor(leaf):
+        return leaf
+    return leaf * (1 + 2**-40) if leaf.dtype in _WIDE else leaf.clone()
 
 
 def _is_rounded(result: Any) -> bool:
