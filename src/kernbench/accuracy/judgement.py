@@ -25,8 +25,6 @@ from kernbench.call.options import CallOptions
 
 # A reference within these is also run as written and shaken, just to learn the resolution.
 _AFFORDABLE_ELEMENTS, _AFFORDABLE_STEPS = 1 << 20, 32
-# A result that is zero in exact arithmetic comes out as this much of float64's own rounding.
-_FLOAT64_NOISE = 16 * 2.0**-52
 
 
 class Judgement:
@@ -80,14 +78,13 @@ class Judgement:
         size = self.evidence.reference.size + compute.size(self.got)
         if self.options.has_tolerance or size > _AFFORDABLE_ELEMENTS:
             return self.found.resolution
-        tolerance = replace(self._base, noises=(self.own.noise,))
+        noises: tuple[Noise, ...] = (self.own.noise,)
         runs = self.evidence.shaken(replace(self.shaking, most_steps=_AFFORDABLE_STEPS))
         few = compute.size(self.got) < limits.FEWEST_FOR_RMS
         with suppress(TooDeep):
             for noise in runs.noises(self.index, 8 if few else 1):
-                tolerance = replace(
-                    tolerance, noises=(self.own.noise, replace(noise, gain=1 / trust(noise.runs)))
-                )
+                noises = self.own.noise, replace(noise, gain=1 / trust(noise.runs))
+        tolerance = replace(self._base, noises=noises)
         return max(self.found.resolution, assess(self.got, self.expected, tolerance).resolution)
 
     def is_vacuous(self) -> bool:
@@ -96,8 +93,10 @@ class Judgement:
             return False
         noises = self.evidence.shaken(self.shaking).noises(self.index, 1)
         largest = max((float(noise.each.max()) for noise in noises), default=0.0)
-        noise = largest * limits.deviations(compute.size(self.got))
-        return self.peak > noise * _FLOAT64_NOISE / self.shaking.precision.accumulator.eps
+        in_float64 = largest * 2.0**-52 / self.shaking.precision.accumulator.eps
+        return (
+            self.peak > limits.ZERO_WITHIN * limits.deviations(compute.size(self.got)) * in_float64
+        )
 
     def _assessments(self) -> Iterator[Assessment]:
         """Each may look at `self.found`, which is the one before."""
@@ -160,9 +159,8 @@ class Judgement:
             yield self._capped(noise, cap)
 
     def _under(self, *shaken: Noise) -> Assessment:
-        return assess(
-            self.got, self.expected, replace(self._base, noises=self._base.noises + shaken)
-        )
+        tolerance = replace(self._base, noises=self._base.noises + shaken)
+        return assess(self.got, self.expected, tolerance)
 
     def _excusing(self, cause: str, margin: Array) -> Assessment:
         self._base = self._base.excusing(cause, margin)
@@ -175,9 +173,8 @@ class Judgement:
             like_shaken = limits.LIKE_SHAKEN + limits.DEVIATIONS * noise.wobbles[1]
             most = max(limits.NEAR_OWN, like_shaken * self.own.times(noise.each)[0])
             ratios = self.own.ratios(self.got, [*self._base.margins.values()])
-            for ratio, limit in zip(
-                ratios, (min(most, cap), min(2 * most, limits.CAP)), strict=True
-            ):
+            caps = min(most, cap), min(limits.AT_WORST * most, limits.CAP)
+            for ratio, limit in zip(ratios, caps, strict=True):
                 if ratio > (limit := limit * limits.luck(compute.size(self.got))):
                     found.blame(Fault.BEYOND_CAP, ratio, limit)
         return found
@@ -227,34 +224,22 @@ class Judgement:
 
 def shaking_for(evidence: Evidence, dtype: DType, declared: Precision | None) -> Shaking:
     """How a kernel with an output of this dtype is taken to compute."""
-    reference = evidence.reference
-    floats = [slot.dtype for slot in reference.arguments.floats]
-    basis = (
-        dtype
-        if dtypes.is_inexact(dtype)
-        else reference.arguments.widest_float or dtypes.resolve("float32")
-    )
+    reference, float32 = evidence.reference, dtypes.resolve("float32")
+    floats, dout = reference.arguments.floats, reference.plan.dout if reference.plan else ()
+    basis = dtype if dtypes.is_inexact(dtype) else reference.arguments.widest_float or float32
     if dtypes.is_float8(basis):
         # Nothing is computed in fp8: it is what a wider result is stored as.
-        wider = [kind for kind in floats if not dtypes.is_float8(kind)]
-        basis = min(wider, key=lambda kind: kind.itemsize, default=dtypes.resolve("float32"))
-    elif plan := reference.plan:
+        wider = [slot.dtype for slot in floats if not dtypes.is_float8(slot.dtype)]
+        basis = min(wider, key=lambda kind: kind.itemsize, default=float32)
+    else:
         # A float32 weight's gradient is no finer than the gradients that it is made from.
-        basis = max(
-            [basis, *(slot.dtype for slot in plan.dout)], key=lambda kind: precisions.of(kind).eps
-        )
+        basis = max([basis, *(s.dtype for s in dout)], key=lambda kind: precisions.of(kind).eps)
     precision = precisions.of(basis, declared)
-    data = [
-        slot
-        for slot in reference.arguments.floats
-        if not (reference.plan and slot in reference.plan.dout)
-    ]
+    narrowest = min((slot.dtype.itemsize for slot in floats if slot not in dout), default=0)
     return Shaking(
         precision,
         on_gpu=reference.call.device.location.startswith("cuda"),
-        narrows_wide_data=precision.is_narrow
-        and bool(data)
-        and all(s.dtype.itemsize > 2 for s in data),
+        narrows_wide_data=precision.is_narrow and narrowest > 2,
         accumulates_narrow=precision.is_declared and precision.name == dtype.name,
     )
 
@@ -263,11 +248,8 @@ def _halves(evidence: Evidence) -> list[DType]:
     """The half types among the inputs and the parameters."""
     given = [slot.array for slot in evidence.reference.arguments.floats]
     given += modules.parameters(evidence.reference.fn).values()
-    return [
-        kind
-        for kind in set(map(frameworks.dtype_of, given))
-        if dtypes.is_inexact(kind) and kind.itemsize == 2
-    ]
+    kinds = set(map(frameworks.dtype_of, given))
+    return [kind for kind in kinds if dtypes.is_inexact(kind) and kind.itemsize == 2]
 
 
 def _distance(found: Assessment) -> tuple[bool, int, bool]:

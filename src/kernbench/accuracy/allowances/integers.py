@@ -16,9 +16,6 @@ from kernbench.arrays import frameworks
 from kernbench.arrays.dtypes import Host
 from kernbench.tensors.variations import NAN
 
-# Further tries help a few unlucky elements, never a quarter of many.
-_TRIES_WHEN_HOPELESS = 8
-
 
 class IntegerJudgement:
     """An element may be any value that the reference gives when it rounds or breaks ties otherwise.
@@ -55,10 +52,8 @@ class IntegerJudgement:
         is_planted = stress and stress.kind == "nonfinite" and got.dtype != bool
         # What NaN and inf are cast to, and where NaN sorts, differs between libraries.
         if stress and is_planted and (stress.variation is NAN or got.itemsize < 4):
-            self._excuse(
-                "beside inf or NaN",
-                frameworks.to_host(nonfinite.depends_on_planted(evidence, self.index)),
-            )
+            depends = nonfinite.depends_on_planted(evidence, self.index)
+            self._excuse("beside inf or NaN", frameworks.to_host(depends))
         if self.wrong.any() and (own := evidence.as_written()):
             alike = frameworks.to_host(own.arrays[self.index]) == got
             self._excuse("that the reference itself loses in its dtypes", alike)
@@ -79,14 +74,15 @@ class IntegerJudgement:
     def _admit_alternatives(self, breaks_inputs: bool) -> Host:
         """Gives the elements that any of the tries has changed."""
         varied, eps = np.zeros(self.got.shape, bool), self._shaking.precision.accumulator.eps
+        unlucky = max(limits.MOST_UNLUCKY, self.wrong.size * limits.UNJUDGED_SHARE)
         for attempt in range(limits.INTEGER_TRIES):
-            is_many = self.wrong.sum() > max(250, self.wrong.size / 4)
-            if not self.wrong.any() or (attempt == _TRIES_WHEN_HOPELESS and is_many):
+            left = self.wrong.sum()
+            if not left or (attempt == limits.FIRST_TRIES and left > unlucky):
                 break
             other = self._try(attempt, breaks_inputs)
             # Large integers, as from x * 1e9, move by many steps, and so have values between.
             moved = bounds.errors(other, self.expected)[1]
-            is_dense = moved <= limits.PLAIN_EPS**2 * eps * np.abs(self.expected.astype(np.float64))
+            is_dense = moved <= limits.DENSE_EPS * eps * np.abs(self.expected.astype(np.float64))
             is_near = is_dense & (bounds.errors(self.got, self.expected)[1] <= moved)
             self._admit("shaking", is_near | (self.got == other))
             varied |= moved > 0
@@ -95,16 +91,11 @@ class IntegerJudgement:
     def _try(self, attempt: int, breaks_inputs: bool) -> Host:
         tries, evidence = self._tries(), self.evidence
         if attempt == len(tries):
-            reference, precision = evidence.reference, self._shaking.precision
-            # A narrow kernel may compute in its own type or in float32.
-            precision = (
-                precision.accumulator if attempt % 2 and not precision.is_declared else precision
-            )
+            reference = evidence.reference
             if breaks_inputs and attempt:
-                reference = ties.nudged(
-                    reference, ties.at_random(reference, reference.arguments.floats, attempt)
-                )
-            shaking = replace(self._shaking, precision=precision, run=attempt, breaks_ties=True)
+                directions = ties.at_random(reference, reference.arguments.floats, attempt)
+                reference = ties.nudged(reference, directions)
+            shaking = replace(self._shaking, run=attempt, breaks_ties=True)
             results = evidence.runs.shaken(Shaker(shaking), reference)
             result = self.expected if results is None else frameworks.to_host(results[self.index])
             at = np.flatnonzero(result != self.expected)
@@ -123,19 +114,13 @@ class IntegerJudgement:
     def _follows_nudges(self, axis: int) -> bool:
         """Whether the keys are an input's own, so that every right answer could be confirmed."""
         other = self._try(1, True)
-        return bool(
-            ties.picks_equal_keys(self.evidence, self.index, other, axis)[
-                other != self.expected
-            ].all()
-        )
+        confirmed = ties.picks_equal_keys(self.evidence, self.index, other, axis)
+        return bool(confirmed[other != self.expected].all())
 
 
 def _repeats(values: Host, axis: int) -> Host:
     """True for each value that has come before along the axis."""
     order = np.argsort(values, axis, kind="stable")
     ordered, found = np.take_along_axis(values, order, axis), np.zeros(values.shape, bool)
-    is_again = (ordered == np.roll(ordered, 1, axis)) & (
-        np.indices(values.shape, sparse=True)[axis] > 0
-    )
-    np.put_along_axis(found, order, is_again, axis)
+    np.put_along_axis(found, np.delete(order, 0, axis), np.diff(ordered, axis=axis) == 0, axis)
     return found

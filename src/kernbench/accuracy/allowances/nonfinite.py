@@ -55,7 +55,7 @@ def depends_on_planted(evidence: Evidence, index: int) -> Array:
             if found is None or tuple(found[index].shape) != tuple(meant.shape):
                 return meant != meant
             results.append(rows.inexact(found[index]))
-        slack, last = 10 * limits.NUDGE * rows.typical(results[-1]), results.pop()
+        slack, last = limits.NUDGE * rows.typical(results[-1]), results.pop()
         return ~((abs(results[0] - last) <= slack) & (abs(results[1] - last) <= slack))
 
     return evidence.once(("depends", index), find)

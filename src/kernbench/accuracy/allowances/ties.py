@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -78,20 +79,15 @@ def picks_equal_keys(evidence: Evidence, index: int, got: Host, axis: int) -> Ho
     reference, valid = evidence.reference, np.zeros(got.shape, bool)
     for slot in reference.arguments.floats:
         keys = frameworks.to_host(reference.values(slot))
-        fits = keys.ndim == got.ndim and np.array_equal(
-            np.delete(keys.shape, axis), np.delete(got.shape, axis)
-        )
-        if not (fits and keys.shape[axis] >= got.shape[axis]):
+        fits = keys.ndim == got.ndim and keys.shape[axis] >= got.shape[axis]
+        if not fits or np.delete(np.subtract(keys.shape, got.shape), axis).any():
             continue
+        picked = got.clip(0, keys.shape[axis] - 1).astype(np.int64)
         ranks = (1 + np.indices(got.shape)[axis]) / got.shape[axis]
         # The keys may be the values or their magnitudes, and the best may come first or last.
-        for order, signs in (
-            (o, s) for o in (ranks, np.flip(ranks, axis)) for s in (1, np.where(keys < 0, -1, 1))
-        ):
+        for order, signs in product((ranks, np.flip(ranks, axis)), (1, np.where(keys < 0, -1, 1))):
             favours = np.zeros(keys.shape)
-            np.put_along_axis(
-                favours, got.clip(0, keys.shape[axis] - 1).astype(np.int64), order, axis
-            )
+            np.put_along_axis(favours, picked, order, axis)
             for answer in answers(evidence, index, {slot: favours * signs}):
                 valid |= frameworks.to_host(answer) == got
     return valid

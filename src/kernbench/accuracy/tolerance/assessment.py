@@ -41,8 +41,6 @@ class Assessment:
     limit: float = 0.0
     scaled_rows: tuple[int, ...] = ()
     """Those of `rows.grid` that are too large or too small as a whole, the worst first."""
-    rms: float = 0.0
-    """Of the errors over the noise."""
 
     @property
     def fault(self) -> Fault | None:
@@ -72,10 +70,9 @@ class Comparison:
 def assess(got: Array, expected: Array, tolerance: Tolerance) -> Assessment:
     """Both are in one framework. Without a noise, it stops at the first wrong element."""
     count, got, expected = compute.size(expected), rows.grid(got), rows.grid(expected)
-    precision, found = tolerance.precision, Assessment(tolerance)
+    xp, precision, found = compute.namespace(expected), tolerance.precision, Assessment(tolerance)
     # In float32 and float64, plain rounding leaves no room for a mistake of the whole.
     as_whole = bool(precision and (precision.is_narrow or tolerance.noises))
-    as_whole &= count >= limits.FEWEST_FOR_SCALE
     typical, failed = rows.typical(expected) if as_whole else 0.0, list[slice]()
 
     def look(span: slice) -> tuple[Assessment, _Sums | None]:
@@ -83,9 +80,8 @@ def assess(got: Array, expected: Array, tolerance: Tolerance) -> Assessment:
             return Assessment(tolerance), None
         piece = Comparison(got, expected, tolerance, span)
         own = Assessment(tolerance, float(piece.gap.max()), int(piece.wrong.sum()), piece.unjudged)
-        shares = piece.allowed / piece.sizes
         own.resolution = float(
-            compute.namespace(shares).where(piece.sizes > 0, shares, math.inf).min()
+            xp.where(piece.sizes > 0, piece.allowed / piece.sizes, math.inf).min()
         )
         failed.extend([span] * bool(own.wrong_count))
         has_sums = as_whole and (tolerance.noises or not failed)
@@ -113,14 +109,11 @@ class _Sums:
         stored, precision, sizes = tolerance.stored, tolerance.precision, piece.sizes
         assert stored is not None
         assert precision is not None
-        xp, ulp, floor = (
-            compute.namespace(sizes),
-            rounding.ulp(sizes, stored),
-            tolerance.floor(span),
-        )
+        xp, ulp = compute.namespace(sizes), rounding.ulp(sizes, stored)
         # An error that underflow explains says nothing of the rest, nor does one below a doubt.
-        counts = (piece.gap > floor) | (sizes * stored.eps > floor) | (tolerance.doubts is None)
-        counts &= (piece.gap > tolerance.absolute) | (sizes > tolerance.absolute)
+        counts = xp.maximum(piece.gap, sizes) > tolerance.underflow(sizes)
+        if tolerance.doubts is not None:
+            counts &= xp.maximum(piece.gap, sizes * stored.eps) > tolerance.doubts[span]
         error, expected, noise = piece.error * counts, rows.finite(expected), piece.noise
         least = sizes * (limits.PLAIN_NOISE_EPS * precision.eps)
         noise = least if noise is None else xp.maximum(noise, least)
@@ -137,7 +130,7 @@ class _Sums:
         squares = rows.finite(abs(error) ** 2 / variance).clip(0, limits.RMS_CLIP**2)
         self.squares, self.moving = float(squares.sum()), int(((sizes > 0) | (noise > 0)).sum())
         weights = rows.weights(expected, typical)
-        along, powers = ((each * weights.conj()).real for each in (error, expected))
+        along, powers = ((each * weights).real for each in (error, expected))
         terms = along, powers, variance * abs(weights) ** 2, along**2, along * powers, powers**2
         by_row = [term.sum(1) for term in terms]
         if sizes.shape[1] == 1:
@@ -147,11 +140,11 @@ class _Sums:
 
 def _judge_whole(found: Assessment, sums: tuple[_Sums, ...], count: int, row_length: int) -> None:
     noises, moving = found.tolerance.noises, max(1, sum(each.moving for each in sums))
-    found.rms = math.sqrt(sum(each.squares for each in sums) / moving)
+    rms = math.sqrt(sum(each.squares for each in sums) / moving)
     shared = max((limits.DEVIATIONS * noise.wobbles[0] for noise in noises), default=0)
     rms_limit = limits.RMS + max(shared, limits.RMS_CHANCE / math.sqrt(moving))
-    if found.rms > rms_limit and count >= limits.FEWEST_FOR_RMS:
-        found.blame(Fault.NOISE, found.rms, rms_limit)
+    if rms > rms_limit:
+        found.blame(Fault.NOISE, rms, rms_limit)
     by_row = np.concatenate([each.by_row for each in sums], axis=1)
     if row_length > 1:
         spreads = [noise.row_slopes * noise.gain for noise in noises]
@@ -179,28 +172,25 @@ def _slopes(
     found: Assessment, sums: Host, spreads: list[Host | float], length: int
 ) -> tuple[Host, Host]:
     """By how much each row is too large, and by how much it may be."""
-    (along, powers, variances, squares, products, fourths), precision = (
-        sums,
-        found.tolerance.precision,
-    )
+    along, powers, variances, squares, products, fourths = sums
+    precision, noises = found.tolerance.precision, found.tolerance.noises
     assert precision is not None
-    common, dependence = limits.PLAIN_EPS, max(1, length / limits.MOST_INDEPENDENT)
+    common, dependence = limits.SCALE_EPS, max(1, length / limits.MOST_INDEPENDENT)
     if precision.is_narrow:
         common = limits.SCALE_EPS_DECLARED if precision.is_declared else limits.SCALE_EPS_HALF
         dependence = 1
     slopes = np.nan_to_num(along / powers, posinf=0, neginf=0)
     chance = np.nan_to_num(variances / powers / powers, nan=np.inf)
     shared = np.square(np.max(np.broadcast_arrays(0.0, *spreads), axis=0))
-    if (
-        len(along) == 1
-        and length >= limits.FEWEST_FOR_RMS
-        and all(n.gain == 1 for n in found.tolerance.noises)
-    ):
-        # Independent errors scatter around any slope that they make. The kernel's show how far.
-        scatter = (squares - 2 * slopes * products + slopes**2 * fourths) / powers / powers
+    # Independent errors scatter around any slope that they make. The kernel's show how far.
+    scatter = abs(squares - 2 * slopes * products + slopes**2 * fourths) / powers / powers
+    if len(along) == 1 and length >= limits.FEWEST_FOR_RMS and all(n.gain == 1 for n in noises):
         own = np.square(spreads[0]) if spreads else 0.0
         shared = np.where(shared > limits.SHARED**2 * chance, shared, own)
-        chance = np.fmin(chance, abs(scatter))
+        chance = np.fmin(chance, scatter)
+    if len(along) == 1 and found.wrong_count:
+        # A few wrong elements, which may yet prove to lie at a step, make no common factor.
+        chance = np.fmax(chance, scatter)
     spread = np.sqrt(chance * dependence + shared)
     return slopes, common * precision.eps + limits.deviations(len(along)) * spread
 
@@ -211,7 +201,7 @@ def _truncation(sums: Host) -> float | None:
     A wrong scale loses more of them where the mantissa is larger, and cutting off does not.
     """
     count = sums[0]
-    if count < limits.FEWEST_FOR_TRUNCATION:
+    if count < limits.FEWEST_FOR_RMS:
         return None
     steps, mantissas, steps_squared, mantissas_squared, product = sums[1:] / count
     variance = mantissas_squared - mantissas**2

@@ -32,6 +32,8 @@ class Tolerance:
     precision: Precision | None = None
     """The arithmetic that the kernel is held to."""
     noises: tuple[Noise, ...] = ()
+    flushed: float = 0.0
+    """The error that values this small may have, where that is more than `absolute`."""
     doubts: Array = None
     """How far each expected value may itself be off."""
     judges_store: bool = True
@@ -48,9 +50,11 @@ class Tolerance:
         if dtypes.is_float8(dtype):
             return cls(0.0, 0.0, stored, precision)
         # GPUs and fast-math builds flush subnormals.
-        keeps_subnormals = stored.name == "float16" and peak < limits.FLUSHED_FROM
-        underflow = 2.0**stored.least_exponent * (stored.eps if keeps_subnormals else 1)
-        return cls(count * precision.eps, underflow, stored, precision)
+        tiny = 2.0**stored.least_exponent
+        if stored.name != "float16":
+            return cls(count * precision.eps, tiny, stored, precision)
+        flushed = tiny * (peak >= limits.FLUSHED_FROM)
+        return cls(count * precision.eps, tiny * stored.eps, stored, precision, flushed=flushed)
 
     def excusing(self, cause: str, margin: Array) -> Tolerance:
         """With a margin, or with any error excused where a boolean array is true."""
@@ -58,9 +62,11 @@ class Tolerance:
             margin = compute.namespace(margin).where(margin, math.inf, compute.as_float64(margin))
         return replace(self, margins=self.margins | {cause: rows.grid(margin)})
 
-    def floor(self, span: slice) -> Array | float:
-        """The error in those rows that says nothing of the kernel."""
-        return self.absolute if self.doubts is None else self.absolute + self.doubts[span]
+    def underflow(self, sizes: Array) -> Array | float:
+        """The error that underflow explains. Just above the subnormals, a value may sink in."""
+        if not self.flushed:
+            return self.absolute
+        return self.absolute + compute.as_float64(sizes < 2 * self.flushed) * self.flushed
 
     def allowed(self, sizes: Array, span: slice, count: int) -> tuple[Array, Array | None]:
         """For those rows of an output of `count` elements: the allowed error, and the noise."""
@@ -72,7 +78,8 @@ class Tolerance:
                 trusted, noise = (reduce(xp.maximum, each) for each in estimates)
                 explained += limits.deviations(count) * trusted
             allowed = xp.maximum(allowed, explained)
-        return allowed + self.floor(span), noise
+        allowed = allowed + self.underflow(sizes)
+        return allowed if self.doubts is None else allowed + self.doubts[span], noise
 
 
 def errors(got: Array, expected: Array) -> tuple[Array, Array]:

@@ -73,7 +73,7 @@ class Deviations:
     def add(self, moved: Array) -> None:
         expected = rows.finite(self._expected)
         weights = rows.weights(expected, self._typical)
-        along, powers = rows.along(moved, weights), rows.along(expected, weights)
+        along, powers = ((each * weights).real.sum(1) for each in (moved, expected))
         self._slopes.append(float(along.sum()) / (float(powers.sum()) or 1))
         if expected.shape[1] > 1:
             self._row_slopes.append(frameworks.to_host(rows.finite(along / powers)))

@@ -54,7 +54,7 @@ class OwnError:
         gap = bounds.errors(rows.grid(got), self._expected)[1]
         for margin in margins:
             gap = compute.namespace(gap).where(gap <= margin, 0.0, gap)
-        return self.times((gap - self._plain.absolute).clip(0, None))
+        return self.times((gap - self._plain.underflow(rows.sizes(self._expected))).clip(0, None))
 
     def times(self, gap: Array) -> tuple[float, float]:
         """The same for errors of these sizes."""

@@ -39,14 +39,7 @@ def typical(array: Array) -> float:
 def weights(expected: Array, typical: float) -> Array:
     """For measuring a slope: elements above the typical size all count alike, not by their size."""
     scaled = expected / (typical or 1)
-    return scaled / (abs(scaled) ** 2 + 1)
-
-
-def along(values: Array, weights: Array) -> Array:
-    """Each row's product of the two."""
-    return (
-        (values * weights.conj()).real if compute.is_complex(weights) else values * weights
-    ).sum(1)
+    return scaled.conj() / (abs(scaled) ** 2 + 1)
 
 
 def finite(array: Array) -> Array:

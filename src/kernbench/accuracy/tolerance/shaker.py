@@ -21,6 +21,7 @@ from kernbench.arrays.precision import Precision
 
 _LOOKED_AT = 1024
 _INHERITED = Lineage.NARROW | Lineage.FLOAT8
+_MOVED_ALONG = Lineage.COMPUTED | Lineage.MEAN | Lineage.MATRIX_PRODUCT
 
 
 class TooDeep(BaseException):
@@ -55,6 +56,8 @@ class Shaker:
         self._scale = 1.0 if shaking.run == 0 else 2 ** -self._random.uniform(0.02, 0.98)
         self._gain = 2.0**shaking.extra_bits
         self._eps = shaking.precision.accumulator.eps * self._gain
+        self._shifts: Array = None
+        """The smaller operand of the latest addition, unless a sum has come since."""
         self.steps = 0
         self.most_terms = 0.0
         self.adds_equal_terms = False
@@ -87,9 +90,12 @@ class Shaker:
         if kind is Kind.EXACT or not any(map(compute.size, results)):
             return results, lineage
         if kind in SUMS:
-            return self._summed(operation, results, lineage), lineage | _tag(operation)
+            shaken, self._shifts = self._summed(operation, results, lineage), None
+            return shaken, lineage | _tag(operation)
+        if kind is Kind.ADD:
+            self._shifts = min(operation.operands, key=compute.size, default=None)
         if kind in (Kind.FUNCTION, Kind.OPAQUE) and self.only_moved(operation, results):
-            return results, known & ~(Lineage.EXP | Lineage.ONE_PLUS_EXP) | lineage
+            return results, known & _MOVED_ALONG | lineage
         if kind in (Kind.FUNCTION, Kind.EXP) and Lineage.COMPUTED not in known:
             factor = 1 + self._eps * limits.OPERAND_EPS
             moved = operation.again(lambda operand: operand * factor)
@@ -154,7 +160,8 @@ class Shaker:
             return None
         if kind in (Kind.STATISTIC, Kind.SOLVER, Kind.OPAQUE):
             return self._opaque_noise(operands, result, held, None)
-        if kind is Kind.ADD and _is_of_arrays(operation):
+        # A constant that is added is rounded too, which shows where the other operand is exact.
+        if kind is Kind.ADD and (_is_of_arrays(operation) or _is_computed(operation)):
             sizes, eps = abs(operands[0]), self._eps * limits.OPERAND_EPS
             if all(Lineage.PRODUCT in lineage for lineage in lineages):
                 return sizes * (eps + (result == 0) * (held.eps * self._gain * limits.OPERAND_EPS))
@@ -193,6 +200,9 @@ class Shaker:
     def _summed(self, operation: Operation, results: list[Array], lineage: Lineage) -> list[Array]:
         held, shaken = self._held_to(lineage), []
         is_product = operation.kind is not Kind.SUM and Lineage.NARROW in lineage
+        # A power of two of equal terms has a total that looks exact, whatever the terms are.
+        samples = (compute.spaced(each, _LOOKED_AT).real for each in operation.operands)
+        has_short_terms = all(bool((some % limits.EXACT_STEP == 0).all()) for some in samples)
         totals = operation.again(
             lambda a: abs(a) if compute.is_complex(a) else compute.mapped(abs, a)
         )
@@ -206,24 +216,36 @@ class Shaker:
             self.adds_equal_terms |= are_equal and terms > limits.ANY_ORDER_TERMS
             usual = magnitudes / math.sqrt(terms)
             if self.shaking.accumulates_narrow and Lineage.NARROW in lineage:
-                # Sums of more terms than the type can count are meaningless.
-                eps = held.eps * self._gain * min(1.0, math.sqrt(1024 / terms))
+                eps = held.eps * self._gain * min(1.0, math.sqrt(limits.NARROW_TERMS / terms))
                 noise = sums.deviation(replace(operation, is_tree=True), result, usual, terms) * eps
             else:
                 noise = sums.deviation(operation, result, magnitudes, terms, are_equal) * self._eps
-                noise = noise + sums.drift(operation, result, terms, self._eps, self.shaking.on_gpu)
+                if Lineage.EXP in reduce(or_, operation.lineages, Lineage.NONE):
+                    noise = noise + abs(result) * self._of_exponentials(operation, result, terms)
             if is_product and held.is_narrow and any(map(_is_wide_result, operation.lineages)):
                 noise = noise + usual * self._folded(held)
+            exact = _is_short(result, held) if has_short_terms else None
+            if exact is not None:
+                exact &= (rounding.stored(magnitudes, held) == magnitudes) & (magnitudes <= 2**24)
             if is_product and self.shaking.on_gpu:
-                cut = (
-                    limits.FLOAT8_CUT if Lineage.FLOAT8 in lineage else terms * limits.CUT_PER_TERM
-                )
+                cut = terms * limits.CUT_PER_TERM
+                if Lineage.FLOAT8 in lineage:
+                    cut, exact = limits.FLOAT8_CUT, None
                 noise = noise + usual * (cut * self._gain)
                 moved = result * (1 - cut * self._random.uniform(0.5, 1.5))
-            if (exact := _is_short(result, held)) is not None:
-                exact &= rounding.stored(magnitudes, held) == magnitudes
             shaken.append(self._shaken(self._with(moved, noise), held, exact, result))
         return shaken
+
+    def _of_exponentials(self, operation: Operation, result: Array, terms: float) -> Array | float:
+        """The noise that the sum of a softmax's row has beyond that of any sum, as a share."""
+        if not (operation.is_tree and operation.operands[0].shape[-1:] == (terms,)):
+            return 0.0
+        share = sums.drift(operation.operands[0], self._eps, self.shaking.on_gpu)
+        if self._shifts is not None and compute.size(self._shifts) == compute.size(share):
+            # A kernel may add the sum's logarithm to the row's maximum, and round that.
+            shifts = compute.beside(rows.sizes(self._shifts), share).reshape(share.shape)
+            share = share + shifts * (limits.OPERAND_EPS * self._eps)
+        return share.reshape(result.shape)
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
         if noise is None or (self.shaking.breaks_ties and self.shaking.run == 0):
@@ -276,12 +298,16 @@ def _is_short(values: Array, held: Precision) -> Array | None:
     if compute.is_complex(values):
         return None
     held = held if held.is_narrow else precisions.FLOAT32
-    scaled = values * 64
+    scaled = values / limits.EXACT_STEP
     return (scaled == scaled.round()) & (rounding.stored(values, held) == values)
 
 
 def _is_of_arrays(operation: Operation) -> bool:
     return len(operation.operands) > 1 and min(map(compute.size, operation.operands)) > 1
+
+
+def _is_computed(operation: Operation) -> bool:
+    return bool(operation.operands) and Lineage.COMPUTED in operation.lineages[0]
 
 
 def _may_leave_residue(operation: Operation) -> bool:

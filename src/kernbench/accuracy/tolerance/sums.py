@@ -8,17 +8,15 @@ import numpy as np
 
 from kernbench.accuracy import limits
 from kernbench.accuracy.tolerance import rows
-from kernbench.accuracy.tolerance.operations import Lineage, Operation
+from kernbench.accuracy.tolerance.operations import Operation
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 
-# A rounding errs by 0.21 eps of its result, rms. Partial sums that grow evenly to S have an rms
-# of S / sqrt(3), and those that wander to S one of S / sqrt(2).
-_GROWING, _WANDERING = 0.21 / math.sqrt(3), 0.21 / math.sqrt(2)
+# A rounding errs by 0.21 eps of its result, rms. Partial sums that wander to S have an rms of
+# S / sqrt(2). Where sorted terms cancel, they stay near the total of one sign: half the magnitudes.
+_WANDERING, _SORTED = 0.21 / math.sqrt(2), 0.21 * 0.9 / 2
 # They wander by the terms' rms, which is this many mean magnitudes for products of normal values.
 _RMS_OF_PRODUCTS = math.pi / 2
-_FEW_VALUES = 64
-_FEWEST_LANES = 4
 
 
 def count(operation: Operation, index: int) -> float:
@@ -39,21 +37,18 @@ def deviation(
     run, rms = (ordered, 1.0) if operation.is_tree else (terms, _RMS_OF_PRODUCTS)
     as_given = _WANDERING * math.sqrt(run)
     of_result = max(as_given, are_equal * limits.EQUAL_TERMS_EPS * ordered * fading)
-    of_terms = max(_GROWING * math.sqrt(ordered) * fading, as_given * rms / math.sqrt(terms))
-    return compute.namespace(result).maximum(abs(result) * of_result, magnitudes * of_terms)
+    when_sorted = abs(magnitudes - abs(result)) * (_SORTED * math.sqrt(ordered) * fading)
+    of_terms = magnitudes * (as_given * rms / math.sqrt(terms))
+    return compute.namespace(result).maximum(abs(result) * of_result + when_sorted, of_terms)
 
 
-def drift(operation: Operation, result: Array, terms: float, eps: float, on_gpu: bool) -> Array:
-    """A standard deviation for a running sum of exponentials that are too small for it, or tied.
+def drift(row: Array, eps: float, on_gpu: bool) -> Array:
+    """The noise, as a share, of running sums of exponentials that are too small for them, or tied.
 
     These all round one way, so this grows faster with the length than other rounding errors do.
     """
-    if not (operation.is_tree and operation.operands and Lineage.EXP in operation.lineages[0]):
-        return 0.0
-    row = operation.operands[0]
-    if row.shape[-1:] != (terms,):
-        return 0.0
-    in_a_lane = 0 if on_gpu else min(terms / _FEWEST_LANES, limits.LONGEST_LANE)
+    terms = row.shape[-1]
+    in_a_lane = 0 if on_gpu else min(terms / limits.FEWEST_LANES, limits.LONGEST_LANE)
     run, sizes = max(min(terms, limits.ANY_ORDER_TERMS), in_a_lane), abs(row)
     totals = sizes.sum(-1)
     too_small = sizes < totals[..., None] * (run / terms * eps / 2)
@@ -62,7 +57,7 @@ def drift(operation: Operation, result: Array, terms: float, eps: float, on_gpu:
         # Among k values, 1 in k equals its neighbour, and their errors cancel to 1 / sqrt(k).
         tied = (sizes[..., 1:] * (sizes[..., 1:] == sizes[..., :-1])).sum(-1) / totals
         share = share + tied**0.5 * (limits.EQUAL_TERMS_EPS * in_a_lane * eps)
-    return abs(result) * rows.finite(share).reshape(result.shape)
+    return rows.finite(share)
 
 
 def opaque_growth(operands: list[Array], result: Array) -> float:
@@ -71,11 +66,11 @@ def opaque_growth(operands: list[Array], result: Array) -> float:
     terms = max(map(math.prod, shapes), default=1) / compute.size(result)
     if sum(len(shape) > 1 for shape in shapes) > 1 and len({*shapes, tuple(result.shape)}) > 1:
         terms = max(terms, *(max(shape, default=1) for shape in shapes))
-    return _GROWING * math.sqrt(min(terms, limits.ANY_ORDER_TERMS))
+    return _WANDERING * math.sqrt(min(terms, limits.ANY_ORDER_TERMS))
 
 
 def has_equal_terms(operation: Operation, terms: float) -> bool:
-    return terms > _FEW_VALUES and all(map(_has_few_values, operation.operands))
+    return terms > limits.FEW_VALUES and all(map(_has_few_values, operation.operands))
 
 
 def most_lost(terms: float, are_equal: bool) -> float:
@@ -84,4 +79,5 @@ def most_lost(terms: float, are_equal: bool) -> float:
 
 
 def _has_few_values(array: Array) -> bool:
-    return np.unique(frameworks.to_host(compute.spaced(array, 4 * _FEW_VALUES))).size <= _FEW_VALUES
+    some = frameworks.to_host(compute.spaced(array, 4 * limits.FEW_VALUES))
+    return np.unique(some).size <= limits.FEW_VALUES
