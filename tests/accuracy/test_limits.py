@@ -314,7 +314,7 @@ def one_element_of_unseen_steps(by=27):
 
 
 @probe("UNSEEN_EPS_HALF")
-def a_small_element_of_unseen_half_steps(by=245):
+def a_small_element_of_unseen_half_steps(by=460):
     x = near_one(16, F16)
     x[0] /= 100
     return is_refused(at_one(by), lambda x: np.asarray(x) * 1.01, x)

@@ -102,7 +102,13 @@ class Shaker:
             noises = [abs(a - b) for a, b in zip(moved, results, strict=True)]
         else:
             noises = [self._noise(operation, result, held) for result in results]
-        starts = list(map(self._flushed, results)) if kind is Kind.EXP else results
+        starts = results
+        if kind is Kind.EXP and operation.operands:
+            # A kernel scales every exponent by the same rounded constant, such as log2(e).
+            share = self._eps * limits.OPERAND_EPS * self._random.uniform(-1, 1) * (self._scale < 1)
+            starts = [
+                self._flushed(r + rows.finite(r * operation.operands[0]) * share) for r in results
+            ]
         if kind is Kind.SOLVER:
             starts = operation.again(lambda a: self.disturbed(a, min(a.shape[-2:], default=1)))
         shaken = [
@@ -244,7 +250,7 @@ class Shaker:
         if self._shifts is not None and compute.size(self._shifts) == compute.size(share):
             # A kernel may add the sum's logarithm to the row's maximum, and round that.
             shifts = compute.beside(rows.sizes(self._shifts), share).reshape(share.shape)
-            share = share + shifts * (limits.OPERAND_EPS * self._eps)
+            share = share + shifts * (sums.ROUNDING * self._eps)
         return share.reshape(result.shape)
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:

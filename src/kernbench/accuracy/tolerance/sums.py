@@ -12,9 +12,11 @@ from kernbench.accuracy.tolerance.operations import Operation
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 
-# A rounding errs by 0.21 eps of its result, rms. Partial sums that wander to S have an rms of
-# S / sqrt(2). Where sorted terms cancel, they stay near the total of one sign: half the magnitudes.
-_WANDERING, _SORTED = 0.21 / math.sqrt(2), 0.21 * 0.9 / 2
+ROUNDING = 0.21
+"""The root mean square of a rounding's error, in eps of its result."""
+# Partial sums that wander to S have an rms of S / sqrt(2). Where sorted terms cancel, they stay
+# near the total of one sign, which is half the magnitudes.
+_WANDERING, _SORTED = ROUNDING / math.sqrt(2), ROUNDING * 0.9 / 2
 # They wander by the terms' rms, which is this many mean magnitudes for products of normal values.
 _RMS_OF_PRODUCTS = math.pi / 2
 
