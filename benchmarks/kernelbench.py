@@ -73,7 +73,7 @@ def test_planted(kerncheck, tensors, device, record_property, path, dtype, bug):
     limit = ALLCLOSE[dtype]
     record_property("allclose", not torch.allclose(wrong, right, rtol=limit, atol=limit))
     with pytest.raises(kb.AccuracyError, match=r"are wrong|cannot hold"):
-        kerncheck(kernel, *inputs, reference=model)
+        kerncheck(kernel, *inputs, reference=model, stress=False)
 
 
 @cache

@@ -292,7 +292,7 @@ def the_wrong_side_of_an_exact_threshold():
 
 
 @probe("OPERAND_EPS")
-def one_exponential_of_a_large_value(by=365):
+def one_exponential_of_a_large_value(by=420):
     return is_refused(at_one(by), np.exp, between(60, 61, 256))
 
 
@@ -346,7 +346,7 @@ def tied_exponentials(count):
 
 
 @probe("FEWEST_LANES")
-def the_drift_of_four_lanes_passes(by=2200):
+def the_drift_of_four_lanes_passes(by=1800):
     return passes(at_one(by), tied_exponentials(1 << 16), near_one((1, 1)))
 
 
@@ -356,7 +356,7 @@ def the_drift_of_too_long_a_lane(by=19000):
 
 
 @probe("VANISHING_SHARE")
-def more_than_the_vanishing_terms(by=470):
+def more_than_the_vanishing_terms(by=430):
     x = between(-18.1, -17.9, (1, 4096))
     x[0, 0] = 0.1
     return is_refused(at_one(by), lambda x: np.exp(x).sum(-1), x)

@@ -250,7 +250,7 @@ class Shaker:
         if self._shifts is not None and compute.size(self._shifts) == compute.size(share):
             # A kernel may add the sum's logarithm to the row's maximum, and round that.
             shifts = compute.beside(rows.sizes(self._shifts), share).reshape(share.shape)
-            share = share + shifts * (sums.ROUNDING * self._eps)
+            share = (share**2 + (shifts * (sums.ROUNDING * self._eps)) ** 2) ** 0.5
         return share.reshape(result.shape)
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
