@@ -70,7 +70,7 @@ OPERATORS = {
     "sum": (lambda x: x.sum(-1), lambda x: x.float().sum(-1).to(x.dtype), ROWS),
     "variance": (lambda x: x.var(-1), lambda x: x.float().var(-1).to(x.dtype), ROWS),
     "cumsum": (lambda x: x.cumsum(-1), lambda x: x.float().cumsum(-1).to(x.dtype), ROWS),
-    "maximum": (lambda x: x.amax(-1), lambda x: x.max(-1).values, ROWS),
+    "maximum": (lambda x: x.amax(-1), lambda x: -(-x).amin(-1), ROWS),
     "linear": (F.linear, lambda x, w, b: x @ w.T + b, ROWS, (64, 256), 64),
     "convolution": (
         lambda x, w: F.conv2d(x, w, padding=1),
@@ -95,9 +95,11 @@ OPERATORS = {
 @pytest.mark.parametrize("which", ["forward", "backward"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("made", ["drawn", "randn"])
+@pytest.mark.parametrize("checked", ["operator", "formula"])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_it_passes(kerncheck, t, name, made, dtype, which):
+def test_it_passes(kerncheck, t, name, checked, made, dtype, which):
     kernel, reference, *shapes = OPERATORS[name]
+    kernel, reference = (kernel, reference) if checked == "operator" else (reference, kernel)
     arrays = [t.normal(shape, dtype=dtype) for shape in shapes]
     arrays = [each.clone() for each in arrays] if made == "randn" else arrays
     stress = kerncheck(kernel, *arrays, reference=reference, passes=which).stress

@@ -109,7 +109,7 @@ def judge_output(
     verdict.grounds = {
         ("plain rounding", "the reference's own error", "shaking")[len(assessment.tolerance.noises)]
     }
-    if options.has_tolerance:
+    if judgement.is_given:
         verdict.grounds = {"the given tolerance"}
     if assessment.tolerance.noises and judgement.takes_narrow_steps:
         verdict.narrow_error = judgement.own.share

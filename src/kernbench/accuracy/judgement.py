@@ -22,6 +22,7 @@ from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import DType
 from kernbench.arrays.precision import Precision
 from kernbench.call.options import CallOptions
+from kernbench.tensors.variations import BANDS
 
 # A reference within these is also run as written and shaken, just to learn the resolution.
 _AFFORDABLE_ELEMENTS, _AFFORDABLE_STEPS = 1 << 20, 32
@@ -41,16 +42,21 @@ class Judgement:
         """That of the latest shaken run, which knows what the reference is made of."""
         self._plain = Tolerance.plain(dtype, self.shaking.precision, self.peak)
         self._most_runs = limits.MOST_RUNS
-        # On a stress draw many equal values may all round down.
-        self._base = replace(self._plain, judges_store=not evidence.reference.arguments.stress)
-        if options.has_tolerance:
+        stress = evidence.reference.arguments.stress
+        self._is_extreme = bool(stress and stress.changes)
+        # On extreme values whole rows saturate or round alike, so only elements are judged.
+        self._base = replace(self._plain, judges_whole=not self._is_extreme)
+        self.is_given = options.has_tolerance
+        """Whether the test's own tolerance decides."""
+        if self.is_given:
             self._base = Tolerance(options.rtol or 0.0, options.atol or 0.0)
+        elif self._is_extreme and evidence.reference.plan:
+            self._base = replace(self._base, doubts=self._cancellation())
         if evidence.doubts:
             doubts = rows.grid(evidence.doubts[index])
             is_kink = doubts > limits.JUMP * self.peak
-            self._base = replace(self._base, doubts=doubts * ~is_kink).excusing(
-                "at a kink", doubts * is_kink
-            )
+            smooth = doubts * ~is_kink + (0 if self._base.doubts is None else self._base.doubts)
+            self._base = replace(self._base, doubts=smooth).excusing("at a kink", doubts * is_kink)
 
     @property
     def own(self) -> OwnError:
@@ -72,6 +78,11 @@ class Judgement:
         assert nearest is not None
         self.found = nearest
         return nearest
+
+    def ratios(self) -> tuple[float, float]:
+        """Its error over the reference's own: as a root mean square, and at the worst element."""
+        excused = [*self._base.margins.values(), self._base.doubts]
+        return self.own.ratios(self.got, [each for each in excused if each is not None])
 
     def resolution(self) -> float:
         """The smallest common gain that is refused, shaking included where that is cheap."""
@@ -108,32 +119,66 @@ class Judgement:
             return
         if not self.own.is_known or self.own.share > limits.NARROW_STEPS_EPS * 2.0**-23:
             self.evidence.require_repeatable()
-        if not self.options.has_tolerance:
-            self._base = replace(self._base, noises=(self.own.noise,))
+        if self.is_given and self._is_extreme and not self.own.keeps_to(self._base):
+            self._add_automatic_tolerance()
+        if not self.is_given:
+            self._base = replace(self._base, noises=(self._widened(self.own.noise),))
             yield self._under()
         if self.found.wrong_count and (lost := self._lost()).any():
             yield self._excusing("that the reference itself loses in its dtypes", lost)
-        if not self.options.has_tolerance:
+        if not self.is_given:
             for shaking, cap in self._shakings():
                 yield from self._by_shaking(shaking, cap)
         elif self._has_found_kinks():
             yield self._under()
 
+    def _add_automatic_tolerance(self) -> None:
+        given, plain, self.is_given = self._base, self._plain, False
+        self._base = replace(
+            plain,
+            relative=max(given.relative, plain.relative),
+            absolute=given.absolute + plain.absolute,
+            doubts=self._cancellation() if self.evidence.reference.plan else None,
+            judges_whole=False,
+            margins=given.margins,
+        )
+
+    def _cancellation(self) -> Array:
+        """A gradient is a difference of terms, which are as large as the gradients around it."""
+        sizes = rows.grid(rows.sizes(self.expected))
+        found, count = 0 * sizes, len(sizes)
+        for band in range(BANDS):
+            span = slice(count * band // BANDS, count * (band + 1) // BANDS)
+            found[span] = sizes[span].max() if span.stop > span.start else 0
+        return found * (self._plain.relative * self._gain)
+
+    @property
+    def _gain(self) -> float:
+        if self._is_extreme and not self.shaking.precision.is_narrow:
+            return limits.STRESS_GAIN
+        return limits.GRADIENT_GAIN if self.evidence.reference.plan else 1
+
+    def _widened(self, noise: Noise) -> Noise:
+        return replace(noise, gain=noise.gain * self._gain)
+
     def _shakings(self) -> Iterator[tuple[Shaking, float]]:
         """The precisions at which a right kernel could take its steps, each with its cap."""
         shaking, precision = self.shaking, self.shaking.precision
+        near, far = limits.NEAR_OWN, limits.CAP
+        if self._is_extreme:
+            near, far = limits.CAP, limits.STRESS_CAP
         if precision.is_declared:
             yield shaking, math.inf
         elif precision.is_narrow:
-            yield shaking, limits.NEAR_OWN if shaking.narrows_wide_data else limits.CAP
+            yield shaking, near if shaking.narrows_wide_data else far
             # Where the reference happens to be exact, float32's noise can be beyond the cap.
             if self.own.ratios(self.got, [])[1] > limits.NEAR_OWN:
                 yield replace(shaking, precision=precision.accumulator), math.inf
         else:
             yield shaking, math.inf
             narrow = self._precision_of_steps()
-            if narrow and not self._is_mostly_beyond(limits.NEAR_OWN):
-                yield replace(shaking, precision=narrow, narrows_wide_data=True), limits.NEAR_OWN
+            if narrow and not self._is_mostly_beyond(near):
+                yield replace(shaking, precision=narrow, narrows_wide_data=True), near
 
     def _precision_of_steps(self) -> Precision | None:
         """The narrow type that the reference may compute in, on its way to a wide output."""
@@ -159,7 +204,7 @@ class Judgement:
             yield self._capped(noise, cap)
 
     def _under(self, *shaken: Noise) -> Assessment:
-        tolerance = replace(self._base, noises=self._base.noises + shaken)
+        tolerance = replace(self._base, noises=(*self._base.noises, *map(self._widened, shaken)))
         return assess(self.got, self.expected, tolerance)
 
     def _excusing(self, cause: str, margin: Array) -> Assessment:
@@ -172,9 +217,9 @@ class Judgement:
         if found.fault is None and cap < math.inf:
             like_shaken = limits.LIKE_SHAKEN + limits.DEVIATIONS * noise.wobbles[1]
             most = max(limits.NEAR_OWN, like_shaken * self.own.times(noise.each)[0])
-            ratios = self.own.ratios(self.got, [*self._base.margins.values()])
             caps = min(most, cap), min(limits.AT_WORST * most, limits.CAP)
-            for ratio, limit in zip(ratios, caps, strict=True):
+            caps = (cap, cap) if self._is_extreme else caps
+            for ratio, limit in zip(self.ratios(), caps, strict=True):
                 if ratio > (limit := limit * limits.luck(compute.size(self.got))):
                     found.blame(Fault.BEYOND_CAP, ratio, limit)
         return found
@@ -234,13 +279,14 @@ def shaking_for(evidence: Evidence, dtype: DType, declared: Precision | None) ->
     else:
         # A float32 weight's gradient is no finer than the gradients that it is made from.
         basis = max([basis, *(s.dtype for s in dout)], key=lambda kind: precisions.of(kind).eps)
-    precision = precisions.of(basis, declared)
+    precision, stress = precisions.of(basis, declared), reference.arguments.stress
     narrowest = min((slot.dtype.itemsize for slot in floats if slot not in dout), default=0)
     return Shaking(
         precision,
         on_gpu=reference.call.device.location.startswith("cuda"),
         narrows_wide_data=precision.is_narrow and narrowest > 2,
         accumulates_narrow=precision.is_declared and precision.name == dtype.name,
+        has_ties=bool(stress and stress.changes and "flat" in stress.kinds),
     )
 
 

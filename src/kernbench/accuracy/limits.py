@@ -113,6 +113,16 @@ CUT_PER_TERM = 2.0**-23 / 45
 FLOAT8_CUT = 2.0**-11
 """The share that they lose of a product of fp8 values."""
 
+GRADIENT_GAIN = 2.0
+"""Multiplies a gradient's noise. A backward pass may start from results that were rounded."""
+
+# Stress draws, on which most computations are ill-conditioned, and most bugs are gross.
+
+STRESS_GAIN = 4.0
+"""Multiplies the noise of float32 and float64. Formulas that agree elsewhere part here."""
+STRESS_CAP = 256.0
+"""In place of `CAP`. A half kernel that stores a mean of 200 errs by some 150 roundings."""
+
 # Elements that have more than one right value.
 
 STEP_BITS = 3

@@ -27,9 +27,10 @@ def for_users(module: ModuleType, replacements: Mapping[str, Any], fn: object) -
     for name in looked_up:
         # A class lives until the next garbage collection, and would keep the stand-ins alive.
         stack.callback(delattr, overridden, name)
-    for name in (name for name in replacements if names.get(name) is real[name]):
-        stack.callback(names.__setitem__, name, real[name])
-        names[name] = replacements[name]
+    by_id = {id(real[name]): replacement for name, replacement in replacements.items()}
+    for name, value in [(name, value) for name, value in names.items() if id(value) in by_id]:
+        stack.callback(names.__setitem__, name, value)
+        names[name] = by_id[id(value)]
     return stack
 
 

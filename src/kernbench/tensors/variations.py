@@ -22,6 +22,8 @@ _OFFSET = 200
 _PEAK = 24_000
 # A prime, so that it matches no shape.
 _PERIOD = 509
+BANDS = 8
+"""A mixed draw has a different kind of value in each of so many equal bands of rows."""
 
 
 @dataclass(frozen=True)
@@ -249,6 +251,7 @@ def _has_infinity(recipe: Recipe) -> bool:
 
 
 TIMES_30 = Variation("large", "times 30", lambda p: p.values * 30, _is_real_valued, lambda _: 32)
+TIMES_1000 = Variation("large", "times 1000", lambda p: p.values * 1000, _is_real_valued)
 HUGE = Variation(
     "large",
     f"with peaks of {_PEAK:,}",

@@ -25,7 +25,14 @@ def floats(evidence: Evidence, index: int, got: Array) -> Array:
         # At the end of the dtype's range, a kernel may give inf or NaN, or saturate.
         stored = precisions.of(frameworks.dtype_of(got))
         top = stored.largest * (1 - stored.eps)
-        return is_nan | is_inf | ((abs(meant) > top) & (is_lost | (abs(seen) >= top)))
+        # Beside a result that all but overflows, a partial result may do so.
+        is_near = rows.grid(abs(meant) > top / 2).any(1)[:, None] & rows.grid(is_lost)
+        return (
+            is_nan
+            | is_inf
+            | is_near.reshape(meant.shape)
+            | ((abs(meant) > top) & (abs(seen) >= top))
+        )
     # A compensated sum makes NaN of any inf. Nothing else may of -inf, which masks use.
     spoilt = is_inf & (seen != seen)
     is_summed = bool(spoilt.any()) and _has_sums(evidence, index)

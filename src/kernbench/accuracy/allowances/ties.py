@@ -63,8 +63,10 @@ def kinks(evidence: Evidence, index: int, got: Array) -> Array:
     floats = [slot for slot in reference.arguments.floats if slot not in reference.plan.dout]
 
     def reach(directions: Directions) -> Array:
-        both_ways = (jumps(each, expected) for each in answers(evidence, index, directions))
-        return sum(both_ways, 0 * rows.sizes(expected))
+        both_ways = list(answers(evidence, index, directions))
+        # Once there is a kink, a small jump counts too. A smooth element moves by next to nothing.
+        moves = (rows.sizes(each - expected) for each in both_ways if jumps(each, expected).any())
+        return sum(moves, 0 * rows.sizes(expected))
 
     found = evidence.once(("kinks", index), lambda: reach(at_random(reference, floats, 0)))
     if isinstance(variable := reference.plan.wrt[index], Slot) and found.any():

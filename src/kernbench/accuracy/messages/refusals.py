@@ -55,13 +55,18 @@ def of_floats(judgement: Judgement, place: Place) -> Wrong:
             lines += filter(None, [advice.lower_precision(judgement)])
     if dtypes.is_inexact(judgement.dtype) and math.isfinite(found.largest_error):
         own = judgement.own
-        rms, worst = own.ratios(judgement.got, [*found.tolerance.margins.values()])
+        rms, worst = judgement.ratios()
         basis = "the reference does in its own dtypes" if own.is_known else "one rounding does"
         if math.isfinite(rms):
             lines.append(
                 f"it errs {_times(rms)} times as much as {basis}, "
                 f"and {_times(worst)} times at the worst element"
             )
+    elif dtypes.is_inexact(judgement.dtype) and judgement.own.is_known:
+        lines.append(
+            "it errs without bound, where the reference in its own dtypes errs by "
+            f"{judgement.own.share:.1g} of the result"
+        )
     lines += [f"the reference, {kind}, {cause}" for kind, cause in evidence.runs.failures.items()]
     return Wrong("\n  ".join(lines), output=place.output, **fields)
 

@@ -71,6 +71,10 @@ class Tracer(EagerMode):
         # An operation in place has destroyed its first operand by the time that it is wanted.
         in_place = func._schema.is_mutable and kind is not Kind.EXACT and _floats(args[:1])
         before = (tree.rebuild(args[0], torch.clone), *args[1:]) if in_place else args
+        can_run_twice = not func._schema.is_mutable or "batch_norm" in name
+        # A batch norm updates its running statistics, which only one of the two runs may do.
+        has_statistics = "batch_norm" in name and "backward" not in name
+        statistics = [(each, each.clone()) for each in _floats(args[3:5]) if has_statistics]
         returned = as_theirs(func, *args, **kwargs)
         results = [each for each in _floats(returned) if each.dtype in _WIDE]
         if not results:
@@ -84,11 +88,11 @@ class Tracer(EagerMode):
 
         operation = Operation(kind or Kind.OPAQUE, _floats(before), lineages, again)
         self._describe_sum(operation, args, results[0])
-        # A batch norm changes only its running statistics, which it does not read in that call.
-        can_run_twice = not func._schema.is_mutable or "batch_norm" in name
         if kind is None and can_run_twice and func in decomposition_table:
             is_computed = not self._shaker.only_moved(operation, results)
             is_computed |= bool(operation.operands) and _is_saturated(results[0])
+            for tensor, earlier in statistics if is_computed else ():
+                tensor.copy_(earlier)
             if is_computed and self._take_steps(func, args, kwargs, returned):
                 return returned
         shaken, lineage = self._shaker.results(operation, results)

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -15,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from kernbench.support import overriding
+
 _MODULES = ("numpy", "ml_dtypes", "cupy", "torch", "jax.numpy")
-# Their own code gets the real `finfo`, which it may keep and compare with.
-_LIBRARIES = frozenset({*_MODULES, "jax", "scipy", "numba", "cupyx"})
 
 
 class NotYetLearned(BaseException):
@@ -26,7 +25,7 @@ class NotYetLearned(BaseException):
 
 class WrittenDtypes:
     def __init__(self, fn: Callable[..., Any]) -> None:
-        self._globals = getattr(getattr(fn, "forward", fn), "__globals__", {})
+        self._fn = fn
         self._known: dict[tuple[object, int], list[Any]] | None = None
         self._visits: Counter[object] = Counter()
         self.is_learning = False
@@ -61,14 +60,8 @@ class WrittenDtypes:
         self._visits.clear()
         stack = ExitStack()
         for module in filter(None, map(sys.modules.get, _MODULES)):
-            real, kind = vars(module)["finfo"], type(module)
-            finfo = partial(self._finfo, real)
-            looked_up = property(partial(_looked_up, real, finfo, threading.get_ident()))
-            stack.callback(setattr, module, "__class__", kind)
-            module.__class__ = type("module", (kind,), {"finfo": looked_up})
-            for name in [name for name, value in self._globals.items() if value is real]:
-                stack.callback(self._globals.__setitem__, name, real)
-                self._globals[name] = finfo
+            finfo = partial(self._finfo, vars(module)["finfo"])
+            stack.enter_context(overriding.for_users(module, {"finfo": finfo}, self._fn))
         return stack
 
     def _finfo(self, real: Any, *given: Any, **named: Any) -> Any:
@@ -76,11 +69,6 @@ class WrittenDtypes:
         asked = self.at((caller.f_code, caller.f_lasti), [*given, *named.values()])
         is_extension = any(isinstance(each, np.dtype) and each.kind == "V" for each in asked)
         return (vars(sys.modules["ml_dtypes"])["finfo"] if is_extension else real)(*asked)
-
-
-def _looked_up(real: Any, finfo: Any, thread: int, _: object) -> Any:
-    package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-    return real if package in _LIBRARIES or threading.get_ident() != thread else finfo
 
 
 def _may_be_widened(dtype: Any) -> bool:

@@ -103,6 +103,9 @@ def trials(
     def singly() -> Iterator[Trial]:
         return of_values(values.single(call.arguments, judged))
 
+    values.spare_gradients(
+        call.arguments, call.differentiation.dout if call.differentiation else ()
+    )
     judged = [kind for kind in kinds if oracles.can_judge(kind)]
     if is_thorough:
         yield from singly()

@@ -8,8 +8,10 @@ from itertools import cycle, islice
 from kernbench.arrays import compute
 from kernbench.tensors import variations
 from kernbench.tensors.arguments import Arguments
+from kernbench.tensors.slots import Slot
 from kernbench.tensors.sources import ValueSource
 from kernbench.tensors.variations import (
+    BANDS,
     CONSTANT,
     EXTREME,
     FLAT,
@@ -23,6 +25,7 @@ from kernbench.tensors.variations import (
     ROUND,
     TIED,
     TIMES_30,
+    TIMES_1000,
     TINY,
     ZEROS,
     Stress,
@@ -31,15 +34,22 @@ from kernbench.tensors.variations import (
 
 # Each input takes the first variation of a group that suits it.
 _TOGETHER = [
-    *([each] for each in (TIMES_30, HUGE, TINY, PLUS, MINUS)),
+    *([each] for each in (TIMES_30, TIMES_1000, TINY, PLUS, MINUS)),
     [FLAT, EXTREME],
     *([each] for each in (ZEROS, HIGHEST, ROUND, NAN, MINUS_INFINITE, INFINITE)),
 ]
 _ALONE = [[HUGE], [TINY], [MINUS], [FLAT, EXTREME], [NAN]]
 # How many inputs are varied alone, the largest first.
 _MOST_ALONE, _MOST_ALONE_WHEN_LARGE, _LARGE = 4, 1, 1 << 17
-_BANDS = (ZEROS, CONSTANT, TIED, TINY, TIMES_30, MINUS, PLUS, HUGE)
+_BANDS = (ZEROS, CONSTANT, TIED, TINY, TIMES_30, MINUS, PLUS)
 _SHORTEST_BAND = 16
+
+
+def spare_gradients(arguments: Arguments, douts: Iterable[Slot]) -> None:
+    """A backward pass is linear in these, so extremes there would only cancel or overflow."""
+    for slot in douts:
+        if source := arguments.draws.source_of(slot.array):
+            source.shuns = (PLUS, MINUS, HUGE, TIMES_1000, *[TINY] * (slot.dtype == "float16"))
 
 
 def single(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
@@ -47,12 +57,12 @@ def single(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
     sources = _sources(arguments)
     for group in _TOGETHER:
         yield from _draw(arguments, kinds, ((source, group) for source in sources))
-    yield from _opposite(arguments, kinds, [MINUS], [PLUS], only_if_both=True)
+    yield from _opposite(arguments, kinds, [MINUS], [PLUS])
     is_large = sum(slot.size for slot in arguments.inputs) > _LARGE
     for group in _ALONE:
         suited = [source for source in sources if any(map(source.takes, group))]
         suited.sort(key=lambda source: -source.array.nbytes)
-        most = (_MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE) * (len(suited) > 1)
+        most = _MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE
         for source in islice(suited, most):
             yield from _draw(arguments, kinds, [(source, group)])
 
@@ -66,11 +76,12 @@ def combined(arguments: Arguments, kinds: Container[str], *, by_rows: bool) -> I
     yield from _opposite(arguments, kinds, [MINUS, HIGHEST, TIMES_30], [PLUS, HIGHEST, TIMES_30])
     yield from _draw(arguments, kinds, ((source, [TINY, ROUND]) for source in sources))
     yield from _draw(arguments, kinds, ((source, [ZEROS]) for source in sources))
-    if by_rows and first and not variations.has_rows(first.array.shape, len(_BANDS)):
+    if by_rows and first and not variations.has_rows(first.array.shape, BANDS):
         # No band has had a whole row.
         yield from _opposite(arguments, kinds, [PLUS], [MINUS])
-        if compute.size(first.array) < len(_BANDS) * _SHORTEST_BAND:
-            for group in ([HUGE], [TIMES_30], [TIED]):
+        if compute.size(first.array) < BANDS * _SHORTEST_BAND:
+            yield from _draw(arguments, kinds, [(first, [HUGE])])
+            for group in ([TIMES_1000], [TIMES_30], [TIED]):
                 yield from _draw(arguments, kinds, ((source, group) for source in sources))
 
 
@@ -79,12 +90,13 @@ def _sources(arguments: Arguments) -> list[ValueSource]:
 
 
 def _by_rows(source: ValueSource, kinds: Container[str], is_first: bool) -> list[Variation]:
-    if source.is_scalable:
-        # As in a model, where the activations have peaks and the weights do not.
+    """Only the first input has peaks, as in a model the activations do and the weights do not."""
+    if source.is_scalable or source.shuns:
         return [HUGE] if is_first else []
-    if not source.takes(HUGE) or compute.size(source.array) < len(_BANDS):
+    if not source.takes(HUGE) or compute.size(source.array) < BANDS:
         return [EXTREME, TIMES_30]
-    bands = [each if each.kind in kinds and source.takes(each) else None for each in _BANDS]
+    every = (*_BANDS, HUGE if is_first else TIMES_1000)
+    bands = [each if each.kind in kinds and source.takes(each) else None for each in every]
     return [variations.in_bands(*bands)] if any(bands) else []
 
 
@@ -92,13 +104,11 @@ def _opposite(
     arguments: Arguments,
     kinds: Container[str],
     *groups: list[Variation],
-    only_if_both: bool = False,
 ) -> Iterator[Stress]:
     """The inputs that can be moved take turns to go up and down."""
     sources, turns = _sources(arguments), cycle(groups)
     chosen = [(s, next(turns) if s.takes(MINUS) or s.takes(PLUS) else groups[0]) for s in sources]
-    if not only_if_both or any(group is groups[1] for _, group in chosen):
-        yield from _draw(arguments, kinds, chosen)
+    return _draw(arguments, kinds, chosen)
 
 
 def _draw(

@@ -73,6 +73,7 @@ def assess(got: Array, expected: Array, tolerance: Tolerance) -> Assessment:
     xp, precision, found = compute.namespace(expected), tolerance.precision, Assessment(tolerance)
     # In float32 and float64, plain rounding leaves no room for a mistake of the whole.
     as_whole = bool(precision and (precision.is_narrow or tolerance.noises))
+    as_whole &= tolerance.judges_whole
     typical, failed = rows.typical(expected) if as_whole else 0.0, list[slice]()
 
     def look(span: slice) -> tuple[Assessment, _Sums | None]:
@@ -159,7 +160,7 @@ def _judge_whole(found: Assessment, sums: tuple[_Sums, ...], count: int, row_len
     if _is_scaled(slope, most):
         found.blame(Fault.SCALE, slope, most)
     lost = _truncation(np.sum([each.truncation for each in sums], axis=0))
-    if lost and found.tolerance.judges_store:
+    if lost:
         found.blame(Fault.TRUNCATION, lost, limits.TRUNCATION)
 
 

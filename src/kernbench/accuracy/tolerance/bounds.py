@@ -36,8 +36,8 @@ class Tolerance:
     """The error that values this small may have, where that is more than `absolute`."""
     doubts: Array = None
     """How far each expected value may itself be off."""
-    judges_store: bool = True
-    """Whether a store that seems to cut bits off is a fault."""
+    judges_whole: bool = True
+    """Whether the errors are also judged taken together."""
     margins: dict[str, Array] = field(default_factory=dict)
     """By their cause, further errors that single elements may have. Those are not judged."""
 

@@ -43,6 +43,11 @@ class OwnError:
         """Its root mean square over that of the expected values."""
         return self._figures[0] / (self._measured(rows.sizes(self._expected))[0] or 1)
 
+    def keeps_to(self, tolerance: Tolerance) -> bool:
+        sizes = rows.sizes(self._expected)
+        allowed = tolerance.allowed(sizes, slice(None), compute.size(sizes))[0]
+        return not bool((bounds.errors(self._own, self._expected)[1] > allowed).any())
+
     def is_alike(self, got: Array) -> Array:
         """True where a kernel has given what the reference gives."""
         wide, xp = rows.grid(rows.inexact(got)), compute.namespace(self._own)
@@ -98,5 +103,6 @@ class OwnError:
         if self._expected.shape[1] == 1:
             return 1.0
         sizes = frameworks.to_host(rows.sizes(self._expected).sum(1))
-        usual = rows.typical(sizes) or 1
+        # Where a function saturates, most rows may be next to nothing.
+        usual = max(rows.typical(sizes), float(sizes.mean()) / len(sizes)) or 1
         return compute.beside(usual / np.maximum(sizes, usual)[:, None], self._expected)

@@ -38,6 +38,8 @@ class Shaking:
     narrows_wide_data: bool = False
     """Whether the kernel takes narrow steps on wide inputs, as under autocast."""
     accumulates_narrow: bool = False
+    has_ties: bool = False
+    """Whether some rows of the inputs are known to be constant."""
     run: int = 0
     """Run 0 rounds as the hardware does. The others each round to a grid of their own."""
     extra_bits: int = 0
@@ -217,7 +219,7 @@ class Shaker:
                 shaken.append(result)
                 continue
             terms, magnitudes, moved = sums.count(operation, index), abs(total), result
-            are_equal = sums.has_equal_terms(operation, terms)
+            are_equal = self.shaking.has_ties or sums.has_equal_terms(operation, terms)
             self.most_terms = max(self.most_terms, terms)
             self.adds_equal_terms |= are_equal and terms > limits.ANY_ORDER_TERMS
             usual = magnitudes / math.sqrt(terms)
