@@ -346,7 +346,7 @@ def tied_exponentials(count):
 
 
 @probe("FEWEST_LANES")
-def the_drift_of_four_lanes_passes(by=1800):
+def the_drift_of_four_lanes_passes(by=2200):
     return passes(at_one(by), tied_exponentials(1 << 16), near_one((1, 1)))
 
 
@@ -356,7 +356,7 @@ def the_drift_of_too_long_a_lane(by=19000):
 
 
 @probe("VANISHING_SHARE")
-def more_than_the_vanishing_terms(by=430):
+def more_than_the_vanishing_terms(by=390):
     x = between(-18.1, -17.9, (1, 4096))
     x[0, 0] = 0.1
     return is_refused(at_one(by), lambda x: np.exp(x).sum(-1), x)

@@ -20,6 +20,7 @@ from kernbench.arrays.compute import Array
 from kernbench.arrays.precision import Precision
 
 _LOOKED_AT = 1024
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _INHERITED = Lineage.NARROW | Lineage.FLOAT8
 _MOVED_ALONG = Lineage.COMPUTED | Lineage.MEAN | Lineage.MATRIX_PRODUCT
 
@@ -226,8 +227,8 @@ class Shaker:
                 noise = sums.deviation(replace(operation, is_tree=True), result, usual, terms) * eps
             else:
                 noise = sums.deviation(operation, result, magnitudes, terms, are_equal) * self._eps
-                if Lineage.EXP in reduce(or_, operation.lineages, Lineage.NONE):
-                    noise = noise + abs(result) * self._of_exponentials(operation, result, terms)
+                if sums.is_of_softmax(operation, terms):
+                    moved, noise = self._as_in_softmax(operation.operands[0], result, noise)
             if is_product and held.is_narrow and any(map(_is_wide_result, operation.lineages)):
                 noise = noise + usual * self._folded(held)
             exact = _is_short(result, held) if has_short_terms else None
@@ -242,16 +243,18 @@ class Shaker:
             shaken.append(self._shaken(self._with(moved, noise), held, exact, result))
         return shaken
 
-    def _of_exponentials(self, operation: Operation, result: Array, terms: float) -> Array | float:
-        """The noise that the sum of a softmax's row has beyond that of any sum, as a share."""
-        if not (operation.is_tree and operation.operands[0].shape[-1:] == (terms,)):
-            return 0.0
-        share = sums.drift(operation.operands[0], self._eps, self.shaking.on_gpu)
-        if self._shifts is not None and compute.size(self._shifts) == compute.size(share):
-            # A kernel may add the sum's logarithm to the row's maximum, and round that.
-            shifts = compute.beside(rows.sizes(self._shifts), share).reshape(share.shape)
-            share = (share**2 + (shifts * (sums.ROUNDING * self._eps)) ** 2) ** 0.5
-        return share.reshape(result.shape)
+    def _as_in_softmax(self, terms: Array, totals: Array, noise: Array) -> tuple[Array, Array]:
+        """The totals of rows of exponentials, which all drift one way, and their noise."""
+        if self._shifts is not None and compute.size(self._shifts) == compute.size(totals):
+            # A kernel may add the total's logarithm to the row's maximum, and round that.
+            shifts = compute.beside(rows.sizes(self._shifts), totals).reshape(totals.shape)
+            noise = compute.namespace(noise).hypot(
+                noise, abs(totals) * shifts * (sums.ROUNDING * self._eps)
+            )
+        drift = sums.drift(terms, self._eps, self.shaking.on_gpu).reshape(totals.shape)
+        # Evenly spread over the runs, with a variance of 1.
+        draw = math.sqrt(12) * ((self.shaking.run * _GOLDEN) % 1 - 0.5)
+        return totals * (1 + drift * draw), noise
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
         if noise is None or (self.shaking.breaks_ties and self.shaking.run == 0):

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernbench.accuracy import limits
 from kernbench.accuracy.tolerance import rows
-from kernbench.accuracy.tolerance.operations import Operation
+from kernbench.accuracy.tolerance.operations import Lineage, Operation
 from kernbench.arrays import compute, frameworks
 from kernbench.arrays.compute import Array
 
@@ -42,6 +42,12 @@ def deviation(
     when_sorted = abs(magnitudes - abs(result)) * (_SORTED * math.sqrt(ordered) * fading)
     of_terms = magnitudes * (as_given * rms / math.sqrt(terms))
     return compute.namespace(result).maximum(abs(result) * of_result + when_sorted, of_terms)
+
+
+def is_of_softmax(operation: Operation, terms: float) -> bool:
+    """Whether it adds up whole rows of exponentials."""
+    is_of_rows = operation.is_tree and operation.operands[0].shape[-1:] == (terms,)
+    return is_of_rows and Lineage.EXP in operation.lineages[0]
 
 
 def drift(row: Array, eps: float, on_gpu: bool) -> Array:
