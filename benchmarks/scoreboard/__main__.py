@@ -113,7 +113,7 @@ def is_close(result, own):
     return True
 
 
-def scores(name, dtype, framework, seed):
+def scores(name, dtype, framework, seed, stress):
     formula, makers, _ = PROBLEMS[name]
     tensors = kb.Tensors.on("cpu", seed)
     arrays = [make(tensors, dtype) for make in makers]
@@ -121,7 +121,7 @@ def scores(name, dtype, framework, seed):
     reference = kb.Implementation(partial(formula, OPERATIONS[framework]), framework)
     try:
         failed = kb.check(
-            right | mutants, *arrays, reference=reference, on_error="record", stress=False
+            right | mutants, *arrays, reference=reference, on_error="record", stress=stress
         ).failed
     except kb.AccuracyError as error:
         failed = dict.fromkeys(right | mutants, error)
@@ -168,14 +168,16 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", nargs="+", default=[], metavar="LIMIT=VALUE")
     parser.add_argument("--verbose", action="store_true", help="list right kernels that err much")
+    parser.add_argument("--stress", action="store_true", help="with the default stress draws")
     given = parser.parse_args()
+    stress = None if given.stress else False
     for name, value in (setting.split("=") for setting in given.set):
         limits = import_module("kernbench.accuracy.limits")
         setattr(limits, name, type(getattr(limits, name))(float(value)))
     warnings.simplefilter("ignore", kb.CheckWarning)
     np.seterr(all="ignore")
     cases = [(n, d, f) for n in given.only for d in PROBLEMS[n][2] for f in given.frameworks]
-    report([score for case in cases for score in scores(*case, given.seed)], given.verbose)
+    report([score for case in cases for score in scores(*case, given.seed, stress)], given.verbose)
 
 
 if __name__ == "__main__":

@@ -34,14 +34,14 @@ from kernbench.tensors.variations import (
 
 # Each input takes the first variation of a group that suits it.
 _TOGETHER = [
-    *([each] for each in (TIMES_30, TIMES_1000, TINY, PLUS, MINUS)),
+    *([each] for each in (TIMES_30, TINY, PLUS, MINUS)),
     [FLAT, EXTREME],
     *([each] for each in (ZEROS, HIGHEST, ROUND, NAN, MINUS_INFINITE, INFINITE)),
 ]
 _ALONE = [[HUGE], [TINY], [MINUS], [FLAT, EXTREME], [NAN]]
 # How many inputs are varied alone, the largest first.
 _MOST_ALONE, _MOST_ALONE_WHEN_LARGE, _LARGE = 4, 1, 1 << 17
-_BANDS = (ZEROS, CONSTANT, TIED, TINY, TIMES_30, MINUS, PLUS)
+_BANDS = (ZEROS, CONSTANT, TIED, TINY, MINUS, PLUS)
 _SHORTEST_BAND = 16
 
 
@@ -80,8 +80,9 @@ def combined(arguments: Arguments, kinds: Container[str], *, by_rows: bool) -> I
         # No band has had a whole row.
         yield from _opposite(arguments, kinds, [PLUS], [MINUS])
         if compute.size(first.array) < BANDS * _SHORTEST_BAND:
-            yield from _draw(arguments, kinds, [(first, [HUGE])])
-            for group in ([TIMES_1000], [TIMES_30], [TIED]):
+            for source in islice((each for each in sources if each.takes(HUGE)), 2):
+                yield from _draw(arguments, kinds, [(source, [HUGE])])
+            for group in ([TIMES_30], [TIED]):
                 yield from _draw(arguments, kinds, ((source, group) for source in sources))
 
 
@@ -95,7 +96,8 @@ def _by_rows(source: ValueSource, kinds: Container[str], is_first: bool) -> list
         return [HUGE] if is_first else []
     if not source.takes(HUGE) or compute.size(source.array) < BANDS:
         return [EXTREME, TIMES_30]
-    every = (*_BANDS, HUGE if is_first else TIMES_1000)
+    # No two inputs are largest in the same rows, where their product would be beyond any dtype.
+    every = (*_BANDS, *((TIMES_30, HUGE) if is_first else (TIMES_1000, TIMES_30)))
     bands = [each if each.kind in kinds and source.takes(each) else None for each in every]
     return [variations.in_bands(*bands)] if any(bands) else []
 

@@ -230,7 +230,10 @@ class Shaker:
             else:
                 noise = sums.deviation(operation, result, magnitudes, terms, are_equal) * self._eps
                 if sums.is_of_softmax(operation, terms):
-                    moved, noise = self._as_in_softmax(operation.operands[0], result, noise)
+                    moved, has_short_terms = (
+                        self._as_in_softmax(operation.operands[0], result),
+                        False,
+                    )
             if is_product and held.is_narrow and any(map(_is_wide_result, operation.lineages)):
                 noise = noise + usual * self._folded(held)
             exact = _is_short(result, held) if has_short_terms else None
@@ -245,18 +248,18 @@ class Shaker:
             shaken.append(self._shaken(self._with(moved, noise), held, exact, result))
         return shaken
 
-    def _as_in_softmax(self, terms: Array, totals: Array, noise: Array) -> tuple[Array, Array]:
-        """The totals of rows of exponentials, which all drift one way, and their noise."""
+    def _as_in_softmax(self, terms: Array, totals: Array) -> Array:
+        """The totals of rows of exponentials, which all drift one way."""
         if self._shifts is not None and compute.size(self._shifts) == compute.size(totals):
             # A kernel may add the total's logarithm to the row's maximum, and round that.
             shifts = compute.beside(rows.sizes(self._shifts), totals).reshape(totals.shape)
-            noise = compute.namespace(noise).hypot(
-                noise, abs(totals) * shifts * (sums.ROUNDING * self._eps)
+            totals = totals * (
+                1 + (self._with(shifts, shifts * (sums.ROUNDING * self._eps)) - shifts)
             )
         drift = sums.drift(terms, self._eps, self.shaking.on_gpu).reshape(totals.shape)
         # Evenly spread over the runs, with a variance of 1.
         draw = math.sqrt(12) * ((self.shaking.run * _GOLDEN) % 1 - 0.5)
-        return totals * (1 + drift * draw), noise
+        return totals * (1 + drift * draw)
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
         if noise is None or (self.shaking.breaks_ties and self.shaking.run == 0):
