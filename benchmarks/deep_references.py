@@ -115,9 +115,9 @@ def measure(device, name, fn, arrays):
         f"runs (at first {first:.2f} s); resolution "
         f"{kb.check(fn, *arrays, reference=fn, stress=False).resolution}"
     )
-    for gain in (1.03, 1.01):
-        took, _ = seconds(device, lambda gain=gain: refuse(with_gain(fn, gain), fn, arrays))
-        print(f"  refusing a gain of {gain - 1:.0%}: {took:.2f} s", flush=True)
+    took, _ = seconds(device, lambda: refuse(with_gain(fn, 1.03), fn, arrays))
+    refuse(with_gain(fn, 1.01), fn, arrays)
+    print(f"  refusing a gain of 3%: {took:.2f} s; one of 1% is refused too", flush=True)
 
 
 def main():

@@ -26,9 +26,18 @@ def numpy_attention(q, k, v):
     return weights / weights.sum(-1, keepdims=True) @ v
 
 
+def rms_norm(x, weight):
+    return functional.rms_norm(x, weight.shape, weight, 1e-6)
+
+
+def numpy_rms_norm(x, weight):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * weight
+
+
 CASES = {
     "product": (torch.matmul, np.matmul, [(4096, 4096)] * 2),
     "attention": (causal_attention, numpy_attention, [(1, 32, 2048, 128)] * 3),
+    "rms_norm": (rms_norm, numpy_rms_norm, [(8192, 4096), (4096,)]),
     "linear": (functional.linear, lambda x, w: x @ w.T, [(16, 14336), (4096, 14336)]),
 }
 
@@ -50,9 +59,9 @@ def usual_way(kernel, shapes):
     do_bench(lambda: kernel(*arrays))
 
 
-def whole_case(kernbench, tensors, kernel, reference, shapes, name):
+def whole_case(kernbench, tensors, kernel, reference, shapes, name, stress=None):
     arrays = [tensors.using("torch").normal(shape, dtype="bfloat16") for shape in shapes]
-    kernbench(kernel, *arrays, reference=reference, name=name)
+    kernbench(kernel, *arrays, reference=reference, name=name, stress=stress)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -61,19 +70,23 @@ def test_torch(kernbench, tensors, case):
     rounds = [
         (
             seconds(whole_case, kernbench, tensors, kernel, kernel, shapes, str(i)),
+            seconds(whole_case, kernbench, tensors, kernel, kernel, shapes, f"plain-{i}", False),
             seconds(usual_way, kernel, shapes),
         )
         for i in range(1 + ROUNDS)
     ]
-    ours, usual = (median(times) for times in zip(*rounds[1:], strict=True))
-    print(f"\n{case}: {ours:.2f} s (at first {rounds[0][0]:.2f} s), the usual way {usual:.2f} s")
+    ours, plain, usual = (median(times) for times in zip(*rounds[1:], strict=True))
+    print(
+        f"\n{case}: {ours:.2f} s (at first {rounds[0][0]:.2f} s), with stress=False {plain:.2f} s, "
+        f"the usual way {usual:.2f} s"
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_numpy(kernbench, tensors, case):
     kernel, reference, shapes = CASES[case]
     whole_case(kernbench, tensors, torch.matmul, np.matmul, [(64, 64)] * 2, "start-up")
-    took = seconds(whole_case, kernbench, tensors, kernel, reference, shapes, None)
+    took = seconds(whole_case, kernbench, tensors, kernel, reference, shapes, None, False)
     print(f"\n{case}: {took:.1f} s")
 
 
@@ -81,7 +94,7 @@ def test_numpy(kernbench, tensors, case):
 def test_growth(kerncheck, tensors, gigabytes):
     def check():
         x = tensors.using("torch").normal(int(gigabytes * 1e9 / 4))
-        kerncheck(functional.gelu, x, reference=functional.gelu)
+        kerncheck(functional.gelu, x, reference=functional.gelu, stress=False)
 
     torch.cuda.empty_cache()
     peaks, reset = [], torch.cuda.reset_peak_memory_stats

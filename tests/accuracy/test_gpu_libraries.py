@@ -116,20 +116,30 @@ def test_compiled_flex_attention(kerncheck, refused, torch, t):
 
 
 class TestFlashLinearAttention:
-    SHAPE = (2, 128, 2, 128)
+    SHAPE = (2, 128, 2, 64)
 
     @pytest.fixture(autouse=True)
     def fla(self):
         pytest.importorskip("fla")
 
-    def test_gated_linear_attention(self, kerncheck, refused, torch, t):
-        from fla.ops.gla import chunk_gla
+    @pytest.mark.parametrize("which", BOTH)
+    @pytest.mark.parametrize("name", ["chunk_gla", "fused_recurrent_gla"])
+    def test_gated_linear_attention(self, kerncheck, refused, torch, t, name, which):
+        from fla.ops import gla
         from fla.ops.gla.naive import naive_recurrent_gla
 
         arrays = [t.normal(self.SHAPE, dtype="bfloat16") for _ in "qkv"]
         arrays.append(t.uniform(self.SHAPE, -0.2, 0, "bfloat16"))
-        kerncheck(chunk_gla, *arrays, reference=naive_recurrent_gla, passes=BOTH)
-        refused(partial(chunk_gla, scale=1.01 / 128**0.5), *arrays, reference=naive_recurrent_gla)
+        kernel = getattr(gla, name)
+        kerncheck(kernel, *arrays, reference=naive_recurrent_gla, passes=which)
+        refused(partial(kernel, scale=1.01 / 8), *arrays, reference=naive_recurrent_gla)
+
+    def test_hgrn(self, kerncheck, t):
+        from fla.ops.hgrn import fused_recurrent_hgrn
+        from fla.ops.hgrn.naive import naive_recurrent_hgrn
+
+        arrays = t.normal((8, 64, 256)), t.uniform((8, 64, 256), -1, 0)
+        kerncheck(fused_recurrent_hgrn, *arrays, reference=naive_recurrent_hgrn, passes=BOTH)
 
     @pytest.mark.parametrize("which", BOTH)
     def test_gated_delta_rule(self, kerncheck, torch, t, which):
@@ -178,6 +188,30 @@ class TestLiger:
         a, b = (t.normal((2048, 4096), dtype=dtype) for _ in range(2))
         reference = lambda a, b: torch.nn.functional.silu(a) * b  # noqa: E731
         kerncheck(liger.liger_swiglu, a, b, reference=reference, passes=BOTH, clobbers=[a, b])
+
+    def test_geglu(self, kerncheck, torch, t, liger, dtype):
+        a, b = (t.normal((2048, 4096), dtype=dtype) for _ in range(2))
+        reference = lambda a, b: torch.nn.functional.gelu(a, approximate="tanh") * b  # noqa: E731
+        kerncheck(liger.liger_geglu, a, b, reference=reference, passes=BOTH, clobbers=[a, b])
+
+    def test_layer_norm(self, kerncheck, torch, t, liger, dtype):
+        def reference(x, weight, bias, eps):
+            return torch.nn.functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+        arrays = [t.normal(shape, dtype=dtype) for shape in ((1024, 2048), 2048, 2048)]
+        kerncheck(liger.liger_layer_norm, *arrays, 1e-5, reference=reference, passes=BOTH)
+
+    def test_softmax(self, kerncheck, t, liger, dtype):
+        x = t.normal((1024, 2000), dtype=dtype)
+        kerncheck(liger.liger_softmax, x, reference=lambda x: x.softmax(-1), passes=BOTH)
+
+    def test_dynamic_tanh(self, kerncheck, t, liger, dtype):
+        def reference(x, alpha, gamma, beta):
+            return (gamma * (alpha * x.float()).tanh() + beta).to(x.dtype)
+
+        x, gamma, beta = (t.normal(shape, dtype=dtype) for shape in ((1024, 2048), 2048, 2048))
+        arrays = x, t.uniform(1, 0.2, 1, dtype), gamma, beta
+        kerncheck(liger.liger_dyt, *arrays, reference=reference, passes=BOTH)
 
     def test_rope(self, kerncheck, torch, t, liger, dtype):
         def reference(q, k, cos, sin):

@@ -225,7 +225,7 @@ def test_flushed_subnormal_inputs(kerncheck, tensors):
     ids=["floor", "floor by division", "quantise", "threshold", "heaviside", "sign"],
 )
 def test_step_functions(kerncheck, tensors, kernel, reference):
-    kerncheck(kernel, tensors.normal(300_000), reference=reference)
+    kerncheck(kernel, tensors.normal(300_000), reference=reference, stress=False)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -223,7 +223,7 @@ def test_a_failure_under_hypothesis_repeats(pytester):
     @settings(suppress_health_check=list(HealthCheck), deadline=None, derandomize=True)
     @given(n=st.integers(1, 400))
     def test_it(kerncheck, tensors, n):
-        kerncheck(lambda x: np.minimum(x, 2.5), tensors.normal(n), reference=np.copy)
+        kerncheck(lambda x: np.minimum(x, 2.5), tensors.normal(n), reference=np.copy, stress=False)
     """)
     result = pytester.runpytest_subprocess("--kernbench-device=cpu")
     result.assert_outcomes(failed=1)

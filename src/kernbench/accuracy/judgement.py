@@ -71,7 +71,7 @@ class Judgement:
         self._most_runs, nearest = most_runs or self._most_runs, None
         for found in self._assessments():
             self.found = found
-            if found.fault is None:
+            if found.fault is None and not self._has_lost_the_result(found):
                 return found
             if nearest is None or _distance(found) <= _distance(nearest):
                 nearest = found
@@ -131,6 +131,17 @@ class Judgement:
                 yield from self._by_shaking(shaking, cap)
         elif self._has_found_kinks():
             yield self._under()
+
+    def _has_lost_the_result(self, found: Assessment) -> bool:
+        """On extreme values the noise may exceed the result, which the reference still gets."""
+        is_due = self._is_extreme and found.tolerance.noises and not self.evidence.reference.plan
+        if is_due and self.peak and self.own.share:
+            limit = max(limits.NEAR_OWN, limits.LOST_SHARE / self.own.share)
+            if (ratio := self.ratios()[0]) > limit and compute.size(
+                self.got
+            ) >= limits.FEWEST_FOR_RMS:
+                found.blame(Fault.BEYOND_CAP, ratio, limit)
+        return found.fault is not None
 
     def _add_automatic_tolerance(self) -> None:
         given, plain, self.is_given = self._base, self._plain, False
