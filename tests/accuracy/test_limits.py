@@ -140,7 +140,7 @@ def one_of_few_elements(by=43):
 
 
 @probe("DEVIATIONS_PER_DOUBLING")
-def one_of_many_elements(by=430):
+def one_of_many_elements(by=520):
     return is_refused(at_one(by), cancelling(50), near_one(1 << 14))
 
 
@@ -464,6 +464,41 @@ def a_long_row_is_sampled(kerncheck):
     x, calls = near_one(1024, float), []
     message = gradient_refusal(kerncheck, np.ones(1024), lambda x: calls.append(1) or x.sum(), x)
     return not message and len(calls) < 3000
+
+
+@probe("GRADIENT_GAIN")
+def one_element_of_a_gradient(kerncheck, by=50):
+    x = near_one(64)
+    result = (2 * x.astype(float) * (1 + EPS * at_one(by)(x))).astype(F32)
+    return "wrong" in gradient_refusal(kerncheck, result, np.square, x)
+
+
+# Stress.
+
+
+def is_refused_at_an_offset(error, reference, dtype):
+    """The kernel errs only on the stress draw that adds 200 to its input."""
+
+    def kernel(x):
+        return planted(lambda y: error(y) * (x.min() > 100), reference, x)
+
+    x = kb.Tensors.on("cpu").normal((16, 64), dtype=dtype)
+    try:
+        kb.check(kernel, x, reference=reference, stress=["offset"])
+    except kb.AccuracyError as refused:
+        return "wrong" in str(refused)
+    return False
+
+
+@probe("STRESS_GAIN")
+def noise_under_stress(by=116):
+    return is_refused_at_an_offset(scattered(by), chain(8), "float32")
+
+
+@probe("STRESS_CAP")
+def errors_as_of_cancelling_under_stress(by=66):
+    reference = lambda x: (x + 60_000.3) - 59_800.1  # noqa: E731
+    return is_refused_at_an_offset(scattered(by), reference, "float16")
 
 
 # What could not be judged.
