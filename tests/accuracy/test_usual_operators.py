@@ -97,6 +97,8 @@ COARSER = {
     ("logsumexp", "operator", "backward"),  # It starts from the rounded logarithm.
     ("layer_norm", "operator", "backward"),  # On a CPU it adds up in half precision.
     ("convolution", "operator", "backward"),  # Likewise.
+    ("batch_norm", "operator", "backward"),  # On a GPU it overflows float16.
+    *(("cumsum", "operator", p) for p in ("forward", "backward")),  # On a GPU it adds in halves.
     ("convolution", "formula", "backward"),  # It rounds each of nine partial sums.
     ("swiglu", "formula", "backward"),  # The product of two inputs overflows float16.
     # It stores its scores.

@@ -22,7 +22,6 @@ from kernbench.arrays.compute import Array
 from kernbench.arrays.dtypes import DType
 from kernbench.arrays.precision import Precision
 from kernbench.call.options import CallOptions
-from kernbench.tensors.variations import BANDS
 
 # A reference within these is also run as written and shaken, just to learn the resolution.
 _AFFORDABLE_ELEMENTS, _AFFORDABLE_STEPS = 1 << 20, 32
@@ -126,6 +125,8 @@ class Judgement:
             yield self._under()
         if self.found.wrong_count and (lost := self._lost()).any():
             yield self._excusing("that the reference itself loses in its dtypes", lost)
+        if self.found.wrong_count and self._is_extreme and (chaos := self.own.chaos).any():
+            yield self._excusing("beside those that the reference itself loses", chaos)
         if not self.is_given:
             for shaking, cap in self._shakings():
                 yield from self._by_shaking(shaking, cap)
@@ -156,12 +157,7 @@ class Judgement:
 
     def _cancellation(self) -> Array:
         """A gradient is a difference of terms, which are as large as the gradients around it."""
-        sizes = rows.grid(rows.sizes(self.expected))
-        found, count = 0 * sizes, len(sizes)
-        for band in range(BANDS):
-            span = slice(count * band // BANDS, count * (band + 1) // BANDS)
-            found[span] = sizes[span].max() if span.stop > span.start else 0
-        return found * (self._plain.relative * self._gain)
+        return rows.largest_nearby(rows.sizes(self.expected)) * (self._plain.relative * self._gain)
 
     @property
     def _gain(self) -> float:
@@ -297,7 +293,7 @@ def shaking_for(evidence: Evidence, dtype: DType, declared: Precision | None) ->
         on_gpu=reference.call.device.location.startswith("cuda"),
         narrows_wide_data=precision.is_narrow and narrowest > 2,
         accumulates_narrow=precision.is_declared and precision.name == dtype.name,
-        has_ties=bool(stress and stress.changes and "flat" in stress.kinds),
+        stress=frozenset(stress.kinds if stress and stress.changes else ()),
     )
 
 

@@ -26,7 +26,6 @@ class ValueSource:
         self.array = _without_repeats(array)
         """What holds the present draw. An immutable array is replaced."""
         self.is_scalable = True
-        self.shuns: tuple[Variation, ...] = ()
         self.parents: list[ValueSource] = []
         """Those that it is derived from."""
         self.kept: dict[int, Any] = {}
@@ -48,13 +47,10 @@ class ValueSource:
             self.array = frameworks.convert(values, framework, framework.location(self.array))
 
     def takes(self, variation: Variation) -> bool:
-        return variation not in self.shuns and self._suits(variation)
+        return self.is_scalable and variation.factor is not None
 
     def vary(self, variation: Variation) -> None:
         self._scale(variations.factor_for(variation, compute.computable(self.kept[0])))
-
-    def _suits(self, variation: Variation) -> bool:
-        return self.is_scalable and variation.factor is not None
 
     def _scale(self, factor: float) -> None:
         array, given = self._writable(), compute.computable(self.kept[0])
@@ -92,10 +88,10 @@ class Redrawable(ValueSource):
         else:
             self.put(self.recipe.values(draw))
 
-    def _suits(self, variation: Variation) -> bool:
+    def takes(self, variation: Variation) -> bool:
         if isinstance(self.recipe, Recipe):
             return variation.suits(self.recipe)
-        return super()._suits(variation)
+        return super().takes(variation)
 
     def vary(self, variation: Variation) -> None:
         if not isinstance(self.recipe, Recipe):

@@ -14,7 +14,8 @@ import numpy as np
 
 from kernbench.accuracy.checker import Checker
 from kernbench.accuracy.oracles import OracleCache
-from kernbench.accuracy.stress import configs, layouts, parameters, values
+from kernbench.accuracy.stress import configs, layouts, parameters
+from kernbench.accuracy.stress.values import ValueDraws
 from kernbench.accuracy.verdict import Unjudgeable, Wrong
 from kernbench.arrays import modules
 from kernbench.call.call import Call
@@ -101,15 +102,12 @@ def trials(
                 oracles.forget(draw)
 
     def singly() -> Iterator[Trial]:
-        return of_values(values.single(call.arguments, judged))
+        return of_values(value_draws.single())
 
-    values.spare_gradients(
-        call.arguments, call.differentiation.dout if call.differentiation else ()
-    )
-    judged = [kind for kind in kinds if oracles.can_judge(kind)]
+    value_draws = ValueDraws(call, [kind for kind in kinds if oracles.can_judge(kind)])
     if is_thorough:
         yield from singly()
-    combined = values.combined(call.arguments, judged, by_rows=not oracles.takes_differences)
+    combined = value_draws.combined(by_rows=not oracles.takes_differences)
     yield from of_values(combined, singly)
     functions = [each.fn for each in call.implementations.values()]
     has_parameters = oracles.reference and any(

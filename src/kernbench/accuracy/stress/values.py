@@ -3,138 +3,120 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator
-from itertools import cycle, islice
+from itertools import cycle
 
 from kernbench.arrays import compute
-from kernbench.tensors import variations
-from kernbench.tensors.arguments import Arguments
-from kernbench.tensors.slots import Slot
+from kernbench.call.call import Call
+from kernbench.tensors import variations as v
 from kernbench.tensors.sources import ValueSource
-from kernbench.tensors.variations import (
-    BANDS,
-    CONSTANT,
-    EXTREME,
-    FLAT,
-    HIGHEST,
-    HUGE,
-    INFINITE,
-    MINUS,
-    MINUS_INFINITE,
-    NAN,
-    PLUS,
-    ROUND,
-    TIED,
-    TIMES_30,
-    TIMES_1000,
-    TINY,
-    ZEROS,
-    Stress,
-    Variation,
-)
+from kernbench.tensors.variations import Stress, Variation
 
-# Each input takes the first variation of a group that suits it.
+Group = list[Variation]
+"""An input takes the first of these that suits it."""
+
 _TOGETHER = [
-    *([each] for each in (TIMES_30, TINY, PLUS, MINUS)),
-    [FLAT, EXTREME],
-    *([each] for each in (ZEROS, HIGHEST, ROUND, NAN, MINUS_INFINITE, INFINITE)),
+    *([each] for each in (v.TIMES_30, v.TINY, v.PLUS, v.MINUS)),
+    [v.FLAT, v.EXTREME],
+    *([each] for each in (v.ZEROS, v.HIGHEST, v.ROUND, v.NAN, v.MINUS_INFINITE, v.INFINITE)),
 ]
-_ALONE = [[HUGE], [TINY], [MINUS], [FLAT, EXTREME], [NAN]]
+_ALONE = [[v.HUGE], [v.TINY], [v.MINUS], [v.FLAT, v.EXTREME], [v.NAN]]
 # How many inputs are varied alone, the largest first.
 _MOST_ALONE, _MOST_ALONE_WHEN_LARGE, _LARGE = 4, 1, 1 << 17
-_BANDS = (ZEROS, CONSTANT, TIED, TINY, MINUS, PLUS)
+# As in a model, only the first input has peaks, and no other is at its largest in those rows.
+_FIRST_BANDS = (v.ZEROS, v.CONSTANT, v.TIED, v.TINY, v.MINUS, v.PLUS, v.TIMES_30, v.HUGE)
+_OTHER_BANDS = (*_FIRST_BANDS[:6], v.TIMES_1000, v.TIMES_30)
+_OTHER_BANDS_BACKWARD = (v.ZEROS, v.MINUS, v.PLUS, v.TINY, v.CONSTANT, v.TIED, *_OTHER_BANDS[6:])
 _SHORTEST_BAND = 16
 
 
-def spare_gradients(arguments: Arguments, douts: Iterable[Slot]) -> None:
-    """A backward pass is linear in these, so extremes there would only cancel or overflow."""
-    for slot in douts:
-        if source := arguments.draws.source_of(slot.array):
-            source.shuns = (PLUS, MINUS, HUGE, TIMES_1000, *[TINY] * (slot.dtype == "float16"))
+class ValueDraws:
+    """In a backward pass no two inputs are shifted at once, which leaves only cancellation."""
 
+    def __init__(self, call: Call, kinds: Container[str]) -> None:
+        self._arguments, self._kinds = call.arguments, kinds
+        self._is_backward, draws = call.differentiation is not None, call.arguments.draws
+        douts = call.differentiation.dout if call.differentiation else ()
+        self._douts = {draws.source_of(slot.array): slot.dtype for slot in douts}
+        self._sources = [source for source in draws.sources if source.array.nbytes]
+        self._floats = [source for source in self._sources if self._takes(source, v.HUGE)]
 
-def single(arguments: Arguments, kinds: Container[str]) -> Iterator[Stress]:
-    """One kind at a time: for all inputs together, and then for one at a time."""
-    sources = _sources(arguments)
-    for group in _TOGETHER:
-        yield from _draw(arguments, kinds, ((source, group) for source in sources))
-    yield from _opposite(arguments, kinds, [MINUS], [PLUS])
-    is_large = sum(slot.size for slot in arguments.inputs) > _LARGE
-    for group in _ALONE:
-        suited = [source for source in sources if any(map(source.takes, group))]
-        suited.sort(key=lambda source: -source.array.nbytes)
-        most = _MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE
-        for source in islice(suited, most):
-            yield from _draw(arguments, kinds, [(source, group)])
+    def single(self) -> Iterator[Stress]:
+        """One kind at a time: for all inputs together, and then for one at a time."""
+        for group in _TOGETHER:
+            yield from self._together(group)
+        yield from self._together([v.MINUS], [v.PLUS])
+        is_large = sum(slot.size for slot in self._arguments.inputs) > _LARGE
+        by_size = sorted(self._sources, key=lambda source: -source.array.nbytes)
+        for group in _ALONE:
+            suited = [s for s in by_size if any(self._takes(s, each) for each in group)]
+            for source in suited[: _MOST_ALONE_WHEN_LARGE if is_large else _MOST_ALONE]:
+                yield from self._draw([(source, group)])
 
+    def combined(self, *, by_rows: bool) -> Iterator[Stress]:
+        """Few draws that cover what many do. Whole arrays show what a sum over rows would hide."""
+        if by_rows:
+            yield from self._draw((source, self._by_rows(source)) for source in self._sources)
+        else:
+            yield from self._together([v.TIMES_30])
+        others = [v.HIGHEST, v.TIMES_30]
+        yield from self._together([v.MINUS, *others], [v.PLUS, *others])
+        yield from self._together([v.TINY, v.ROUND])
+        yield from self._together([v.ZEROS])
+        first = self._floats[0].array if self._floats and by_rows else None
+        if first is not None and not v.has_rows(first.shape, v.BANDS):
+            # No band has had a whole row.
+            yield from self._together([v.PLUS], [v.MINUS])
+            if compute.size(first) < v.BANDS * _SHORTEST_BAND:
+                for source in self._floats[:2]:
+                    yield from self._draw([(source, [v.HUGE])])
+                yield from self._together([v.TIMES_30])
+                yield from self._together([v.TIED])
 
-def combined(arguments: Arguments, kinds: Container[str], *, by_rows: bool) -> Iterator[Stress]:
-    """Few draws that cover what many do. Whole arrays show what a sum over rows would hide."""
-    sources = _sources(arguments)
-    first = next((source for source in sources if source.takes(HUGE)), None)
-    mixed = ((s, _by_rows(s, kinds, s is first) if by_rows else [TIMES_30]) for s in sources)
-    yield from _draw(arguments, kinds, mixed)
-    yield from _opposite(arguments, kinds, [MINUS, HIGHEST, TIMES_30], [PLUS, HIGHEST, TIMES_30])
-    yield from _draw(arguments, kinds, ((source, [TINY, ROUND]) for source in sources))
-    yield from _draw(arguments, kinds, ((source, [ZEROS]) for source in sources))
-    if by_rows and first and not variations.has_rows(first.array.shape, BANDS):
-        # No band has had a whole row.
-        yield from _opposite(arguments, kinds, [PLUS], [MINUS])
-        if compute.size(first.array) < BANDS * _SHORTEST_BAND:
-            for source in islice((each for each in sources if each.takes(HUGE)), 2):
-                yield from _draw(arguments, kinds, [(source, [HUGE])])
-            for group in ([TIMES_30], [TIED]):
-                yield from _draw(arguments, kinds, ((source, group) for source in sources))
+    def _takes(self, source: ValueSource, variation: Variation) -> bool:
+        """A backward pass is linear in the output gradients, so extremes there show little."""
+        is_extreme = variation in (v.PLUS, v.MINUS, v.HUGE)
+        is_extreme |= variation is v.TINY and self._douts.get(source) == "float16"
+        return source.takes(variation) and not (is_extreme and source in self._douts)
 
+    def _by_rows(self, source: ValueSource) -> Group:
+        is_first = source in self._floats[:1]
+        if source.is_scalable or source in self._douts:
+            return [v.HUGE] if is_first else []
+        if source not in self._floats or compute.size(source.array) < v.BANDS:
+            return [v.EXTREME, v.TIMES_30]
+        others = _OTHER_BANDS_BACKWARD if self._is_backward else _OTHER_BANDS
+        bands = [
+            each if each.kind in self._kinds and source.takes(each) else None
+            for each in (_FIRST_BANDS if is_first else others)
+        ]
+        return [v.in_bands(*bands)] if any(bands) else []
 
-def _sources(arguments: Arguments) -> list[ValueSource]:
-    return [source for source in arguments.draws.sources if source.array.nbytes]
+    def _together(self, *groups: Group) -> Iterator[Stress]:
+        """The inputs that can be shifted take these groups in turn, and the others the first."""
+        shifts, chosen = (v.MINUS, v.PLUS), dict.fromkeys(self._sources, groups[0])
+        shifted = [s for s in self._sources if any(self._takes(s, each) for each in shifts)]
+        chosen |= dict(zip(shifted, cycle(groups), strict=False))
+        if self._is_backward and groups[0][0] in shifts:
+            chosen |= {source: [] for source in shifted[1:]}
+        return self._draw(chosen.items())
 
+    def _draw(self, groups: Iterable[tuple[ValueSource, Group]]) -> Iterator[Stress]:
+        """One draw, or none if no input takes any variation of its group."""
+        changes, names = [], dict[str, dict[str, None]]()
+        for source, group in groups:
+            wanted = (each for each in group if all(kind in self._kinds for kind in each.kinds))
+            if variation := next((each for each in wanted if self._takes(source, each)), None):
+                changes.append((source, variation))
+                names.setdefault(variation.words, {})[self._name(source)] = None
+        if changes:
+            words = " and ".join(f"{', '.join(own)} {done}" for done, own in names.items())
+            [kind, *others] = {variation.kind for _, variation in changes}
+            yield Stress("mixed" if others else kind, words, tuple(changes))
 
-def _by_rows(source: ValueSource, kinds: Container[str], is_first: bool) -> list[Variation]:
-    """Only the first input has peaks, as in a model the activations do and the weights do not."""
-    if source.is_scalable or source.shuns:
-        return [HUGE] if is_first else []
-    if not source.takes(HUGE) or compute.size(source.array) < BANDS:
-        return [EXTREME, TIMES_30]
-    # No two inputs are largest in the same rows, where their product would be beyond any dtype.
-    every = (*_BANDS, *((TIMES_30, HUGE) if is_first else (TIMES_1000, TIMES_30)))
-    bands = [each if each.kind in kinds and source.takes(each) else None for each in every]
-    return [variations.in_bands(*bands)] if any(bands) else []
-
-
-def _opposite(
-    arguments: Arguments,
-    kinds: Container[str],
-    *groups: list[Variation],
-) -> Iterator[Stress]:
-    """The inputs that can be moved take turns to go up and down."""
-    sources, turns = _sources(arguments), cycle(groups)
-    chosen = [(s, next(turns) if s.takes(MINUS) or s.takes(PLUS) else groups[0]) for s in sources]
-    return _draw(arguments, kinds, chosen)
-
-
-def _draw(
-    arguments: Arguments,
-    kinds: Container[str],
-    groups: Iterable[tuple[ValueSource, list[Variation]]],
-) -> Iterator[Stress]:
-    """One draw, or none if no input takes any variation of its group."""
-    changes, names = [], dict[str, dict[str, None]]()
-    for source, group in groups:
-        suited = (v for v in group if source.takes(v) and all(k in kinds for k in v.kinds))
-        if variation := next(suited, None):
-            changes.append((source, variation))
-            names.setdefault(variation.words, {})[_name(source, arguments)] = None
-    if changes:
-        words = " and ".join(f"{', '.join(own)} {done}" for done, own in names.items())
-        [kind, *others] = {variation.kind for _, variation in changes}
-        yield Stress("mixed" if others else kind, words, tuple(changes))
-
-
-def _name(source: ValueSource, arguments: Arguments) -> str:
-    for slot in arguments.inputs:
-        if arguments.draws.source_of(slot.array) is source:
+    def _name(self, source: ValueSource) -> str:
+        draws = self._arguments.draws
+        for slot in (s for s in self._arguments.inputs if draws.source_of(s.array) is source):
             return slot.label
-    for child in (each for each in arguments.draws.sources if source in each.parents):
-        return f"the source of {_name(child, arguments)}"
-    return "an input"
+        for child in (each for each in draws.sources if source in each.parents):
+            return f"the source of {self._name(child)}"
+        return "an input"

@@ -159,8 +159,10 @@ def _judge_whole(found: Assessment, sums: tuple[_Sums, ...], count: int, row_len
     found.resolution = min(found.resolution, float(most + abs(slope)))
     if _is_scaled(slope, most):
         found.blame(Fault.SCALE, slope, most)
+    precision = found.tolerance.precision
     lost = _truncation(np.sum([each.truncation for each in sums], axis=0))
-    if lost:
+    # A shared factor that has been rounded down looks the same.
+    if lost and precision and limits.DEVIATIONS * max(spreads, default=0) < precision.eps / 2:
         found.blame(Fault.TRUNCATION, lost, limits.TRUNCATION)
 
 

@@ -31,6 +31,12 @@ class OwnError:
         return bounds.errors(self._own, self._expected)[1] > limits.LOST_SHARE * scales
 
     @cached_property
+    def chaos(self) -> Array:
+        """How far the values jump near those that it has lost. A kernel may jump at others."""
+        jumps = rows.sizes(self._own - self._expected) * self.lost
+        return rows.largest_nearby(jumps) * limits.AT_WORST
+
+    @cached_property
     def noise(self) -> Noise:
         deviations = Deviations(self._expected)
         # The rounding of the store is allowed for apart from any noise.

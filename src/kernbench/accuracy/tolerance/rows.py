@@ -10,6 +10,7 @@ import numpy as np
 from kernbench.accuracy import limits
 from kernbench.arrays import compute, dtypes, frameworks
 from kernbench.arrays.compute import Array
+from kernbench.tensors.variations import BANDS
 
 # A longer row would not be worked on in pieces.
 _LONGEST = 1 << 20
@@ -27,6 +28,15 @@ def length(shape: Sequence[int]) -> int:
 
 def grid(array: Array) -> Array:
     return array.reshape(-1, length(array.shape))
+
+
+def largest_nearby(sizes: Array) -> Array:
+    """For each element of the grid, the largest size in its band of a mixed stress draw."""
+    sizes = grid(sizes)
+    found, count = 0 * sizes, len(sizes)
+    for span in (slice(count * at // BANDS, count * (at + 1) // BANDS) for at in range(BANDS)):
+        found[span] = sizes[span].max() if span.stop > span.start else 0
+    return found
 
 
 def typical(array: Array) -> float:

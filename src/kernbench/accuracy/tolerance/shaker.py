@@ -39,8 +39,8 @@ class Shaking:
     narrows_wide_data: bool = False
     """Whether the kernel takes narrow steps on wide inputs, as under autocast."""
     accumulates_narrow: bool = False
-    has_ties: bool = False
-    """Whether some rows of the inputs are known to be constant."""
+    stress: frozenset[str] = frozenset()
+    """The kinds of extreme value that the inputs have."""
     run: int = 0
     """Run 0 rounds as the hardware does. The others each round to a grid of their own."""
     extra_bits: int = 0
@@ -172,9 +172,12 @@ class Shaker:
         # A constant that is added is rounded too, which shows where the other operand is exact.
         if kind is Kind.ADD and (_is_of_arrays(operation) or _is_computed(operation)):
             sizes, eps = abs(operands[0]), self._eps * limits.OPERAND_EPS
-            if all(Lineage.PRODUCT in lineage for lineage in lineages):
-                return sizes * (eps + (result == 0) * (held.eps * self._gain * limits.OPERAND_EPS))
-            return sizes * eps
+            if len(lineages) < 2 or not all(Lineage.COMPUTED in each for each in lineages):
+                return sizes * eps
+            # Terms that all but cancel are shaken alike, while a kernel may fuse one of them.
+            are_products = all(Lineage.PRODUCT in lineage for lineage in lineages)
+            cancels = (abs(result) < sizes * held.eps) & ((result != 0) | are_products)
+            return sizes * (eps + cancels * (held.eps * self._gain * limits.OPERAND_EPS))
         if kind is Kind.DIVIDE and operands and Lineage.ONE_PLUS_EXP in lineages[-1]:
             return abs(result * operands[-1]) * (self._rounding_of_one(1.0, held) / 2)
         if kind is Kind.GATED:
@@ -220,7 +223,7 @@ class Shaker:
                 shaken.append(result)
                 continue
             terms, magnitudes, moved = sums.count(operation, index), abs(total), result
-            are_equal = self.shaking.has_ties or sums.has_equal_terms(operation, terms)
+            are_equal = "flat" in self.shaking.stress or sums.has_equal_terms(operation, terms)
             self.most_terms = max(self.most_terms, terms)
             self.adds_equal_terms |= are_equal and terms > limits.ANY_ORDER_TERMS
             usual = magnitudes / math.sqrt(terms)
@@ -250,16 +253,17 @@ class Shaker:
 
     def _as_in_softmax(self, terms: Array, totals: Array) -> Array:
         """The totals of rows of exponentials, which all drift one way."""
-        if self._shifts is not None and compute.size(self._shifts) == compute.size(totals):
-            # A kernel may add the total's logarithm to the row's maximum, and round that.
-            shifts = compute.beside(rows.sizes(self._shifts), totals).reshape(totals.shape)
-            totals = totals * (
-                1 + (self._with(shifts, shifts * (sums.ROUNDING * self._eps)) - shifts)
-            )
         drift = sums.drift(terms, self._eps, self.shaking.on_gpu).reshape(totals.shape)
         # Evenly spread over the runs, with a variance of 1.
         draw = math.sqrt(12) * ((self.shaking.run * _GOLDEN) % 1 - 0.5)
-        return totals * (1 + drift * draw)
+        if self._shifts is None or compute.size(self._shifts) != compute.size(totals):
+            return totals * (1 + drift * draw)
+        # A kernel may add the total's logarithm to the row's maximum, and round that.
+        shifts = compute.beside(rows.sizes(self._shifts), totals).reshape(totals.shape)
+        noise = shifts * (sums.ROUNDING * self._eps)
+        # Flat rows have the same logarithm, and so round alike.
+        lost = self._with(shifts, noise) - shifts + noise * (draw * bool(self.shaking.stress))
+        return totals * (1 + drift * draw) * compute.namespace(totals).exp(lost)
 
     def _with(self, values: Array, noise: Array | float | None) -> Array:
         if noise is None or (self.shaking.breaks_ties and self.shaking.run == 0):
