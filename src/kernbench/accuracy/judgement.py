@@ -125,8 +125,10 @@ class Judgement:
             yield self._under()
         if self.found.wrong_count and (lost := self._lost()).any():
             yield self._excusing("that the reference itself loses in its dtypes", lost)
-        if self.found.wrong_count and self._is_extreme and (chaos := self.own.chaos).any():
-            yield self._excusing("beside those that the reference itself loses", chaos)
+        if self.found.wrong_count and self._is_extreme and not self.is_given:
+            nearby = self.own.nearby(only_lost=self.evidence.reference.plan is None)
+            if nearby.any():
+                yield self._excusing("beside larger errors of the reference itself", nearby)
         if not self.is_given:
             for shaking, cap in self._shakings():
                 yield from self._by_shaking(shaking, cap)

@@ -23,9 +23,8 @@ _ALONE = [[v.HUGE], [v.TINY], [v.MINUS], [v.FLAT, v.EXTREME], [v.NAN]]
 # How many inputs are varied alone, the largest first.
 _MOST_ALONE, _MOST_ALONE_WHEN_LARGE, _LARGE = 4, 1, 1 << 17
 # As in a model, only the first input has peaks, and no other is at its largest in those rows.
-_FIRST_BANDS = (v.ZEROS, v.CONSTANT, v.TIED, v.TINY, v.MINUS, v.PLUS, v.TIMES_30, v.HUGE)
-_OTHER_BANDS = (*_FIRST_BANDS[:6], v.TIMES_1000, v.TIMES_30)
-_OTHER_BANDS_BACKWARD = (v.ZEROS, v.MINUS, v.PLUS, v.TINY, v.CONSTANT, v.TIED, *_OTHER_BANDS[6:])
+_LARGE_BANDS, _LARGE_BANDS_OF_OTHERS = (v.TIMES_30, v.HUGE), (v.TIMES_1000, v.TIMES_30)
+_BANDS = (v.ZEROS, v.CONSTANT, v.TIED, v.TINY, v.MINUS, v.PLUS)
 _SHORTEST_BAND = 16
 
 
@@ -84,10 +83,11 @@ class ValueDraws:
             return [v.HUGE] if is_first else []
         if source not in self._floats or compute.size(source.array) < v.BANDS:
             return [v.EXTREME, v.TIMES_30]
-        others = _OTHER_BANDS_BACKWARD if self._is_backward else _OTHER_BANDS
+        turn = 2 * self._floats.index(source) % len(_BANDS) if self._is_backward else 0
+        large = _LARGE_BANDS if is_first else _LARGE_BANDS_OF_OTHERS
         bands = [
             each if each.kind in self._kinds and source.takes(each) else None
-            for each in (_FIRST_BANDS if is_first else others)
+            for each in (*_BANDS[turn:], *_BANDS[:turn], *large)
         ]
         return [v.in_bands(*bands)] if any(bands) else []
 

@@ -30,11 +30,10 @@ class OwnError:
         scales = rows.sizes(self._expected).clip(rows.typical(self._expected), None)
         return bounds.errors(self._own, self._expected)[1] > limits.LOST_SHARE * scales
 
-    @cached_property
-    def chaos(self) -> Array:
-        """How far the values jump near those that it has lost. A kernel may jump at others."""
-        jumps = rows.sizes(self._own - self._expected) * self.lost
-        return rows.largest_nearby(jumps) * limits.AT_WORST
+    def nearby(self, *, only_lost: bool) -> Array:
+        """Its largest error around each element. A kernel may have its own largest at another."""
+        gaps = rows.sizes(self._own - self._expected)
+        return rows.largest_nearby(gaps * self.lost if only_lost else gaps) * limits.NEAR_OWN
 
     @cached_property
     def noise(self) -> Noise:
