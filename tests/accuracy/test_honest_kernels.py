@@ -138,7 +138,11 @@ def test_gelu_with_its_cancelling_tail(kerncheck, tensors, tanh, size, dtype):
         return x * 0.5 * (tanh(x * (0.7978845608028654 + 0.035677408136300125 * x * x)) + 1)
 
     reach = 3.5 if dtype == "float16" else 6
-    kerncheck(kernel, tensors.uniform(size, -reach, reach, dtype=dtype), reference=gelu)
+    x, options = (
+        tensors.uniform(size, -reach, reach, dtype=dtype),
+        NEAR_ZERO if dtype == "float16" else {},
+    )
+    kerncheck(kernel, x, reference=gelu, **options)
 
 
 def test_gelu_against_a_reference_built_on_math_erf(kerncheck, tensors, device):

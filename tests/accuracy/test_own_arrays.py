@@ -130,3 +130,11 @@ def test_a_second_check_in_place_is_as_strong_as_the_first(kerncheck, refused, t
     refused(lambda x: centre(x, -100), x, reference=centre)
     assert kerncheck(centre, x, reference=centre).stress == first
     assert (x == result).all()
+
+
+def test_the_cause_is_that_of_the_callers_own_values(kerncheck, tensors):
+    def add(total, x):
+        total += x
+
+    stress = kerncheck(add, np.zeros(9, "f4"), tensors.normal(9), reference=add).stress
+    assert "whole numbers" in stress["fixed"]["total"]

@@ -1,6 +1,8 @@
 """Kernels that change their arguments, the objects among those, or a module's buffers."""
 
 import copy
+from collections import deque
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -199,6 +201,67 @@ class TestObjects:
         log = SimpleNamespace(calls=0)
         kerncheck(kernel, tensors.normal(9), log, reference=lambda x, _: -x)
         assert log.calls > 2
+
+
+@dataclass(slots=True)
+class Ring:
+    rows: object
+    at: int
+
+
+def write_ring(x, ring, gain=1):
+    ring.rows[ring.at] = gain * x
+    ring.at += 1
+    return -x
+
+
+def append(x, rows, gain=1):
+    rows.append(gain * x)
+    return -x
+
+
+@on_cpu
+def test_other_containers(kerncheck, refused, tensors):
+    x, ring, rows = tensors.normal(5), Ring(tensors.normal((4, 5)), 1), deque([np.ones(5, "f4")], 3)
+    before = ring.rows.copy()
+    for step, held in ((write_ring, ring), (append, rows)):
+        kerncheck(step, x, held, reference=step)
+        refused(lambda *a, step=step: step(*a, gain=2), x, held, reference=step)
+    assert (len(rows), ring.at) == (1, 1)
+    assert (ring.rows == before).all()
+
+
+@pytest.mark.parametrize("is_registered", [False, True])
+def test_a_cache_in_any_module(kerncheck, refused, torch, t, is_registered):
+    class Store(torch.nn.Module):
+        def __init__(self, at):
+            super().__init__()
+            rows = torch.zeros(4, 5, device=t.device.location)
+            self.at, self.rows = at, torch.nn.Buffer(rows) if is_registered else rows
+
+        def forward(self, x, shift=0):
+            self.rows[self.at + shift] = x
+            return -x
+
+    x, store = t.normal(5), Store(1)
+    kerncheck(Store(1), x, reference=store)
+    refused(Store(2), x, reference=store, saying="left in self.rows are wrong")
+    kerncheck(lambda x, own: own(x), x, store, reference=lambda x, own: own(x))
+    refused(lambda x, own: own(x, 1), x, store, reference=lambda x, own: own(x), saying="own.rows")
+    assert not store.rows.any()
+
+
+def test_a_count_beside_outputs(kerncheck, refused, tensors):
+    def kernel(x, y, least=0):
+        y[...] = 2 * x
+        return int((x > least).sum())
+
+    arrays, options = (
+        (tensors.normal(99), tensors.empty(99)),
+        {"reference": lambda x: (int((x > 0).sum()), 2 * x)},
+    )
+    kerncheck(kernel, *arrays, **options)
+    refused(lambda x, y: kernel(x, y, 0.5), *arrays, **options)
 
 
 @pytest.mark.slow

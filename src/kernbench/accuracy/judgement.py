@@ -125,10 +125,9 @@ class Judgement:
             yield self._under()
         if self.found.wrong_count and (lost := self._lost()).any():
             yield self._excusing("that the reference itself loses in its dtypes", lost)
-        if self.found.wrong_count and self._is_extreme and not self.is_given:
-            nearby = self.own.nearby(only_lost=self.evidence.reference.plan is None)
-            if nearby.any():
-                yield self._excusing("beside larger errors of the reference itself", nearby)
+        is_due = self.found.wrong_count and self._is_extreme and not self.is_given
+        if is_due and (nearby := self.own.nearby(only_lost=not self._may_cancel)).any():
+            yield self._excusing("beside larger errors of the reference itself", nearby)
         if not self.is_given:
             for shaking, cap in self._shakings():
                 yield from self._by_shaking(shaking, cap)
@@ -160,6 +159,13 @@ class Judgement:
     def _cancellation(self) -> Array:
         """A gradient is a difference of terms, which are as large as the gradients around it."""
         return rows.largest_nearby(rows.sizes(self.expected)) * (self._plain.relative * self._gain)
+
+    @property
+    def _may_cancel(self) -> bool:
+        """Whether a right kernel may be arranged so that large terms cancel at other elements."""
+        reference = self.evidence.reference
+        has_several = len(reference.arguments.floats) > 1 and not self.shaking.precision.is_narrow
+        return has_several or reference.plan is not None
 
     @property
     def _gain(self) -> float:

@@ -89,6 +89,7 @@ class OracleCache:
                 self.call, lambda each: (each, self._oracle(each, self._usual_peaks))
             )
             self.call.arguments.declare_state(self.reference.state.labels)
+            self.call.arguments.result_count = len(oracle.shapes())
             return oracle
         try:
             return self._oracle(self.reference, self._usual_peaks)

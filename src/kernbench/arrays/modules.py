@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from kernbench.arrays import tree
 
 
 def is_module(value: object) -> bool:
@@ -36,28 +39,45 @@ def tensors(fn: object) -> list[Any]:
     return [] if module is None else [*module.parameters(), *module.buffers()]
 
 
-def buffers(fn: object) -> dict[str, Any]:
-    """Those of its module's buffers that a call could write, by labels such as `self.cache`."""
-    module = behind(fn)
-    named = () if module is None else module.named_buffers(remove_duplicate=False)
-    return {f"self.{n.replace('_orig_mod.', '')}": each for n, each in named if _is_writable(each)}
+def buffers(fn: object, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The tensors other than parameters in its module, and in those among the `named` arguments.
+
+    They are by labels such as `self.cache`.
+    """
+    return {
+        f"{label}.{path}.{name}".replace("..", ".").replace("_orig_mod.", ""): tensor
+        for label, module in among(fn, named).items()
+        for path, part in module.named_modules()
+        for name, tensor in _own_buffers(part).items()
+    }
 
 
-def _is_writable(buffer: Any) -> bool:
-    return str(buffer.layout) == "torch.strided" and 0 not in buffer.stride()
+def among(fn: object, named: Mapping[str, Any]) -> dict[str, Any]:
+    """Its module and those among the `named` arguments, by their labels."""
+    leaves = (each for label, node in named.items() for each in tree.labelled_leaves(node, label))
+    return {label: node for label, node in (("self", behind(fn)), *leaves) if is_module(node)}
+
+
+def _own_buffers(module: Any) -> dict[str, Any]:
+    """Those that a call could write. A cache is often a plain attribute."""
+    kind = sys.modules["torch"].Tensor
+    found = dict(module.named_buffers(recurse=False)) | vars(module)
+    return {
+        name: each
+        for name, each in found.items()
+        if isinstance(each, kind) and str(each.layout) == "torch.strided" and 0 not in each.stride()
+    }
 
 
 class SavedBuffers:
-    """What a call may update in a module, such as a batch norm's running mean."""
+    """What a call may update in some modules, such as a batch norm's running mean."""
 
-    def __init__(self, *callables: object) -> None:
-        found = {id(module): module for fn in callables if (module := behind(fn)) is not None}
+    def __init__(self, found: Iterable[Any]) -> None:
+        parts = {id(part): part for module in found for part in module.modules()}
         self._saved = [
             (part, name, buffer, buffer.detach().clone())
-            for module in found.values()
-            for part in module.modules()
-            for name, buffer in part.named_buffers(recurse=False)
-            if _is_writable(buffer)
+            for part in parts.values()
+            for name, buffer in _own_buffers(part).items()
         ]
         self.values = {id(buffer): values for _, _, buffer, values in self._saved}
         """Those that each buffer had, by its id."""

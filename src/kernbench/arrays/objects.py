@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 # An encoder's and a decoder's caches, with a list of layers each, take four.
 _DEEPEST = 5
-
-Store = list[Any] | dict[Any, Any]
 
 
 def is_holder(node: Any) -> bool:
@@ -22,14 +21,19 @@ def holds_arrays(root: Any) -> bool:
     return any(hasattr(type(node), "__dlpack__") for node in _reachable(root))
 
 
+def attributes(node: Any) -> dict[str, Any]:
+    slots = {name: getattr(node, name) for name in _slots(node.__class__) if hasattr(node, name)}
+    return slots | getattr(node, "__dict__", {})
+
+
 class SavedObjects:
-    """The contents of some lists, dicts and objects, though not the values of their arrays."""
+    """The contents of some containers and objects, though not the values of their arrays."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self._saved = [
-            (root, holds_arrays(root), [(store, _contents(store)) for store in stores])
+            (root, holds_arrays(root), [(node, _contents(node)) for node in nodes])
             for root in roots
-            if (stores := list(_stores(root)))
+            if (nodes := list(filter(_is_mutable, _reachable(root))))
         ]
 
     @property
@@ -37,27 +41,25 @@ class SavedObjects:
         return next(self._changed(), None) is not None
 
     def restore(self) -> None:
-        for store, contents in list(self._changed()):
-            store.clear()
-            if isinstance(store, dict):
-                store.update(contents)
+        for node, contents in list(self._changed()):
+            if isinstance(node, dict):
+                node.clear()
+                node.update(contents)
+            elif isinstance(node, list | deque):
+                node.clear()
+                node.extend(contents.values())
             else:
-                store.extend(contents)
+                for name in attributes(node).keys() - contents.keys():
+                    object.__delattr__(node, name)
+                for name, value in contents.items():
+                    object.__setattr__(node, name, value)
 
-    def _changed(self) -> Iterator[tuple[Store, Any]]:
+    def _changed(self) -> Iterator[tuple[Any, dict[Any, Any]]]:
         """One that has never held an array, such as a counter of calls, is the test's affair."""
-        for root, held_arrays, stores in self._saved:
-            changed = [(store, was) for store, was in stores if _ids(store) != _ids(was)]
+        for root, held_arrays, nodes in self._saved:
+            changed = [(node, was) for node, was in nodes if _ids(_contents(node)) != _ids(was)]
             if changed and (held_arrays or holds_arrays(root)):
                 yield from changed
-
-
-def _stores(root: Any) -> Iterator[Store]:
-    for node in _reachable(root):
-        if isinstance(node, list | dict):
-            yield node
-        elif _is_plain(node):
-            yield vars(node)
 
 
 def _reachable(root: Any) -> Iterator[Any]:
@@ -66,19 +68,34 @@ def _reachable(root: Any) -> Iterator[Any]:
         level = [*{id(node): node for node in level if id(node) not in seen}.values()]
         seen.update(map(id, level))
         yield from level
-        level = [child for node in level for child in _inside(node)]
+        level = [child for node in level for child in _contents(node).values()]
 
 
-def _inside(node: Any) -> Iterable[Any]:
+def _contents(node: Any) -> dict[Any, Any]:
     if isinstance(node, dict):
-        return node.values()
-    if isinstance(node, list | tuple):
-        return node
-    return vars(node).values() if _is_plain(node) else ()
+        return dict(node)
+    if isinstance(node, list | tuple | deque):
+        return dict(enumerate(node))
+    return attributes(node) if _is_plain(node) else {}
+
+
+def _ids(contents: dict[Any, Any]) -> dict[Any, int]:
+    return {key: id(value) for key, value in contents.items()}
+
+
+def _is_mutable(node: Any) -> bool:
+    return isinstance(node, dict | list | deque) or (
+        _is_plain(node) and not isinstance(node, tuple)
+    )
 
 
 def _is_plain(node: Any) -> bool:
-    return _may_be_plain(node.__class__) and hasattr(node, "__dict__") and not callable(node)
+    kind = node.__class__
+    return (
+        _may_be_plain(kind)
+        and (hasattr(node, "__dict__") or bool(_slots(kind)))
+        and not callable(node)
+    )
 
 
 @cache
@@ -89,11 +106,7 @@ def _may_be_plain(kind: type) -> bool:
     return not (is_special or is_ours or issubclass(kind, ModuleType))
 
 
-def _contents(store: Store) -> Store:
-    return dict(store) if isinstance(store, dict) else list(store)
-
-
-def _ids(store: Store) -> object:
-    if isinstance(store, dict):
-        return {key: id(value) for key, value in store.items()}
-    return list(map(id, store))
+@cache
+def _slots(kind: type) -> list[str]:
+    own = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [n for names in own for n, v in names.items() if isinstance(v, MemberDescriptorType)]

@@ -69,5 +69,6 @@ def is_output(value: object) -> bool:
 def _children(returned: Any) -> tree.Children | None:
     numbers = isinstance(returned, list) and all(isinstance(n, Number) for n in returned)
     if tree.is_object(returned):
-        return {key: part for key, part in vars(returned).items() if objects.holds_arrays(part)}
+        parts = objects.attributes(returned).items()
+        return {name: part for name, part in parts if objects.holds_arrays(part)}
     return None if numbers or sparse.is_sparse(returned) else tree.children(returned)

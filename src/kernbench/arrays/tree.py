@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -28,7 +29,7 @@ def children(node: Any) -> Children | None:
         return None
     if isinstance(node, dict):
         return node
-    if isinstance(node, list | tuple):
+    if isinstance(node, list | tuple | deque):
         return dict(enumerate(node))
     if _is_dataclass(node):
         names = (field.name for field in dataclasses.fields(node))
@@ -37,7 +38,7 @@ def children(node: Any) -> Children | None:
         return sparse.parts(node) or None
     if flattened := _as_pytree(node):
         return dict(enumerate(flattened[0]))
-    return vars(node) if objects.is_holder(node) else None
+    return objects.attributes(node) if objects.is_holder(node) else None
 
 
 def is_object(node: Any) -> bool:
@@ -74,11 +75,18 @@ def rebuild(node: Any, replace: Callable[[Any], Any], above: Above = ()) -> Any:
         return OMIT
     if isinstance(node, dict):
         return kept
+    if isinstance(node, deque):
+        return deque(kept.values(), node.maxlen)
     if isinstance(node, list | tuple):
         if hasattr(node, "_make") and len(kept) == len(before):
             return node._make(kept.values())
         return list(kept.values()) if isinstance(node, list) else tuple(kept.values())
     return _with_fields(node, {key: kept.get(key) for key in before})
+
+
+def copied(node: Any, replace: Callable[[Any], Any]) -> Any:
+    """Like `rebuild`, but every container is a copy, and of the same class."""
+    return copy.deepcopy(node, {id(leaf): replace(leaf) for leaf in leaves(node)})
 
 
 def rebuild_call(

@@ -57,7 +57,9 @@ class Binding:
             "reference": reference,
         }
         self._without_autograd = without_autograd
-        self.state = KeptState(implementation.fn, reference)
+        self.state = KeptState(
+            implementation.fn, reference, arguments.named(arguments.args, arguments.kwargs)
+        )
         self.arrays = {slot: self._convert(slot, array_of(slot)) for slot in arguments.slots}
         self._copies = [slot for slot in arguments.slots if self._is_copy(slot)]
         self.draw: Draw = 0
@@ -181,6 +183,11 @@ class Binding:
         # Not inside an object, which may be the handle of a launch.
         found = [] if tree.is_object(returned) else outputs.split(returned)
         own = list(filter(self._is_own_result, found))
+        with_counts = [
+            o for o in found if self._is_own_result(o) or isinstance(o, int | np.integer)
+        ]
+        if len(with_counts) + len(written) == self.arguments.result_count:
+            own = with_counts
         if own and all(any(each is array for each in found) for array in written):
             return returned
         return written[0] if len(own + written) == 1 else (*own, *written)
@@ -189,7 +196,7 @@ class Binding:
         """`result`, safe from the next implementation that writes the same buffers."""
         if not (self.arguments.outputs or self.arguments.in_place):
             return result
-        return frameworks.clone_all(result)
+        return tree.copied(result, lambda o: frameworks.clone(o) if frameworks.of(o) else o)
 
     def writer(self, slot: Slot) -> MutableFramework:
         return frameworks.mutable_owner(self.arrays[slot])
@@ -199,7 +206,7 @@ class Binding:
         self.state.watch(self.arguments.named(self.args, self.kwargs))
 
     def _is_own_result(self, returned: Any) -> bool:
-        """An array or a float beside the written arguments. A status code or a handle is not."""
+        """An array or a float beside the written arguments. An integer may be a status code."""
         if not frameworks.of(returned):
             return isinstance(returned, float | complex | np.inexact)
         layout, given = frameworks.layout_of(returned), self.arrays.values()

@@ -179,7 +179,7 @@ def _with_kernel_defaults(
 
 def _buffers(options: CallOptions) -> dict[str, Any]:
     given = options.reference
-    return modules.buffers(given.fn if isinstance(given, Implementation) else given)
+    return modules.buffers(given.fn if isinstance(given, Implementation) else given, {})
 
 
 def _implementations(kernel: Any) -> dict[str, Implementation]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from numbers import Number
 from typing import Any
@@ -43,10 +42,13 @@ def changed(
 class KeptState:
     """Gives each call of a kernel its objects and its buffers as they came."""
 
-    def __init__(self, kernel: object, reference: object) -> None:
-        self._kernel, self._reference = kernel, reference
+    def __init__(self, kernel: object, reference: object, named: dict[str, Any]) -> None:
+        """`named` are the call's arguments, by their labels."""
+        self._kernel, self._reference, self._modules = kernel, reference, modules.among(None, named)
         # A function may well call the reference's own module.
-        self._buffers = modules.SavedBuffers(kernel, reference)
+        self._buffers = modules.SavedBuffers(
+            module for fn in (kernel, reference) for module in modules.among(fn, named).values()
+        )
         self._saved_buffers = {
             label: self._buffers.values[id(buffer)] for label, buffer in self._compared().items()
         }
@@ -66,7 +68,7 @@ class KeptState:
         left = {
             label: buffer.detach().clone()
             for label, buffer in self._compared().items()
-            if not _is_same(buffer, self._saved_buffers.get(label))
+            if self._has_changed(label, buffer)
         }
         if has_changed := self._objects.have_changed:
             self.changes_objects, after = True, inside(self._named)
@@ -91,24 +93,23 @@ class KeptState:
 
     def _compared(self) -> Values:
         """The kernel's buffers under the reference's labels. Any others are its own affair."""
-        own, theirs = modules.buffers(self._kernel), modules.buffers(self._reference)
+        own, theirs = modules.buffers(self._kernel, {}), modules.buffers(self._reference, {})
         shapes = ([each.shape for each in side.values()] for side in (own, theirs))
         if own.keys() != theirs.keys() and next(shapes) == next(shapes):
-            return dict(zip(theirs, own.values(), strict=True))
-        return {label: own.get(label, buffer) for label, buffer in theirs.items()}
+            own = dict(zip(theirs, own.values(), strict=True))
+        matched = {label: own.get(label, buffer) for label, buffer in theirs.items()}
+        return matched | modules.buffers(None, self._modules)
+
+    def _has_changed(self, label: str, buffer: Any) -> bool:
+        if (saved := self._saved_buffers.get(label)) is None:
+            return False
+        if (buffer.dtype, buffer.device) != (saved.dtype, saved.device):
+            return True
+        return not buffer.equal(saved) and fingerprint(buffer) != fingerprint(saved)
 
     def _apart(self, returned: Any, objects_have_changed: bool) -> Any:
         if not (objects_have_changed or self._buffers.values):
             return returned
-        leaves = {id(leaf): leaf for leaf in tree.leaves(returned)}
-        shared = {key: leaf.clone() for key, leaf in leaves.items() if self._buffers.holds(leaf)}
-        # With its leaves as the memo, this copies only the containers around them.
-        return (
-            copy.deepcopy(returned, leaves | shared) if shared or objects_have_changed else returned
-        )
-
-
-def _is_same(buffer: Any, saved: Any) -> bool:
-    if saved is None or (buffer.dtype, buffer.device) != (saved.dtype, saved.device):
-        return False
-    return bool(buffer.equal(saved)) or fingerprint(buffer) == fingerprint(saved)
+        if objects_have_changed or any(map(self._buffers.holds, tree.leaves(returned))):
+            return tree.copied(returned, lambda o: o.clone() if self._buffers.holds(o) else o)
+        return returned

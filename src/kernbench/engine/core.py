@@ -96,6 +96,7 @@ def _bench(
     oracles = OracleCache(call) if call.options.is_checked and settings.checks else None
     if oracles and set(VALUE_STRESS) & set(call.stress(settings)):
         call.arguments.vary_own_arrays()
+    fixed = call.arguments.why_fixed() if oracles and call.stress(settings) else {}
 
     def measure(part: Call) -> list[Outcome]:
         outcomes = phases.run(part, settings, oracles, origin, phases.time)
@@ -110,7 +111,7 @@ def _bench(
         else:
             outcomes = remeasuring.until_believed(measure, call, is_suspect)
         if oracles and call.stress(settings):
-            phases.stress(outcomes, call, settings, oracles)
+            phases.stress(outcomes, call, settings, oracles, fixed)
     finally:
         if oracles:
             oracles.forget_all()

@@ -59,7 +59,13 @@ def run(
     return outcomes
 
 
-def stress(outcomes: list[Outcome], call: Call, settings: Settings, oracles: OracleCache) -> None:
+def stress(
+    outcomes: list[Outcome],
+    call: Call,
+    settings: Settings,
+    oracles: OracleCache,
+    fixed: dict[str, str],
+) -> None:
     """After all timing, so that nothing of these draws can reach a time."""
     kinds, is_asked = call.stress(settings), call.asks_for_stress(settings)
     with _restoring_on_error(call):
@@ -77,7 +83,7 @@ def stress(outcomes: list[Outcome], call: Call, settings: Settings, oracles: Ora
             call.arguments.restore_clobbered()
         settle(outcomes, call.options.on_error)
     for outcome in still_right(outcomes):
-        outcome.stress = coverage.summary(outcome.checker, kinds)
+        outcome.stress = coverage.summary(outcome.checker, kinds) | {"fixed": fixed}
         outcome.doubts = coverage.doubts(outcome.stress) * is_asked + recording.blind_draws(outcome)
         if outcome.row:
             outcome.row.record.stress = outcome.stress
@@ -117,7 +123,7 @@ def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
             else:
                 outcome.checker.finish()
             outcome.output = outcome.checker.output
-            if outcome is not checked[-1] or outcome.binding.arguments.clobbered:
+            if outcome is not checked[-1] or outcome.binding.arguments.put_back:
                 outcome.output = outcome.binding.detached(outcome.output)
     if checked[-1].failure is not None and (right := still_right(checked)):
         _check_last(right[-1:], was_timed=False)

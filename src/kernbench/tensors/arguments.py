@@ -55,6 +55,8 @@ class Arguments:
         """The labels of what the reference changes among its arguments and its module's buffers."""
         self.updated: list[Slot] = []
         """The array arguments among those."""
+        self.result_count: int | None = None
+        """How many outputs the reference returns."""
         self._sort_by_writing()
         self._find_draws(lambda array: False)
         self._draw: Draw | None = None
@@ -89,8 +91,7 @@ class Arguments:
         """A kernel's arguments by their labels."""
         return dict(zip(self._labels, args, strict=True)) | kwargs
 
-    @property
-    def fixed(self) -> dict[str, str]:
+    def why_fixed(self) -> dict[str, str]:
         """The cause for each input that keeps its values on every draw, by its label."""
         return {
             slot.label: own_arrays.why_fixed(slot.array, self.slots) or own_arrays.TIED_TO_FIXED
@@ -163,8 +164,14 @@ class Arguments:
         for slot, values in self._workspaces.items():
             frameworks.copy_into(slot.array, values)
 
+    @property
+    def put_back(self) -> list[Slot]:
+        """The written inputs that end as they came: an object's arrays must fit its numbers."""
+        in_objects = (s for s in self.updated if "." in s.label and s not in self.outputs)
+        return [*self.clobbered, *in_objects]
+
     def restore_clobbered(self) -> None:
-        for slot in self.clobbered:
+        for slot in self.put_back:
             frameworks.copy_into(slot.array, self._copies[slot])
 
     def accept_results(self) -> None:

@@ -151,8 +151,11 @@ def _within(values: Array, recipe: Recipe) -> Array:
 
 
 def _huge(part: RowSpan) -> Array:
-    peaks = compute.namespace(part.values).sign(part.values.real) * _PEAK
-    return part.where(part.places % _PERIOD == 0, peaks, part.values * 1000)
+    """The highest peak is in the very last place, which a loop most often leaves out."""
+    places, peaks = part.places, compute.namespace(part.values).sign(part.values.real) * _PEAK / 2
+    spiked = part.where(places % _PERIOD == 0, peaks, part.values * 1000)
+    last = part.row_count * part.values.shape[1] - 1
+    return part.where(places == last, _PEAK, part.where(places == 0, -_PEAK, spiked))
 
 
 def _constant(part: RowSpan) -> Array:
@@ -162,7 +165,8 @@ def _constant(part: RowSpan) -> Array:
 
 def _tied(part: RowSpan) -> Array:
     values = part.values
-    step = 2.0 ** round(math.log2(float(abs(values - values.mean()).mean()) or 1))
+    # For a spread of one these are halves, at which ways of rounding differ.
+    step = 2.0 ** round(math.log2(float(abs(values - values.mean()).mean()) or 1) - 1)
     return part.where(part.rows >= 0, (values.real / step).round() * step)
 
 

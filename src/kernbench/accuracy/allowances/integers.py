@@ -48,6 +48,8 @@ class IntegerJudgement:
         ]
         for axis in (axis for axis in axes if self.wrong.any()):
             self._admit("ties", ties.picks_equal_keys(evidence, self.index, got, axis))
+        if self._is_beyond_cap():
+            self._shaking = replace(self._shaking, precision=self._shaking.precision.accumulator)
         varied = self._admit_alternatives(breaks_inputs=bool(axes))
         is_planted = stress and stress.kind == "nonfinite" and got.dtype != bool
         # What NaN and inf are cast to, and where NaN sorts, differs between libraries.
@@ -61,6 +63,15 @@ class IntegerJudgement:
             self._excuse("among ties", varied & (got >= min(0, self.expected.min())))
         if axes and not any(_repeats(each, axes[0]).any() for each in self._tries_so_far()):
             self.repeated = _repeats(got, axes[0]) & ~self._excused
+
+    def _is_beyond_cap(self) -> bool:
+        """Whether it is off far more often than a reference that chooses its own dtypes is."""
+        evidence, precision = self.evidence, self._shaking.precision
+        is_due = precision.is_narrow and not precision.is_declared and self.wrong.any()
+        if not (is_due and evidence.own_dtypes() and (own := evidence.as_written())):
+            return False
+        off = np.count_nonzero(frameworks.to_host(own.arrays[self.index]) != self.expected)
+        return bool(self.wrong.sum() > limits.CAP * (off + 1))
 
     def _admit(self, ground: str, valid: Host) -> None:
         self.grounds |= {ground} if (self.wrong & valid).any() else set()

@@ -227,11 +227,14 @@ def as_theirs(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def is_ours(error: Exception) -> bool:
     """Whether an error from inside a reference is not that reference's refusal of its inputs."""
-    in_shaking = False
+    in_shaking, is_a_slip = False, False
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        in_shaking |= frame.f_globals.get("__name__", "").startswith(_SHAKING)
-        in_shaking &= frame.f_code is not as_theirs.__code__
-    return in_shaking or isinstance(error, UsageError) or is_out_of_memory(error)
+        module, is_theirs = frame.f_globals.get("__name__", ""), frame.f_code is as_theirs.__code__
+        in_shaking = (in_shaking or module.startswith(_SHAKING)) and not is_theirs
+        # No library raises these for an operand that it does not take.
+        is_a_slip = module.startswith("kernbench.accuracy.") and not is_theirs
+        is_a_slip &= isinstance(error, NameError | AttributeError | KeyError)
+    return in_shaking or is_a_slip or isinstance(error, UsageError) or is_out_of_memory(error)
 
 
 def is_data(slot: Slot) -> bool:

@@ -23,7 +23,7 @@ class StateWatch:
         """A call of the reference with these arguments, which are by their labels."""
 
         def look() -> state.Values:
-            return state.inside(named) | modules.buffers(self._fn)
+            return state.inside(named) | modules.buffers(self._fn, named)
 
         def call() -> Any:
             returned = self._arguments.call(self._fn, named)
@@ -42,6 +42,8 @@ class StateWatch:
         """After a run that has succeeded."""
         if not self._is_known:
             arguments, changed = self._arguments, state.changed(self._before, self._after, _mark)
+            # A tensor that a module has only just stored, such as a table, is its own affair.
+            changed = [n for n in changed if n in self._before or not n.startswith("self.")]
             # A kernel cannot change an immutable array, of which the reference had a copy.
             immutable = {slot.label for slot in arguments.slots if slot.layout is None}
             self.labels = [

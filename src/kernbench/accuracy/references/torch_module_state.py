@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,8 +15,8 @@ Replace = Callable[[Any], Any]
 
 
 @contextmanager
-def replaced(module: Any, parameter: Replace | None, buffer: Replace) -> Iterator[None]:
-    """Applies to `module`, and to any other that this thread calls, such as one in a closure.
+def replaced(modules: Iterable[Any], parameter: Replace | None, buffer: Replace) -> Iterator[None]:
+    """Applies to `modules`, and to any other that this thread calls, such as one in a closure.
 
     Whatever the call stores in their attributes is gone afterwards.
     """
@@ -24,13 +24,15 @@ def replaced(module: Any, parameter: Replace | None, buffer: Replace) -> Iterato
     thread = threading.get_ident()
 
     def adopt(outer: Any, *_: Any) -> None:
-        is_new = outer is not None and outer not in saved and threading.get_ident() == thread
+        is_new = outer not in saved and threading.get_ident() == thread
         for part in (each for each in outer.modules() if each not in saved) if is_new else ():
             stores = vars(part), part._parameters, part._buffers
             saved[part] = [(store, dict(store.items())) for store in stores]
-            for (store, tensors), replace in zip(saved[part][1:], (parameter, buffer), strict=True):
-                for name, tensor in tensors.items():
-                    if replace and tensor is not None:
+            for (store, values), replace in zip(
+                saved[part], (buffer, parameter, buffer), strict=True
+            ):
+                for name, tensor in values.items():
+                    if replace and torch.is_tensor(tensor):
                         store[name] = replace(tensor)
             if parameter and isinstance(part, torch.nn.RNNBase):
                 # It would pack the copies into one buffer for cuDNN, and keep that.
@@ -39,7 +41,8 @@ def replaced(module: Any, parameter: Replace | None, buffer: Replace) -> Iterato
     try:
         with warnings.catch_warnings(), register_module_forward_pre_hook(adopt):
             warnings.filterwarnings("ignore", ".* when there are global hooks on modules")
-            adopt(module)
+            for module in modules:
+                adopt(module)
             yield
     finally:
         for store, contents in (each for stores in saved.values() for each in stores):

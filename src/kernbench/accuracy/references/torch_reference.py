@@ -27,6 +27,11 @@ from kernbench.tensors.slots import Slot
 class TorchReference(base.Reference):
     framework = "torch"
 
+    @property
+    def _modules(self) -> list[Any]:
+        named = self.arguments.named(self.arguments.args, self.arguments.kwargs)
+        return list(modules.among(self.fn, named).values())
+
     def _run_as_written(self) -> Any:
         written = self._written_dtypes
         with ExitStack() as stack:
@@ -35,9 +40,7 @@ class TorchReference(base.Reference):
             stack.callback(torch.clear_autocast_cache)
             stack.enter_context(self._surroundings(is_speculative=False))
             arrays = {slot: self._tensor(slot).clone() for slot in self.arguments.inputs}
-            stack.enter_context(
-                torch_module_state.replaced(modules.behind(self.fn), None, torch.clone)
-            )
+            stack.enter_context(torch_module_state.replaced(self._modules, None, torch.clone))
             # Under a mode, PyTorch's layers leave their fused paths for inference.
             mode = AsWritten(written) if written.is_learning or self.plan else nullcontext()
             return self._evaluate(arrays, lambda p: p, mode)
@@ -64,12 +67,12 @@ class TorchReference(base.Reference):
                 torch.autocast(torch.device(self.device.location).type, enabled=False)
             )
             arrays = {s: twin.wide(self._tensor(s), base.is_data(s)) for s in self.arguments.inputs}
-            module, wide_buffer = modules.behind(self.fn), partial(twin.wide, is_data=False)
-            stack.enter_context(torch_module_state.replaced(module, twin.wide, wide_buffer))
+            wide_buffer = partial(twin.wide, is_data=False)
+            stack.enter_context(torch_module_state.replaced(self._modules, twin.wide, wide_buffer))
             stack.enter_context(self._written_dtypes.answering())
             warnings.filterwarnings("ignore", "__array__ implementation")
             stack.enter_context(tracer or nullcontext())
-            if _may_be_scripted(module):
+            if _may_be_scripted(self._modules):
                 # Its optimiser would fuse steps, and so hide them.
                 stack.enter_context(torch.jit.optimized_execution(False))
                 stack.enter_context(ScriptTwin())
@@ -144,8 +147,8 @@ class TorchReference(base.Reference):
         )
 
 
-def _may_be_scripted(module: Any) -> bool:
-    """Whether TorchScript has compiled anything in this process, or has loaded this module."""
-    parts = module.modules() if module is not None else ()
+def _may_be_scripted(given: list[Any]) -> bool:
+    """Whether TorchScript has compiled anything in this process, or has loaded one of these."""
+    parts = (part for module in given for part in module.modules())
     is_loaded = any(isinstance(part, torch.jit.ScriptModule) for part in parts)
     return is_loaded or bool(torch.jit._state._python_cu.get_functions())

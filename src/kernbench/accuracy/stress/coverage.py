@@ -27,7 +27,6 @@ def summary(checker: Checker, kinds: tuple[str, ...]) -> dict[str, Any]:
         "skipped_draws": list(skipped),
         "causes": list(skipped.values()),
         "unreached": {kind: labels for kind, labels in unreached.items() if labels},
-        "fixed": arguments.fixed,
     }
 
 

@@ -29,7 +29,10 @@ _SHORTEST_BAND = 16
 
 
 class ValueDraws:
-    """In a backward pass no two inputs are shifted at once, which leaves only cancellation."""
+    """At most two whole inputs are shifted at once, and one in a backward pass.
+
+    With more, a result is mostly an offset and its noise, in which no mistake shows.
+    """
 
     def __init__(self, call: Call, kinds: Container[str]) -> None:
         self._arguments, self._kinds = call.arguments, kinds
@@ -96,8 +99,8 @@ class ValueDraws:
         shifts, chosen = (v.MINUS, v.PLUS), dict.fromkeys(self._sources, groups[0])
         shifted = [s for s in self._sources if any(self._takes(s, each) for each in shifts)]
         chosen |= dict(zip(shifted, cycle(groups), strict=False))
-        if self._is_backward and groups[0][0] in shifts:
-            chosen |= {source: [] for source in shifted[1:]}
+        if groups[0][0] in shifts:
+            chosen |= {source: [] for source in shifted[1 if self._is_backward else 2 :]}
         return self._draw(chosen.items())
 
     def _draw(self, groups: Iterable[tuple[ValueSource, Group]]) -> Iterator[Stress]:
