@@ -164,8 +164,7 @@ class Judgement:
     def _may_cancel(self) -> bool:
         """Whether a right kernel may be arranged so that large terms cancel at other elements."""
         reference = self.evidence.reference
-        has_several = len(reference.arguments.floats) > 1 and not self.shaking.precision.is_narrow
-        return has_several or reference.plan is not None
+        return len(reference.arguments.inputs) > 1 or reference.plan is not None
 
     @property
     def _gain(self) -> float:

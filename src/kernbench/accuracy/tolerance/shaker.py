@@ -187,7 +187,8 @@ class Shaker:
             return self._rounding_of_one(size, held) / (2 if kind is Kind.SIGMOID else 1)
         if kind in (Kind.MULTIPLY, Kind.DIVIDE) and held.is_narrow and _scales_product(operation):
             product = max(operands, key=compute.size)
-            return abs(result / product) * (rows.typical(product) * self._folded(held))
+            usual = abs(product).mean(-1)[..., None]
+            return abs(result / product) * (usual * self._folded(held))
         # Each part of a complex product errs by a rounding of the whole.
         return abs(result) * (held.eps * self._gain) if compute.is_complex(result) else None
 
