@@ -33,6 +33,7 @@ def relu(x):
     ],
     ids=["softmax", "layer norm", "relu", "tanh"],
 )
+@pytest.mark.slow
 def test_right_gradients_pass(kerncheck, tensors, backward, forward, shape, dtype):
     x, dy = tensors.normal(shape, dtype=dtype), tensors.normal(shape, dtype=dtype)
     if dtype == "float16":

@@ -36,6 +36,7 @@ def branching(x, w):
 @pytest.mark.parametrize(
     "formula", [block, jax.jit(block), recurrence, branching], ids=["plain", "jit", "scan", "if"]
 )
+@pytest.mark.slow
 def test_a_function_is_its_own_reference(kerncheck, refused, j, formula, dtype):
     x, w = j.normal((32, 64), dtype=dtype), j.normal((64, 64), std=0.1, dtype=dtype)
     kerncheck(formula, x, w, reference=formula)
@@ -50,6 +51,7 @@ def test_the_reference_runs_in_float64_for_numpy_arguments_too(kerncheck, tensor
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.slow
 def test_passes(kerncheck, refused, j, dtype):
     @jax.custom_vjp
     def forgetful(x):
@@ -133,6 +135,7 @@ def decayed(x, reverse=False):
         lambda x: decayed(x, reverse=True),
     ],
 )
+@pytest.mark.slow
 def test_the_steps_inside_loops_and_branches_are_followed(kerncheck, refused, j, fn):
     x, reference = j.normal((8, 64), dtype="bfloat16"), kb.Implementation(fn, "jax")
     kerncheck(jax.jit(fn), x, reference=reference)

@@ -9,6 +9,7 @@ from kernbench.devices.cpu import HOST
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.slow
 def test_causal_attention_by_heads(kerncheck, refused, torch, t, dtype):
     def attention(q, k, v, scale=None):
         return torch.nn.functional.scaled_dot_product_attention(
@@ -26,6 +27,7 @@ def test_causal_attention_by_heads(kerncheck, refused, torch, t, dtype):
     refused(lambda *a: attention(*a, 0.125 * 1.015), *qkv, reference=attention)
 
 
+@pytest.mark.slow
 def test_a_loud_row_does_not_loosen_the_others(kerncheck, refused, tensors):
     def with_loud_row(x):
         x[1234] = x[1234] * 0.01 + 1000
@@ -39,6 +41,7 @@ def test_a_loud_row_does_not_loosen_the_others(kerncheck, refused, tensors):
     refused(lambda x: centre(x) + (x[:, :1] == x[77, 0]) * np.float32(1e-4), x, reference=centre)
 
 
+@pytest.mark.slow
 def test_a_reference_that_mixes_its_slices_is_shaken_whole(kerncheck, refused, tensors):
     def normalise(x):
         return (x - x.mean()) / x.std()
@@ -102,6 +105,7 @@ def test_a_reference_that_runs_out_of_memory(kerncheck, tensors):
         kerncheck(np.sum, x, reference=greedy(np.sum))
 
 
+@pytest.mark.slow
 def test_a_quiet_row_does_not_get_the_tolerance_of_the_others(kerncheck, refused, t):
     def scaled(a, b, scales):
         return a.matmul(b) * scales

@@ -302,9 +302,9 @@ def one_tanh_near_zero(by=1170):
 
 
 @probe("FOLDED_EPS")
-def a_small_element_of_a_scaled_product(by=165):
+def a_small_element_of_a_scaled_product(by=138):
     a, b = near_one((4, 1), F16), near_one((1, 4), F16)
-    a[0] /= 100
+    b[0, 0] /= 100
     return is_refused(at_one(by), lambda a, b, s: a @ b * s, a, b, near_one(4, F16))
 
 

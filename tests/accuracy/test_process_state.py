@@ -1,6 +1,7 @@
 """A check leaves the process as it found it."""
 
 import random
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -103,8 +104,8 @@ def test_a_reference_keeps_to_the_users_limit_on_threads(torch, monkeypatch, req
         seen.add(max(torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())))
         return x + x
 
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        monkeypatch.delenv(name, raising=False)
+    # Numba cannot be given more threads than this machine has cores.
+    monkeypatch.delitem(sys.modules, "numba", raising=False)
     monkeypatch.setattr(limits, "usable_cores", lambda: 3)
     monkeypatch.setattr(base, "_FEWEST_FOR_THREADS", 1)
     request.addfinalizer(lambda: torch.set_num_threads(usual))

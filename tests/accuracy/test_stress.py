@@ -121,6 +121,7 @@ def test_every_dtype(kerncheck, t, dtype):
     )
 
 
+@pytest.mark.slow
 def test_jax(kerncheck, refused, tensors):
     jax = pytest.importorskip("jax")
     x, jnp = tensors.using("jax").normal((16, 40)), jax.numpy
@@ -215,6 +216,7 @@ def test_the_flags_and_the_row(bench):
     assert (every["tried"], every["skipped"]) == (KINDS[:-2], KINDS[-2:])
 
 
+@pytest.mark.slow
 def test_a_failure_under_hypothesis_repeats(pytester):
     pytester.makepyfile("""
     import numpy as np

@@ -51,6 +51,7 @@ def softmax_in_lanes(x, lanes):
 @pytest.mark.kernbench(devices=["cpu"])
 @pytest.mark.parametrize("std", [1, 3, 5])
 @pytest.mark.parametrize(("n", "lanes"), [(4096, 1), (50_256, 4), (131_072, 4), (262_144, 8)])
+@pytest.mark.slow
 def test_a_softmax_with_a_running_sum_in_each_lane(kerncheck, refused, tensors, n, lanes, std):
     x = tensors.normal((4, n), std=std)
     kerncheck(lambda x: softmax_in_lanes(x, lanes), x, reference=softmax)

@@ -21,6 +21,7 @@ def test_an_exp_that_flushes_small_results(refused, tensors):
 
 
 @pytest.mark.parametrize("index", [0, 1_234_567, 1_999_999])
+@pytest.mark.slow
 def test_one_element_in_millions(refused, tensors, index):
     def kernel(x):
         y = affine(x)
