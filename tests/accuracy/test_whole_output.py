@@ -68,7 +68,7 @@ def test_a_long_softmax_of_even_values_may_not_drop_a_term(refused, tensors, in_
 
 def test_a_scale_that_a_long_sum_could_explain_is_told_so(refused, tensors, in_float32):
     x, scaled = tensors.normal((4, 50_000)), in_float32(lambda x: softmax(x) * F32(1 + 7e-6))
-    refused(scaled, x, reference=softmax, saying="(?s)as a whole.*accumulation order may be")
+    refused(scaled, x, reference=softmax, saying="(?s)are wrong.*accumulation order may be")
 
 
 def test_an_attention_scale_that_is_slightly_off(kerncheck, refused, tensors, in_float32):
@@ -99,7 +99,7 @@ def test_partial_sums_in_bfloat16(kerncheck, refused, tensors, in_float32, parts
 def test_five_percent_on_a_small_tanh(refused, tensors):
     x = tensors.uniform(4096, -5e-6, 5e-6)
     refused(
-        lambda x: F32(1.05) * np.tanh(x), x, reference=np.tanh, saying="too large by 1 part in 20"
+        lambda x: F32(1.05) * np.tanh(x), x, reference=np.tanh, saying="too large by .*1 part in 20"
     )
 
 
