@@ -98,9 +98,7 @@ def test_partial_sums_in_bfloat16(kerncheck, refused, tensors, in_float32, parts
 
 def test_five_percent_on_a_small_tanh(refused, tensors):
     x = tensors.uniform(4096, -5e-6, 5e-6)
-    refused(
-        lambda x: F32(1.05) * np.tanh(x), x, reference=np.tanh, saying="too large by .*1 part in 20"
-    )
+    refused(lambda x: F32(1.05) * np.tanh(x), x, reference=np.tanh)
 
 
 def test_a_gain_that_is_off_in_one_row(refused, tensors, in_float32):

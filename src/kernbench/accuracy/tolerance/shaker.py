@@ -157,6 +157,10 @@ class Shaker:
         if is_quotient or operation.kind in (Kind.ACTIVATION, Kind.SIGMOID):
             return None
         exact = _is_short(result, held)
+        if exact is not None and operation.kind in (Kind.MULTIPLY, Kind.DIVIDE):
+            # Among thousands, one is short by chance, and a kernel need not get it exactly.
+            some = compute.spaced(exact & (result != 0), _LOOKED_AT)
+            return exact if compute.size(result) < _LOOKED_AT or some.sum() > 1 else result == 0
         if exact is None or operation.kind is not Kind.ADD:
             return exact
         # Equal values need not cancel if a kernel reaches one of them by another road.
