@@ -104,7 +104,9 @@ def time_cudnn(kernbench, tensors, device, case):
         h0, c0 = (tensors.constant(zeros.clone()) for _ in range(2))
         states = h0 if kind == "GRU" else (h0, c0)
         cudnn = kb.Implementation(layer, name="cudnn")
+        # Its tanh is an approximation, which errs some 25 times as much as float32's rounding.
+        options = {"stress": False, "atol": 1e-4 if case.dtype == "float32" else None}
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            kernbench(cudnn, x, states, reference=reference(layer), name="yardstick")
+            kernbench(cudnn, x, states, reference=reference(layer), name="yardstick", **options)
 
     return time

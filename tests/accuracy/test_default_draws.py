@@ -108,3 +108,9 @@ def test_a_predicate_gets_tensors_if_it_needs_them(kerncheck, refused, torch, t)
     x = t.normal(50)
     kerncheck(lambda x: x.sort().values, x, check=is_sorted)
     refused(lambda x: x.sort(descending=True).values, x, check=is_sorted, saying="returned False")
+
+
+def test_an_offset_may_leak_into_other_frequencies(kerncheck, refused, torch, t):
+    x, reference = t.normal(4096), kb.Implementation(np.fft.fft, "numpy")
+    assert "offset" in kerncheck(torch.fft.fft, x, reference=reference).stress["tried"]
+    refused(lambda x: torch.fft.fft(x.clamp(-100, 100)), x, reference=reference)

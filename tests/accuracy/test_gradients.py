@@ -133,3 +133,21 @@ def test_a_keyword_of_the_forward_function_does_not_hide_dout(kerncheck, tensors
 
     arrays = tensors.normal(50), tensors.normal(50)
     kerncheck.grad(backward, *arrays, reference=lambda x, a: np.tanh(a * x), kwargs={"a": 0.5})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_zero_that_a_kernel_reaches_by_cancellation(kerncheck, torch, t, dtype):
+    """The first gate of a recurrence has no effect, but its gradient may be a sum of the rest."""
+
+    def reference(gates):
+        return (gates.float().cumsum(1) - gates.float()[:, :1]).to(gates.dtype)
+
+    def backward(gates, dy, leak=0):
+        total = dy.float().flip(1).cumsum(1).flip(1)
+        total[:, 0] += leak - dy.float().sum(1)
+        return total.to(dy.dtype)
+
+    arrays = [t.normal((4, 32, 64), dtype=dtype) for _ in range(2)]
+    kerncheck.grad(backward, *arrays, reference=reference)
+    with pytest.raises(AccuracyError, match="are wrong"):
+        kerncheck.grad(partial(backward, leak=0.3), *arrays, reference=reference)

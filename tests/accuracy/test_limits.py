@@ -496,7 +496,7 @@ def noise_under_stress(by=116):
 
 
 @probe("STRESS_CAP")
-def errors_as_of_cancelling_under_stress(by=66):
+def errors_as_of_cancelling_under_stress(by=132):
     reference = lambda x: (x + 60_000.3) - 59_800.1  # noqa: E731
     return is_refused_at_an_offset(scattered(by), reference, "float16")
 

@@ -193,7 +193,9 @@ def test_a_scaled_product_as_the_reference(judged, torch, t, scales, dtype):
 
     args = [t.normal((32, 64), dtype="float8_e4m3fn") for _ in "ab"]
     args += [t.uniform(s if scales == "row" else (), 0.5, 2) for s in [(32, 1), (1, 32)]]
-    assert not judged(kernel, *args, reference=reference, dtype=dtype, out_dtype=dtype)
+    # Tensor cores lose more of an fp8 product than the gain for float32 is.
+    gain_of = "bfloat16" if t.device.kind == "cuda" else dtype
+    assert not judged(kernel, *args, reference=reference, dtype=gain_of, out_dtype=dtype)
 
 
 def test_the_row_says_that_the_reference_was_used_as_it_is(bench, device):

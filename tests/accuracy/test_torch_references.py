@@ -232,7 +232,8 @@ def test_numpy_code_runs_on_the_gpu_through_cupy(kerncheck, refused, tensors, de
 
         arrays = [tensors.normal((64, 64), dtype=dtype) for _ in range(count)]
         on_gpu = kb.Implementation(reference, framework="cupy")
-        kerncheck(kernel, *arrays, reference=on_gpu)
+        # These formulas overflow float16 on other values.
+        kerncheck(kernel, *arrays, reference=on_gpu, stress=False)
         refused(lambda *a, kernel=kernel: kernel(*a, factor=1.01), *arrays, reference=on_gpu)
         assert kinds == {True}
 

@@ -83,6 +83,19 @@ class Judgement:
         excused = [*self._base.margins.values(), self._base.doubts]
         return self.own.ratios(self.got, [each for each in excused if each is not None])
 
+    @property
+    def is_drowned(self) -> bool:
+        """Whether the rounding of large values, which the reference has too, may reach small ones.
+
+        A scan carries it from row to row of a mixed draw, and a transform from an offset to all.
+        """
+        stress = self.evidence.reference.arguments.stress
+        is_mixed = bool(stress and any(each.kind == "mixed" for _, each in stress.changes))
+        if not (self._is_extreme and (is_mixed or compute.is_complex(self.expected))):
+            return False
+        rms, worst = self.ratios()
+        return self.own.is_known and rms <= limits.CAP and worst <= limits.NEAR_OWN
+
     def resolution(self) -> float:
         """The smallest common gain that is refused, shaking included where that is cheap."""
         size = self.evidence.reference.size + compute.size(self.got)
@@ -128,6 +141,8 @@ class Judgement:
         is_due = self.found.wrong_count and self._is_extreme and not self.is_given
         if is_due and (nearby := self.own.nearby(only_lost=not self._may_cancel)).any():
             yield self._excusing("beside larger errors of the reference itself", nearby)
+        if self._has_found_residues():
+            yield self._under()
         if not self.is_given:
             for shaking, cap in self._shakings():
                 yield from self._by_shaking(shaking, cap)
@@ -168,9 +183,10 @@ class Judgement:
 
     @property
     def _gain(self) -> float:
-        if self._is_extreme and not self.shaking.precision.is_narrow:
+        is_gradient = self.evidence.reference.plan is not None
+        if self._is_extreme and (is_gradient or not self.shaking.precision.is_narrow):
             return limits.STRESS_GAIN
-        return limits.GRADIENT_GAIN if self.evidence.reference.plan else 1
+        return limits.GRADIENT_GAIN if is_gradient else 1
 
     def _widened(self, noise: Noise) -> Noise:
         return replace(noise, gain=noise.gain * self._gain)
@@ -208,7 +224,7 @@ class Judgement:
         for noise in runs.noises(self.index, self._most_runs):
             self.shaker = self.shaker or runs.shaker
             yield self._capped(noise, cap)
-            if self._has_found_kinks():
+            if self._has_found_kinks() | self._has_found_residues():
                 yield self._capped(noise, cap)
             if self._is_hopeless(noise, cap):
                 return
@@ -232,7 +248,7 @@ class Judgement:
             like_shaken = limits.LIKE_SHAKEN + limits.DEVIATIONS * noise.wobbles[1]
             most = max(limits.NEAR_OWN, like_shaken * self.own.times(noise.each)[0])
             caps = min(most, cap), min(limits.AT_WORST * most, limits.CAP)
-            caps = (cap, cap) if self._is_extreme else caps
+            caps = (cap, math.inf) if self._is_extreme else caps
             for ratio, limit in zip(self.ratios(), caps, strict=True):
                 if ratio > (limit := limit * limits.luck(compute.size(self.got))):
                     found.blame(Fault.BEYOND_CAP, ratio, limit)
@@ -266,6 +282,17 @@ class Judgement:
         jumps = ties.kinks(self.evidence, self.index, self.got)
         self._base = self._base.excusing("at a kink", jumps)
         return bool(jumps.any())
+
+    def _has_found_residues(self) -> bool:
+        """Once a gradient is right as a whole, its terms may cancel inexactly at a few elements."""
+        found, count, cause = self.found, compute.size(self.got), "where a gradient's terms cancel"
+        is_local = 0 < found.wrong_count <= limits.UNJUDGED_SHARE * count and not found.whole_fault
+        is_due = self.evidence.reference.plan and self.own.is_known and not self.is_given
+        if not (is_due and is_local) or cause in self._base.margins:
+            return False
+        margin = self.own.usual() * (limits.deviations(count) * self._gain)
+        self._base = self._base.excusing(cause, margin)
+        return True
 
     def _lost(self) -> Array:
         """Where the kernel gives what the reference gives, and that is far from the exact value."""

@@ -119,9 +119,9 @@ GRADIENT_GAIN = 2.0
 # Stress draws, on which most computations are ill-conditioned, and most bugs are gross.
 
 STRESS_GAIN = 4.0
-"""Multiplies the noise of float32 and float64. Formulas that agree elsewhere part here."""
-STRESS_CAP = 256.0
-"""In place of `CAP`. A half kernel that stores a mean of 200 errs by some 150 roundings."""
+"""Multiplies the noise of wide types and of gradients. Formulas that agree elsewhere part here."""
+STRESS_CAP = 512.0
+"""In place of `CAP`, for the root mean square. An LSTM in bfloat16 errs by up to 270 roundings."""
 
 # Elements that have more than one right value.
 

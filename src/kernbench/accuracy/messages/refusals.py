@@ -43,6 +43,8 @@ def of_floats(judgement: Judgement, place: Place) -> Wrong:
     found, evidence = judgement.found, judgement.evidence
     if found.fault is Fault.UNJUDGED:
         return _unjudged(found.unjudged, math.prod(judgement.got.shape), place)
+    if judgement.is_drowned:
+        return Unjudgeable(f"the rounding of the largest values of {place.words} drowns the others")
     if found.fault is Fault.ELEMENTS:
         wrong = mismatch.describe(judgement.got, judgement.expected, found.tolerance)
         lines, fields = _elements(wrong, evidence, judgement.index, place)

@@ -52,7 +52,7 @@ class Tolerance:
         # GPUs and fast-math builds flush subnormals.
         tiny = 2.0**stored.least_exponent
         if stored.name != "float16":
-            return cls(count * precision.eps, tiny, stored, precision)
+            return cls(count * precision.eps, tiny, stored, precision, flushed=tiny)
         flushed = tiny * (peak >= limits.FLUSHED_FROM)
         return cls(count * precision.eps, tiny * stored.eps, stored, precision, flushed=flushed)
 

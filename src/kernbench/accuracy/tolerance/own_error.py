@@ -30,6 +30,12 @@ class OwnError:
         scales = rows.sizes(self._expected).clip(rows.typical(self._expected), None)
         return bounds.errors(self._own, self._expected)[1] > limits.LOST_SHARE * scales
 
+    def usual(self) -> Array:
+        """Its mean error in each element's row. Exact zeros have the typical error of the rest."""
+        gaps = rows.sizes(self._own - self._expected)
+        of_zeros = compute.as_float64(self._expected == 0) * rows.typical(gaps)
+        return gaps.mean(1)[:, None] + of_zeros
+
     def nearby(self, *, only_lost: bool) -> Array:
         """Its largest error around each element. A kernel may have its own largest at another."""
         gaps = rows.sizes(self._own - self._expected)
