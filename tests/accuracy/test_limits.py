@@ -362,6 +362,16 @@ def more_than_the_vanishing_terms(by=390):
     return is_refused(at_one(by), lambda x: np.exp(x).sum(-1), x)
 
 
+@probe("BY_PLACE")
+def more_than_equal_rows_of_a_product_differ(by=8500):
+    def reference(x, w):
+        y = x[[0, 0]] @ w
+        return y[0] - y[1] + 1
+
+    x, w = between(1, 2, (1, 1024)), between(-1, 1, (1024, 64))
+    return is_refused(at_one(by), reference, x, w)
+
+
 def explained_on_a_gpu(dtype, terms):
     """The share of a product of positive values that a kernel may lose there."""
     a, b = between(1, 2, (4, terms), dtype), between(1, 2, (terms, 4), dtype)

@@ -284,12 +284,10 @@ class Judgement:
         return bool(jumps.any())
 
     def _has_found_residues(self) -> bool:
-        """Once a result is right as a whole, its terms may cancel inexactly at a few elements."""
-        found, count, cause = self.found, compute.size(self.got), "where terms cancel"
+        """Once a gradient is right as a whole, its terms may cancel inexactly at a few elements."""
+        found, count, cause = self.found, compute.size(self.got), "where a gradient's terms cancel"
         is_local = 0 < found.wrong_count <= limits.UNJUDGED_SHARE * count and not found.whole_fault
-        has_sums = self.shaker and self.shaker.most_terms > 2 and self._may_cancel
-        is_due = self.evidence.reference.plan or (has_sums and not self.shaking.precision.is_narrow)
-        is_due = is_due and self.own.is_known and not self.is_given
+        is_due = self.evidence.reference.plan and self.own.is_known and not self.is_given
         if not (is_due and is_local) or cause in self._base.margins:
             return False
         margin = self.own.usual() * (limits.deviations(count) * self._gain)

@@ -108,6 +108,8 @@ LONGEST_LANE = 1 << 16
 """No such lane is taken to be longer than this, a quarter of the largest vocabularies."""
 VANISHING_SHARE = 1 / 8
 """Noise over the terms too small to move such a sum. It loses about a third of them."""
+BY_PLACE = 1 / 2
+"""Noise, over that of a product, by which equal rows differ: each tile adds in its own order."""
 CUT_PER_TERM = 2.0**-23 / 45
 """Tensor cores cut their sums off. An H100 loses this share of the result for each term."""
 FLOAT8_CUT = 2.0**-11

@@ -253,8 +253,22 @@ class Shaker:
                     cut, exact = limits.FLOAT8_CUT, None
                 noise = noise + usual * (cut * self._gain)
                 moved = result * (1 - cut * self._random.uniform(0.5, 1.5))
-            shaken.append(self._shaken(self._with(moved, noise), held, exact, result))
+            moved = self._with(moved, noise)
+            if not (operation.is_tree or held.is_narrow or compute.is_complex(result)):
+                moved = moved + self._by_place(noise)
+            shaken.append(self._shaken(moved, held, exact, result))
         return shaken
+
+    def _by_place(self, noise: Array) -> Array | float:
+        """The part of a product's noise in which equal rows differ, as tiles add in own orders."""
+        # Most runs keep equal rows equal, since errors that they share add up faster.
+        if self.shaking.breaks_ties or self.shaking.run % 4 != 3:
+            return 0.0
+        xp = compute.namespace(noise)
+        places = xp.ones_like(noise, dtype=xp.int64).reshape(-1).cumsum(0)
+        key = random.Random(self.steps << 8 | self.shaking.run).getrandbits(62) | 1
+        draws = rounding.scattered(places, key).reshape(noise.shape)
+        return rows.finite(noise * draws) * limits.BY_PLACE
 
     def _as_in_softmax(self, terms: Array, totals: Array) -> Array:
         """The totals of rows of exponentials, which all drift one way."""
