@@ -8,6 +8,8 @@ from importlib.util import find_spec
 
 import pytest
 
+import kernbench as kb
+
 MIXED = """
 @pytest.mark.parametrize("n", [8, 64])
 def test_race(kernbench, tensors, n):
@@ -339,3 +341,9 @@ def test_a_memory_budget(kerncheck, tensors):
     kerncheck(lambda x: -x, x, memory_budget="12MB", **options)
     with pytest.raises(AssertionError, match="over its memory_budget of 12.0 MB"):  # noqa: RUF043
         kerncheck(lambda x: -x.repeat(8)[::8], x, memory_budget="12MB", **options)
+
+
+def test_a_warning_of_a_check_names_the_tests_own_line(kerncheck, tensors):
+    with pytest.warns(kb.CheckWarning, match="cached result") as seen:
+        kerncheck(lambda x: x + x, tensors.full(4, 1), reference=lambda x: 2 * x)
+    assert [warning.filename for warning in seen] == [__file__]

@@ -21,10 +21,8 @@ from kernbench.engine.phases import Timing
 from kernbench.engine.ranking import Timed
 from kernbench.engine.result import Result, doubts_of
 from kernbench.errors import BudgetError, CheckWarning, UsageError
-from kernbench.support import units
+from kernbench.support import tracebacks, units
 
-# Above this module, the fixture or function that calls it, and that one's decorator.
-_USERS_FRAME = 4
 # A call changes settings of the whole process while it runs, and a time needs the device alone.
 _TURN = threading.RLock()
 
@@ -39,7 +37,7 @@ def check(call: Call, settings: Settings, origin: Origin) -> Result:
     for doubt in recording.doubts(call) + doubts_of(result):
         try:
             with _TURN:  # Another thread's check silences warnings while its reference runs.
-                warnings.warn(doubt, CheckWarning, stacklevel=_USERS_FRAME)
+                warnings.warn(doubt, CheckWarning, stacklevel=tracebacks.users_stack_level())
         except CheckWarning as warning:
             # Where warnings are errors it is still only shown, since the kernel is right.
             warnings.showwarning(warning, CheckWarning, origin.test, 0)
