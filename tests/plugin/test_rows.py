@@ -347,3 +347,12 @@ def test_a_warning_of_a_check_names_the_tests_own_line(kerncheck, tensors):
     with pytest.warns(kb.CheckWarning, match="cached result") as seen:
         kerncheck(lambda x: x + x, tensors.full(4, 1), reference=lambda x: 2 * x)
     assert [warning.filename for warning in seen] == [__file__]
+
+
+@pytest.mark.parametrize("stress", [None, False])
+def test_a_memory_budget_that_cannot_be_measured_is_named(stress):
+    x = kb.Tensors.on("cpu").normal(9)
+    options = {"reference": lambda x: -x, "memory_budget": 1, "stress": stress}
+    with pytest.warns(kb.CheckWarning, match="memory_budget= was not enforced"):
+        kb.check(lambda x: -x, x, **options)
+    assert str(kb.bench(lambda x: -x, x, repeat=1, **options)).count("was not enforced") == 1

@@ -25,6 +25,7 @@ from kernbench.support import tracebacks, units
 
 # A call changes settings of the whole process while it runs, and a time needs the device alone.
 _TURN = threading.RLock()
+_MEMORY_UNMEASURED = "memory_budget= was not enforced: this memory cannot be measured"
 
 
 def check(call: Call, settings: Settings, origin: Origin) -> Result:
@@ -129,10 +130,15 @@ def _bench(
 
 
 def _require_memory_budget(call: Call, outcomes: list[Outcome]) -> None:
-    budget = call.options.memory_budget
+    """Refuse an implementation that is over the budget, and warn of one that cannot be measured."""
+    if (budget := call.options.memory_budget) is None:
+        return
     for outcome in still_right(outcomes):
-        peak = outcome.checker.peak_memory.peak
-        if budget and peak and peak > budget and call.is_budgeted(outcome.name):
+        if (peak := outcome.checker.peak_memory.peak) is None:
+            outcome.doubts = [*outcome.doubts, _MEMORY_UNMEASURED]
+            if outcome.row:
+                outcome.row.record.warnings.append(_MEMORY_UNMEASURED)
+        elif peak > budget and call.is_budgeted(outcome.name):
             raise BudgetError(
                 f"{outcome.name} needs {units.format_bytes(peak)} of device memory, over its "
                 f"memory_budget of {units.format_bytes(budget)}"

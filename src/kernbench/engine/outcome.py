@@ -32,7 +32,7 @@ class Outcome:
     failure: Exception | None = None
     stress: dict[str, Any] | None = None
     doubts: Sequence[str] = ()
-    """What its stress draws could not show."""
+    """What its stress draws could not show, and a budget that could not be enforced."""
 
     @property
     def name(self) -> str:

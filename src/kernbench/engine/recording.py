@@ -216,8 +216,6 @@ def _record(
         )
     if leaves_device and measurement.device:
         made.warnings.append(_LEAVES_DEVICE)
-    if options.memory_budget and made.peak_memory is None:
-        made.warnings.append("memory_budget= was not enforced: this memory cannot be measured")
     if requests > 1 and made.cache == "cold":
         made.warnings.append("only the first request of each call is cold")
     made.warnings += _doubts_of_threads(call, settings.threads, has_free_threads)

@@ -155,7 +155,7 @@ def count_right(result: Result) -> int:
 
 
 def doubts_of(result: Result) -> list[str]:
-    """The warnings about the reference and about stress, in any pass."""
+    """The warnings about the reference, stress and the memory budget, in any pass."""
     return list(dict.fromkeys(doubt for part in _parts(result) for doubt in part._doubts))
 
 
