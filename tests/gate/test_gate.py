@@ -330,6 +330,16 @@ def test_files_that_were_left_out_are_not_gone(run, baseline, pytester):
     assert run(suite(), *GATE, "--lf").ret == 0
 
 
+def test_a_bracket_in_a_folders_name_does_not_hide_a_deleted_test(run, pytester):
+    test = "def test_{}(kernbench): kernbench(taking(1e-3), np.ones(3), reference=None)\n"
+    kept = "import numpy as np\nfrom scripted_times import taking\n" + test.format("deselected")
+    file = pytester.mkdir("v[1]") / "test_inner.py"
+    file.write_text(kept + test.format("deleted"))
+    assert run(suite(), "--benchmark-save=base").ret == 0
+    file.write_text(kept)
+    run(None, *GATE, "-k", "not deselected").stdout.fnmatch_lines(["Rows: 1 gone, 2 same."])
+
+
 def test_changed_versions_and_memory_are_named(run, baseline, capsys):
     new, old = json.loads(baseline.read_text()), json.loads(baseline.read_text())
     for environment in old["kernbench"]["environments"].values():

@@ -10,6 +10,7 @@ import pytest
 
 from kernbench.plugin.options.command_line import case_sizes
 from kernbench.plugin.stash_keys import OPTIONS
+from kernbench.results import node_ids
 from kernbench.results.row import Row
 
 
@@ -18,8 +19,8 @@ def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]
     config, sizes = session.config, case_sizes(session.config)
     devices = [name.lower() for name in config.stash[OPTIONS].get("device", [])]
     selected = {item.nodeid for item in session.items}
-    functions = {_function(test) for test in selected}
-    passed_over = {_function(test) for test in deselected} - functions
+    functions = set(map(node_ids.function, selected))
+    passed_over = set(map(node_ids.function, deselected)) - functions
     here = config.invocation_params.dir
     asked = [
         ((here / path).resolve(), inner)
@@ -46,16 +47,13 @@ def among(rows: Mapping[str, Row], session: pytest.Session, deselected: set[str]
     def is_expected(row: Row) -> bool:
         if row.test in selected:
             return True
-        if picks_by_history or row.test in deselected or _function(row.test) in passed_over:
+        function = node_ids.function(row.test)
+        if picks_by_history or row.test in deselected or function in passed_over:
             return False
         if devices and not row.is_plain and row.record.device.lower() not in devices:
             return False
-        if row.record.sizes not in ("", sizes) and _function(row.test) in functions:
+        if row.record.sizes not in ("", sizes) and function in functions:
             return False
-        return is_searched(_function(row.test))
+        return is_searched(function)
 
     return [name for name, row in rows.items() if is_expected(row)]
-
-
-def _function(test: str) -> str:
-    return test.partition("[")[0]

@@ -15,6 +15,7 @@ from kernbench.plugin import bridge
 from kernbench.plugin.options import marker as markers
 from kernbench.plugin.options.marker import Marker
 from kernbench.plugin.stash_keys import IS_LEFT_OUT, OPTIONS, uses
+from kernbench.results import node_ids
 from kernbench.suite import case as cases
 from kernbench.suite import reader
 from kernbench.suite.case import Case
@@ -67,7 +68,7 @@ class Selection:
             self._keep_filtered(items)
         for item in items:
             skips = item.iter_markers("skip")
-            has_no_case = item.nodeid.partition("[")[0] in self._without_cases
+            has_no_case = node_ids.function(item.nodeid) in self._without_cases
             item.stash[IS_LEFT_OUT] = has_no_case or any(m in self._leaving_out for m in skips)
         yield
         if self._config.stash[OPTIONS].get("gate"):
