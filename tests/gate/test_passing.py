@@ -206,6 +206,12 @@ def test_counts_cannot_be_had_of_plain_rows_or_from_ab(run, monkeypatch, capsys)
     assert "ab compares no counts" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("tools", ["", "=memcheck"])
+def test_ab_refuses_a_sanitizer_that_it_would_not_run(tools, capsys):
+    assert cli.main(["ab", "a", "b", "--", f"--kernbench-sanitize{tools}"]) == 2
+    assert "ab runs no sanitizer" in capsys.readouterr().err
+
+
 def test_a_bare_threshold_of_one_is_refused_wherever_it_is_given(run, pytester, capsys):
     advice = "*write a percentage such as '5%'*"
     run(suite(options="threshold=1")).stdout.fnmatch_lines([advice])

@@ -30,9 +30,12 @@ def run(given: Namespace) -> int:
     own.add_argument("--kernbench-verdicts", dest="output", action="append", type=Path)
     own.add_argument("--kernbench-report", dest="report")
     own.add_argument("--kernbench-count", dest="wants_counts", action="store_true")
+    own.add_argument("--kernbench-sanitize", dest="wants_sanitizer", nargs="?", const=True)
     _, pytest_arguments = own.parse_known_args(given.pytest_arguments, given)
     if given.wants_counts:
         raise UsageError("ab compares no counts; leave --kernbench-count out, or gate saved runs")
+    if given.wants_sanitizer:
+        raise UsageError("ab runs no sanitizer; give --kernbench-sanitize to a run of pytest")
     if given.report:
         print("ab makes no rows, so --kernbench-report has no effect; use -o", file=sys.stderr)
     verdict_files.check_destinations(given.output)
