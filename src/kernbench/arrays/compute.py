@@ -35,7 +35,7 @@ _FINGERPRINT_WIDTH = 4093
 
 
 def computable(value: Any) -> Array:
-    """Over the same memory where that can be done."""
+    """`value` as an array of NumPy, CuPy or PyTorch, over the same memory where that can be."""
     if type(value) is np.ndarray:
         return value
     framework = frameworks.of(value)
@@ -57,7 +57,7 @@ def size(array: Any) -> int:
 
 
 def whole(array: Array) -> Array:
-    """NumPy turns a result without axes into a scalar, which cannot be viewed or written."""
+    """Turn a NumPy scalar, which cannot be viewed or written, into an array without axes."""
     return np.asarray(array) if isinstance(array, np.generic) else array
 
 

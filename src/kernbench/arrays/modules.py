@@ -85,7 +85,7 @@ def among(fn: object, named: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _own_buffers(module: Any) -> dict[str, Any]:
-    """Those that a call could write. A cache is often a plain attribute."""
+    """A module's own buffers and plain tensors, such as a cache, that a call could write."""
     kind = sys.modules["torch"].Tensor
     found = dict(module.named_buffers(recurse=False)) | vars(module)
     return {

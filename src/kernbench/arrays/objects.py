@@ -57,7 +57,7 @@ class SavedObjects:
                     object.__setattr__(node, name, value)
 
     def _changed(self) -> Iterator[tuple[Any, dict[Any, Any]]]:
-        """One that has never held an array, such as a counter of calls, is the test's affair."""
+        """Yield each changed object with its old contents, unless its root never held an array."""
         for root, held_arrays, nodes in self._saved:
             changed = [(node, was) for node, was in nodes if _ids(_contents(node)) != _ids(was)]
             if changed and (held_arrays or holds_arrays(root)):

@@ -15,11 +15,11 @@ Outline = Any
 
 
 class OtherKeys(Exception):
-    """Its arguments are the keys that were found, and those that were wanted."""
+    """A result has other keys than its outline. The arguments are the found and the wanted."""
 
 
 def split(returned: Any) -> list[Any]:
-    """One entry for each. A list of numbers is one output, and so is a sparse array."""
+    """List the outputs in a result. A list of numbers is one, and so is a sparse array."""
     if (children := _children(returned)) is None:
         return [sparse.dense(returned) if sparse.is_sparse(returned) else packed.as_bytes(returned)]
     return [output for child in children.values() for output in split(child)]
@@ -39,7 +39,7 @@ def filled(around: Outline, found: Iterable[Any]) -> Any:
 
 
 def in_order(returned: Any, around: Outline) -> Any:
-    """Two dicts are matched by key, at any depth; anything else by position."""
+    """Order a result as the outline: dicts by key, at any depth, and all else by position."""
     if around is None or not (children := _children(returned)):
         return returned
     if isinstance(returned, dict) and isinstance(around, dict):
@@ -53,7 +53,7 @@ def in_order(returned: Any, around: Outline) -> Any:
 
 
 def split_like(returned: Any, around: Outline) -> list[Any]:
-    """In the outline's order if the keys are the same. The check of the outputs reports others."""
+    """`split`, in the outline's order if the keys are the same. The check reports other keys."""
     try:
         return split(in_order(returned, around))
     except OtherKeys:

@@ -14,7 +14,7 @@ def positional_names(fn: Callable[..., Any]) -> list[str]:
 
 
 def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter] | None:
-    """None where the function is compiled and does not say."""
+    """The parameters of a function or a module, or None if it is compiled and does not say."""
     fn = getattr(modules.behind(fn), "forward", fn) if modules.is_module(fn) else fn
     try:
         return list(inspect.signature(fn).parameters.values())

@@ -29,7 +29,7 @@ def is_sparse(value: Any) -> bool:
 
 
 def parts(array: Any) -> dict[str, Any]:
-    """Empty for a format that keeps Python lists or dicts."""
+    """A sparse array's dense parts by name, or none if its format keeps Python lists or dicts."""
     if _is_torch(array):
         return {name: getattr(array, name)() for name in _TORCH_PARTS[str(array.layout)]}
     return {name: getattr(array, name) for name in _SCIPY_PARTS.get(array.format, ())}

@@ -24,7 +24,7 @@ _PLAIN_LEAVES = frozenset({np.ndarray, int, float, bool, str, type(None)})
 
 
 def children(node: Any) -> Children | None:
-    """By key, position or field. None for a leaf."""
+    """A node's children by key, position or field, or None for a leaf."""
     if type(node) in _PLAIN_LEAVES:
         return None
     if isinstance(node, dict):

@@ -61,7 +61,7 @@ class Wiring:
 
 
 def writable(leaf: Any) -> Any:
-    """The same memory as no leaf, since autograd lets nothing overwrite one. Nothing is copied."""
+    """A view of `leaf` that may be overwritten, which autograd forbids for a leaf itself."""
     return sys.modules["torch"].ops.aten._unsafe_view(leaf, leaf.shape)
 
 
@@ -73,7 +73,7 @@ def torch_pass(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Function:
-    """Gradients are returned, so that nothing is ever added to a `.grad`."""
+    """Make the pass with PyTorch. It returns the gradients, and adds nothing to any `.grad`."""
     torch, own, douts = sys.modules["torch"], wiring.own(args, kwargs), wiring.douts(args)
     inputs = [array.detach().requires_grad_() for array in wiring.inputs(own)]
     fixed, variables = wiring.replaced(own, inputs), [*inputs, *parameters]

@@ -262,7 +262,7 @@ class Binding:
 
 
 def _lazy_arrays(returned: Any, depth: int = _OBJECT_DEPTH) -> list[Any]:
-    """Also those in an object's attributes: an unchecked kernel may return anything."""
+    """The JAX arrays in a result, and in its objects' attributes down to `depth`."""
     found = []
     for leaf in tree.leaves(returned):
         if framework := frameworks.of(leaf):
@@ -281,7 +281,7 @@ def _wait_for(returned: Any) -> Any:
 
 
 class _Waiting:
-    """JAX returns before it has even queued the work, so no device wait can see that work."""
+    """Calls a function and waits for its JAX arrays, whose work may not even be queued yet."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn

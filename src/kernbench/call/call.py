@@ -89,7 +89,7 @@ class Call:
         return self.device.active_streams.name if self.device.active_streams else "default"
 
     def is_budgeted(self, implementation: str) -> bool:
-        """A kernel's budgets bind what dispatch picks, not the peers that it is raced with."""
+        """Whether the budgets bind it. In a `Kernel`'s race they bind only the target."""
         return self.kernel_name is None or implementation == TARGET
 
     def budget(self, implementation: str) -> float | None:
@@ -236,7 +236,7 @@ def _implementations(kernel: Any) -> dict[str, Implementation]:
 
 
 def _require_reachable(arguments: Arguments, device: Device) -> None:
-    """Work on another device would not be waited for, and so would look free."""
+    """Refuse an argument on another device, whose work would not be waited for."""
     for slot in arguments.slots:
         location = slot.framework.location(slot.array)
         if location not in ("cpu", device.location):

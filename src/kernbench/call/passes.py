@@ -132,7 +132,10 @@ def _prepare(
 def _draw_douts(
     call: Call, seed: int
 ) -> tuple[list[int], outputs.Outline, list[Any], dict[str, str]]:
-    """One for each float output, also where only the reference passes a gradient through it."""
+    """Draw a gradient for each float output, even if only the reference differentiates it.
+
+    Gives the outputs' positions and outline, those gradients, and the hints for a refusal.
+    """
     failures = []
     for binding in replace(call, which_pass="full").bindings():
         try:

@@ -34,7 +34,7 @@ class PeakMemory:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Around all of the following, and whatever comes between them."""
+        """Count allocations. `preparing` and `calling` are entered within this."""
         with ExitStack() as stack:
             for counter in self._counters:
                 stack.enter_context(counter.counting())
@@ -51,7 +51,7 @@ class PeakMemory:
 
     @contextmanager
     def calling(self) -> Iterator[None]:
-        """Also counts what earlier calls have kept, but not what they tried out and freed."""
+        """Add a call's peak, with what earlier calls have kept but not what they have freed."""
         self._restart()
         yield
         self._bytes += max(0, self._peak() - self._prepared)

@@ -50,7 +50,7 @@ class TransferBinding(Binding):
             source[...] = frameworks.to_host(self.arguments.values(slot))
 
     def poison_outputs(self, turn: int) -> None:
-        """And where the copies land, so that one which is not waited for shows."""
+        """Poison the outputs and where the copies land, so that one not waited for shows."""
         for received in self._received.values():
             received.ravel(order="K").view(np.uint8)[:] = 0xFF
         for landing in self._landings:
@@ -109,7 +109,7 @@ class TransferBinding(Binding):
         streams.order(self._exec, self._io)
 
     def _fit_to_send(self, output: Any) -> Any:
-        """Without gaps, and out of the next request's way."""
+        """The output, or a copy if it has gaps or the next request would overwrite it."""
         layout = frameworks.layout_of(output) if _is_on_gpu(output) else None
         if layout is None or (layout.is_dense and not self._staging):
             return output

@@ -44,7 +44,7 @@ class Encoder:
         self.arrays: list[StoredArray] = []
 
     def encode(self, node: Any, above: tuple[int, ...] = ()) -> Encoded:
-        """What cannot be stored, such as a function, becomes `...`."""
+        """Turn a value into JSON. What cannot be stored, such as a function, is read as `...`."""
         if (found := _encoded_scalar(node)) is not ...:
             return found
         if tree.children(node) is None or id(node) in above:
@@ -80,7 +80,7 @@ def comes_back(node: Any, above: tuple[int, ...] = ()) -> bool:
 def write(
     folder: Path, calls: list[dict[str, Encoded]], arrays: list[StoredArray], run: Any = None
 ) -> None:
-    """The index comes last, so that a folder which has one is whole."""
+    """Write calls and their arrays. The index comes last, so a folder that has one is whole."""
     entries, count = [], 0
     for array in arrays:
         count += len(array.draws)
@@ -169,7 +169,7 @@ def _inside(folder: Path, name: str) -> Path:
 
 
 def _encoded_scalar(value: Any) -> Encoded:
-    """`...` if it is no scalar."""
+    """A scalar as JSON, or `...` if the value is no scalar."""
     torch = sys.modules.get("torch")
     if isinstance(value, np.generic) and dtypes.is_numeric(value.dtype):
         return {"numpy": [value.dtype.name, _encoded_scalar(value.item())]}

@@ -78,7 +78,7 @@ def _of_operator(operator: Any, hook: Hook) -> ExitStack:
 
 @contextmanager
 def _with_other_code(function: FunctionType, take: Callable[..., Any]) -> Iterator[None]:
-    """The function object stays, so imports by name, closures and bound methods all see it."""
+    """Send a function's calls to `take` by exchanging its code, so every name for it follows."""
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise UsageError(
             f"{function_name(function)} works only when it is iterated or awaited; "

@@ -28,7 +28,7 @@ _LONGEST_NAME = 80
 
 
 class Reproducer:
-    """It holds host arrays and text only, so that an error keeps no device memory alive."""
+    """A call's inputs and test, as host arrays and text, which keep no device memory alive."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Reproducer:
         with_earlier: bool = False,
         is_limited: bool = True,
     ) -> None:
-        """Of the draw that is loaded. The test passes `options` too, such as the kind of stress."""
+        """Take the draw that is loaded. The test passes `options` too, such as its stress."""
         arguments, plan = call.arguments, call.differentiation
         functions = {
             "kernel": binding.implementation.fn,

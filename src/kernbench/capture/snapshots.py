@@ -90,7 +90,7 @@ class Snapshots:
 
 
 def _tensor(tensor: Any, stored: StoredArray) -> Any:
-    """On its own device, so that nothing is waited for."""
+    """Copy a tensor with its layout. It stays on its device, so that nothing is waited for."""
     torch = sys.modules["torch"]
     with torch.inference_mode(False), torch.no_grad():
         source = tensor.detach().resolve_conj().resolve_neg()

@@ -23,7 +23,7 @@ class Standby:
         self.reproducer: Reproducer | None = None
 
     def update(self, call: Call, binding: Binding, options: Mapping[str, Any]) -> None:
-        """For the draw that is loaded."""
+        """Have a reproducer of the loaded draw on disk, in place of the earlier one."""
         key = weakref.ref(binding), binding.draw, dict(options)
         if key != self._key:
             self.clear()

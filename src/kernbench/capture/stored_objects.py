@@ -120,7 +120,7 @@ def _member(name: str, member: str) -> Any:
 
 
 def _module(kind: Any, contents: dict[str, Any]) -> Any:
-    """No constructor of the class is run."""
+    """Make a module of that class with these contents, without running its constructor."""
     base = import_module("torch.nn").Module
     if isinstance(kind, MissingCode):
         kind = type(kind.__name__, (base,), {"forward": kind})

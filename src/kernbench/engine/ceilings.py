@@ -24,7 +24,7 @@ BURST = "a burst near the compute ceiling, which may not hold under load; see su
 def place(
     record: Record, device: Device, threads: int, footprint: int, precision: str | None
 ) -> None:
-    """`footprint` is the bytes that a call touches."""
+    """Set the record's roofline, and warn of a doubtful one. A call touches `footprint` bytes."""
     cache = (device.cache_bytes() or 0) if record.cache == "warm" else 0
 
     def under(limits: store.Ceilings | None) -> dict[str, Any]:

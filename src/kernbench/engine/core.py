@@ -52,7 +52,10 @@ def bench(
     is_suspect: remeasuring.Suspect = remeasuring.if_over_budget,
     stand_in: Timing | None = None,
 ) -> Result:
-    """Rows that `is_suspect` picks are measured again. A `stand_in` times in our place."""
+    """Check and time each pass of a call.
+
+    Rows that `is_suspect` picks are measured again. A `stand_in` times in our place.
+    """
     with _TURN:
         return _by_pass(
             call, settings, lambda part: _bench(part, settings, origin, is_suspect, stand_in)

@@ -73,7 +73,7 @@ def stress_and_guarantees(
     oracles: OracleCache,
     fixed: dict[str, str],
 ) -> None:
-    """After all timing, so that nothing of these draws can reach a time."""
+    """Check the guarantees and the stress draws. It runs after timing, so it alters no time."""
     kinds, is_asked = call.stress(settings), call.asks_for_stress(settings)
     sizes = Sizes(oracles)
     with _restoring_on_error(call):
@@ -110,7 +110,7 @@ def stress_and_guarantees(
 
 
 def launch_only(call: Call, settings: Settings, origin: Origin) -> list[Outcome]:
-    """In place of all phases, in a process under compute-sanitizer."""
+    """Launch each implementation, unchecked and untimed, in a process under compute-sanitizer."""
     outcomes = _outcomes(call, origin)
     kinds, has_reference = call.stress(settings), call.options.reference is not None
     with _restoring_on_error(call), _set_up(call.device, settings):
@@ -164,7 +164,7 @@ def _check_first(outcomes: list[Outcome], repeat_seconds: float) -> None:
 
 
 def _check_last(outcomes: list[Outcome], was_timed: bool) -> None:
-    """The caller's arrays are left as the last right implementation leaves them."""
+    """Check each once more, and leave the caller's arrays as the last right one leaves them."""
     crash_context.note_phase("the last check")
     checked = still_right(outcomes)
     for outcome in checked:

@@ -58,7 +58,7 @@ def rank(race: Sequence[Timed], baseline: str) -> None:
 
 
 def _fastest(race: Sequence[Timed]) -> Timed:
-    """Those that stay on the device meet first, so that wall time decides only where it must."""
+    """Find the fastest. Rows on the device's clock meet first, so wall time decides least."""
     leader, *others = sorted(race, key=lambda each: (each.record.clock, each.record.time))
     for other in others:
         leader = other if _speedup(leader, other)[0] > 1 else leader

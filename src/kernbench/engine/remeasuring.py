@@ -33,7 +33,9 @@ def if_over_budget(row: Row) -> Suspicion | None:
 
 
 def until_believed(measure: Measure, call: Call, is_suspect: Suspect) -> list[Outcome]:
-    """A suspect's latest measurement stands, better or worse, so that no saved time is a best of
+    """Measure a call, and again after each pause for as long as one of its rows is a suspect.
+
+    A suspect's latest measurement stands, better or worse, so that no saved time is a best of
     several. The others of its race are measured with it, but cannot become suspects by that.
     """
     kept = {outcome.name: outcome for outcome in measure(call, Suspicion())}

@@ -16,7 +16,7 @@ def bytes_moved(outcome: Outcome, call: Call) -> int:
 
 
 def _parameter_bytes(outcome: Outcome, call: Call) -> int:
-    """A kernel that is a function is taken to use those of the reference."""
+    """The bytes of the kernel's module, or of the reference's if the kernel is a function."""
     tensors = modules.tensors(outcome.binding.implementation.fn)
     if not tensors and call.options.reference is not None:
         tensors = modules.tensors(call.reference_function)
@@ -34,7 +34,7 @@ def footprint(outcome: Outcome, call: Call) -> int:
 
 
 def precision(outcome: Outcome, call: Call) -> str | None:
-    """That of the largest float input: beside fp8 matrices, float32 scales do no work."""
+    """The precision of the largest float input: beside fp8 matrices, scales do no work."""
     largest = max(call.arguments.floats, key=lambda slot: slot.size, default=None)
     declared, verdict = call.options.precision, outcome.checker.verdict
     if not declared and verdict and verdict.narrow_error and call.device.kind == "cuda":

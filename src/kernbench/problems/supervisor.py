@@ -118,7 +118,7 @@ def _temporary_folder(stack: ExitStack) -> Path:
 
 
 def _after_loss(found: dict[str, Any], lost: WorkerLost, output: str) -> dict[str, Any]:
-    """A failure that was already found stands. Nothing else that a lost worker said does."""
+    """The fields of a lost worker's row. A failure that it found stands, and a pass does not."""
     if found.get("status") not in (None, statuses.OK):
         doubt = f"while its failure was looked into, it was lost: {lost}"
         return found | {"warnings": [*found.get("warnings", ()), doubt]}

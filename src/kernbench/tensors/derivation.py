@@ -26,7 +26,7 @@ class Derivation:
         return frameworks.arrays_in(self.given)
 
     def run(self, draw: int, current: Callable[[Any], Any] = lambda array: array) -> Any:
-        """`current` gives a parent as it is on that draw."""
+        """Call the function for a draw. `current` gives a parent as it is on that draw."""
         given = tree.rebuild(self.given, lambda a: current(a) if frameworks.of(a) else a)
         seed = np.random.SeedSequence([self.seed, self.position, draw]).generate_state(1)[0]
         with _seeded(int(seed)):
@@ -45,7 +45,7 @@ class Derived:
 
 
 def memory_order(array: Any) -> tuple[int, ...]:
-    """So that a transposed or channels-last result stays one."""
+    """The order of an array's axes in memory, by which a copy stays transposed if it is."""
     axes, layout = range(len(array.shape)), frameworks.layout_of(array)
     if layout is None or not layout.is_dense:
         return tuple(axes)
@@ -54,7 +54,7 @@ def memory_order(array: Any) -> tuple[int, ...]:
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """The global generators, which functions such as `torch.randn` draw from."""
+    """Seed the global generators, as `torch.randn` uses, and restore them afterwards."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())

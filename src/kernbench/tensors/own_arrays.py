@@ -20,7 +20,7 @@ _MAPS = Path("/proc/self/maps")
 
 
 def why_fixed(array: Any, slots: list[Slot]) -> str | None:
-    """None if it may be multiplied by a positive factor. `slots` are those of its call."""
+    """Why an array may not be scaled, if it may not. `slots` are those of its call."""
     layout, dtype = frameworks.layout_of(array), frameworks.dtype_of(array)
     sharing = [
         slot

@@ -36,7 +36,7 @@ class ValueSource:
             self.kept[draw] = frameworks.clone(self.array)
 
     def fill(self, draw: int) -> None:
-        """With a draw that has not been kept."""
+        """Fill the array with a draw that has not been kept."""
         self._scale(0.5 if draw % 2 else 0.25)
 
     def put(self, values: Any) -> None:
@@ -111,7 +111,7 @@ def fits(array: Any) -> bool:
 
 
 def _without_repeats(array: Any) -> Any:
-    """A broadcast view cannot be written whole."""
+    """The array with each broadcast axis cut to one element, so that it can be written."""
     layout = frameworks.layout_of(array)
     if layout is None or 0 in layout.shape or 0 not in layout.strides:
         return array

@@ -106,7 +106,7 @@ def has_rows(shape: tuple[int, ...], count: int) -> bool:
 
 
 def apply(variation: Variation, array: Array, recipe: Recipe) -> None:
-    """To a row-major array, in place. One with too few rows is seen as a column."""
+    """Vary a row-major array in place. One with too few rows is seen as a column."""
     bands = variation.bands or (variation,)
     width = array.shape[-1] if has_rows(array.shape, max(2, len(bands))) else 1
     grid = array.reshape(-1, width)
@@ -199,13 +199,13 @@ def _highest(part: RowSpan) -> Array:
 
 
 def _ends(part: RowSpan) -> Array:
-    """As an array, since the ends of a wide integer type are beyond Python's floats."""
+    """The draw's bounds, as an array: a wide integer type's are beyond Python's floats."""
     ends = np.array(part.recipe.distribution.bounds or (0, 0), frameworks.dtype_of(part.values))
     return compute.beside(ends, part.values)
 
 
 def _planted(part: RowSpan, value: float) -> Array:
-    """Inside, and where there are other rows to judge, in the very last place too."""
+    """Plant a value inside, and in the very last place too if that leaves rows to judge."""
     rows, columns, width = part.rows, part.columns, part.values.shape[1]
     inside = (rows == part.row_count // 2) & (columns == width // 3)
     last = (rows == part.row_count - 1) & (columns == width - 1) & (part.row_count > 2)

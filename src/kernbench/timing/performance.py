@@ -40,7 +40,7 @@ class Plan:
             racing.sample(entrants, self.settings, pace, perf_counter, baseline, probe)
 
     def choose_core(self) -> None:
-        """Cores differ in speed from minute to minute, by as much as a gate has to detect."""
+        """Move to a core of the wanted speed: cores differ by as much as a gate has to detect."""
         if self.device.kind == "cpu" and self.settings.wanted_probe:
             host_speed.move_to_core_like(self.settings.wanted_probe, self.settings.may_wait)
         elif self.device.kind == "cpu" and self.settings.is_compared:

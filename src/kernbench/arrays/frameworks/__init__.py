@@ -110,7 +110,7 @@ def convert_all(node: Any, target: Framework, location: str) -> Any:
 
 
 def copy_into(array: Any, source: Any) -> None:
-    """From an array of any framework, on any device."""
+    """Copy `source`, an array of any framework and on any device, into `array`."""
     framework, origin = mutable_owner(array), owner(source)
     if origin is framework and origin.location(source) == framework.location(array):
         framework.assign(array, source)
@@ -135,7 +135,7 @@ def dtype_of(value: object) -> dtypes.DType:
 
 
 def layout_of(array: Any) -> Layout | None:
-    """None for an array that cannot be written, whose address means nothing to us."""
+    """Where an array's elements lie, or None if its framework's arrays cannot be written."""
     framework = owner(array)
     return framework.layout(array) if isinstance(framework, MutableFramework) else None
 

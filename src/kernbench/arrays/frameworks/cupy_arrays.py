@@ -73,7 +73,7 @@ def _device(location: str) -> Any:
 
 
 def _as_words(array: Any) -> Any:
-    """Integer copies keep NaN payloads and subnormals, which CuPy's float kernels may not."""
+    """A view as integers, whose copies keep NaN payloads and subnormals, as floats' may not."""
     size = array.dtype.itemsize
     return array.view(f"u{size}") if size <= 8 else array
 

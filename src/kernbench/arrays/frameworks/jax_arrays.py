@@ -52,7 +52,7 @@ class JaxArrays(Framework):
 
 
 def allows_tf32() -> bool:
-    """On a GPU it does unless told otherwise."""
+    """Whether JAX may use TF32 on a GPU, as it does unless told otherwise."""
     return jax.config.jax_default_matmul_precision not in ("highest", "float32", "F32_F32_F32")
 
 

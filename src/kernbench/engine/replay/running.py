@@ -83,7 +83,7 @@ def _labelled(calls: Calls, options: dict[str, Any]) -> Iterator[_LabelledCall]:
 
 
 def _passes(call: SavedCall, asked: Any) -> dict[str | None, int]:
-    """By default those that the run made. A full pass includes its forward one."""
+    """The calls that each pass stands for, by default in the passes that the run made."""
     if asked is None and not call.backward_count:
         return {None: call.count}
     names = CallOptions.parse({"passes": asked}).passes or ("forward", "full")

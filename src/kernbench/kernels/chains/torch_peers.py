@@ -39,7 +39,7 @@ def mlp(x: Array, weights: Array, biases: Array, *, into: Any = None) -> Any:
 
 
 def _with_gradients(forward: Callable[..., Array], *inputs: Array) -> tuple[Array, ...]:
-    """Also where the caller has turned autograd off."""
+    """The result of `forward` and its gradients, even where the caller has turned autograd off."""
     with torch.inference_mode(False), torch.enable_grad():
         leaves = [(x.clone() if x.is_inference() else x.detach()).requires_grad_() for x in inputs]
         out = forward(*leaves)

@@ -45,7 +45,7 @@ SOURCE = Source(
 
 
 def reduce(op: str, x: Array, out: Array) -> Launches:
-    """Without atomics, so the order of a sum is always the same."""
+    """Reduce `x` into `out` without atomics, so that the order of a sum is always the same."""
     stored, device = stored_type(x), x.device.id
     form = f"{op}, {stored}, {pack_width(x)}"
 

@@ -17,7 +17,10 @@ _OUR_FIXTURES = "kernbench.plugin.fixtures"
 
 
 def adjust_settings(item: pytest.Function) -> None:
-    """Our fixtures carry nothing from one example to the next, and a first call may compile."""
+    """Lift Hypothesis's default deadline, and its objection to our function-scoped fixtures.
+
+    A first call may compile, and the fixtures carry nothing from one example to the next.
+    """
     test = getattr(item.obj, "__func__", item.obj)
     if (given := getattr(test, _SETTINGS, None)) is None:
         return

@@ -35,7 +35,7 @@ class DeviceTurns:
         self._device: Device | None = None
 
     def open(self) -> Device:
-        """Even this takes memory, and would disturb another worker's timing."""
+        """Open the device within a turn, since that would disturb another worker's timing."""
         self.to_prepare()
         registry = Registry(local_rank=self._link.local_rank)
         device = registry.at("cuda") if self._name == "cuda" else registry.get(self._name)

@@ -22,7 +22,7 @@ _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def fields(error: BaseException, is_candidates: bool, has_faulted: bool) -> dict[str, Any]:
-    """`is_candidates` says whether the candidate's own code has raised it."""
+    """A row's fields for an error. `is_candidates` says if the candidate's own code raised it."""
     if isinstance(error, AccuracyError):
         is_wrong = error.implementation == CANDIDATE and not error._is_undecided
         return {

@@ -168,7 +168,7 @@ class Evaluation:
                 self._warnings[f"{cause}, so it has only the seed to get their values by"] = None
 
     def _check(self, held_to: str | None) -> Result:
-        """A candidate may fold its weights when it is built, and then cannot follow other ones."""
+        """Check the candidate, on its initial weights alone if it folds them when it is built."""
         try:
             return self._check_under_stress(held_to)
         except AccuracyError as error:
@@ -255,7 +255,7 @@ class Evaluation:
         return result.is_allclose(self._expected)
 
     def _require_untouched_reference(self) -> None:
-        """Whatever `OwnGlobals` does not know of shows here, such as a replaced operator."""
+        """Give no verdict if the reference's result has changed, as by a replaced operator."""
         assert self._expected is not None
         crash_context.note_phase("the last run of the reference")
         now = PlainResult.of(self._pairing.reference, self._inputs)

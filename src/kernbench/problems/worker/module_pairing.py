@@ -81,7 +81,7 @@ class ModulePairing(Pairing):
         return Entrant(Implementation(view, prepare=self._for_present_weights))
 
     def why_no_other_weights(self, inputs: tuple[Any, ...], leeway: float) -> str | None:
-        """What it has folded shows as a result that follows the seed, for all that is loaded."""
+        """Name ambiguous weights, or folded ones, which make the result follow the seed."""
         if self._is_ambiguous:
             return "its renamed weights cannot be told apart"
         seed = self._options.seed
@@ -90,7 +90,7 @@ class ModulePairing(Pairing):
         return "it keeps weights in a form of its own when it is built" if has_folded else None
 
     def _for_present_weights(self, *_: Any) -> Any:
-        """Other weights go into a new instance, as they would be loaded before any call."""
+        """The candidate, or a new instance of it if the model's weights have been varied."""
         return self._instance if self._sample_of_weights() == self._as_loaded else self._loaded()
 
     def _loaded(self, seed: int | None = None) -> Any:
@@ -110,7 +110,7 @@ class ModulePairing(Pairing):
         return [compute.fingerprint(each.detach().flatten()[:_SAMPLED]) for each in varied]
 
     def _built(self, kind: Any, seed: int | None = None) -> Any:
-        """Both sides start from one seed, so that weights which are drawn alike are equal."""
+        """Build a module. Both sides share a seed, so weights that are drawn alike are equal."""
         _seed(self._options.seed)
         arguments = self._get_init_inputs()
         _seed(self._options.seed if seed is None else seed)
@@ -127,7 +127,7 @@ class ModulePairing(Pairing):
         return module
 
     def _drawn(self) -> Any:
-        """The inputs are drawn many times, which for large ones takes seconds on the host."""
+        """Call `get_inputs`, on the device if it can, since large ones are slow on the host."""
         with torch.device(self._tensors.device.location if self._draws_on_device else "cpu"):
             drawn = self._get_inputs()
         if not isinstance(drawn, list | tuple):

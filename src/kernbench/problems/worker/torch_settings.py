@@ -98,7 +98,7 @@ def _at(path: str) -> Any:
 
 
 def _precisions() -> tuple[Any, ...]:
-    """PyTorch has an older and a newer way to allow TF32, and each writes part of the other."""
+    """Read both of PyTorch's ways to allow TF32, since each writes part of the other."""
     older = []
     for read in (torch.get_float32_matmul_precision, torch._C._get_cudnn_allow_tf32):
         try:

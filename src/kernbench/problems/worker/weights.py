@@ -24,7 +24,7 @@ def of(module: Any) -> Named:
 
 
 def copy(source: Named, module: Any, names: Mapping[str, str]) -> None:
-    """`names` has the module's own name for each tensor that is to be copied."""
+    """Copy tensors of `source` into a module. `names` has the module's own name for each."""
     own = of(module)
     with torch.no_grad():
         for name, own_name in names.items():

@@ -13,7 +13,7 @@ from kernbench.kernels.support.libraries import cupy
 
 
 class Shortcuts:
-    """Those that PyTorch's compiler uses. The public functions take as long as a launch."""
+    """The private calls that PyTorch's compiler uses. The public ones take as long as a launch."""
 
     def __init__(self) -> None:
         torch = sys.modules["torch"]
