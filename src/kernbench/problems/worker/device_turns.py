@@ -37,8 +37,7 @@ class DeviceTurns:
     def open(self) -> Device:
         """Open the device within a turn, since that would disturb another worker's timing."""
         self.to_prepare()
-        registry = Registry(local_rank=self._link.local_rank)
-        device = registry.at("cuda") if self._name == "cuda" else registry.get(self._name)
+        device = Registry(local_rank=self._link.local_rank).get(self._name)
         Tensors.on(device).using("torch")
         if self._index is not None:
             torch.cuda.set_device(self._index)
