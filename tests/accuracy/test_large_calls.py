@@ -163,3 +163,12 @@ def test_parameters_that_do_not_fit_are_refused_at_once(kerncheck, torch, t):
     vast.register_buffer("weight", torch.zeros(()).expand(10**6, 10**6))
     with pytest.raises(kb.DeviceError, match=r"reference's parameters needs 8\.00 TB"):
         kerncheck(abs, t.normal(9), reference=vast)
+
+
+def test_the_refusal_of_a_large_output_gives_the_error_that_is_really_allowed():
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, "float32") for shape in ((2048, 64), (64, 512)))
+    with pytest.raises(kb.AccuracyError) as refusal:
+        kb.check(lambda a, b: a @ b + 1e-3, a, b, reference=np.matmul, stress=False)
+    allowed = float(str(refusal.value).partition("(allowed error ")[2].partition(")")[0])
+    assert allowed > np.median(abs(a @ b - a.astype(float) @ b))

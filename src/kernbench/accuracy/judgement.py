@@ -364,5 +364,8 @@ def _halves(evidence: Evidence) -> list[DType]:
     return [kind for kind in kinds if dtypes.is_inexact(kind) and kind.itemsize == 2]
 
 
-def _distance(found: Assessment) -> tuple[bool, int, bool]:
-    return found.fault is not Fault.UNJUDGED, found.wrong_count, found.fault is not Fault.BEYOND_CAP
+def _distance(found: Assessment) -> tuple[bool, float, bool]:
+    """Order the misses, the nearest first."""
+    # Without a noise, an assessment has stopped counting at its first wrong piece.
+    count = math.inf if found.wrong_count and not found.tolerance.noises else found.wrong_count
+    return found.fault is not Fault.UNJUDGED, count, found.fault is not Fault.BEYOND_CAP

@@ -64,10 +64,6 @@ def _captured(call: Call, own: Implementation, /, *args: Any, **kwargs: Any) -> 
         streams.exec.begin_capture(cuda.runtime.streamCaptureModeGlobal)
         try:
             results = run()
-        except Exception:
-            _abandon(streams.exec)
-            raise
-        try:
             graph = streams.exec.end_capture()
         except Exception:
             _abandon(streams.exec)

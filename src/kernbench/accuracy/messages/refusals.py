@@ -142,6 +142,7 @@ def _advice_on_elements(judgement: Judgement, found: Mismatch) -> list[str]:
     if is_rounded and not patterns.keeps_to_a_place(found.wrong):
         share, leans = found.passing_atol / (judgement.peak or 1), patterns.is_one_sided(found)
         leans |= bool(patterns.in_values(found, evidence, index) or patterns.lean(found))
+        leans |= judgement.found.whole_fault is Fault.SCALE
         lines = advice.of_the_reference(judgement, share, leans=leans)
         lines += [] if leans else filter(None, [advice.lower_precision(judgement)])
     if lines:
