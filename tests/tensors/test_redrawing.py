@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kernbench as kb
+from kernbench.tensors import sources
 
 
 def distinct_calls(*arrays):
@@ -81,3 +82,8 @@ def test_a_derived_scalar_follows_its_parent(kerncheck, tensors):
     x = tensors.normal(50)
     norm = tensors.derive(np.linalg.norm, x)
     kerncheck(lambda x, n: x / n, x, norm, reference=lambda x, _: x / np.linalg.norm(x))
+
+
+def test_no_copy_is_kept_of_a_large_array_on_a_device_of_unknown_size():
+    torch = pytest.importorskip("torch")
+    assert not sources.fits(torch.empty(1 << 24, device="meta"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from kernbench.arrays import compute, frameworks
 from kernbench.devices import registry
+from kernbench.errors import UsageError
 from kernbench.tensors import variations
 from kernbench.tensors.derivation import Derived
 from kernbench.tensors.recipes import Recipe
@@ -106,7 +107,10 @@ def fits(array: Any) -> bool:
     """Whether there is room to keep a copy."""
     if array.nbytes <= _ALWAYS_KEPT:
         return True
-    device = registry.shared().at(frameworks.owner(array).location(array))
+    try:
+        device = registry.shared().at(frameworks.owner(array).location(array))
+    except UsageError:
+        return False  # It is on a device that a plugin has added, whose room is not known here.
     return bool(array.nbytes <= _SHARE_OF_MEMORY * (device.free_bytes() or 0))
 
 
