@@ -378,3 +378,28 @@ def test_a_system_that_lists_no_libraries_and_pins_no_core(project, monkeypatch,
     (project / "b" / "kernel.c").touch()
     assert cli.main(["ab", *sides]) == 2
     assert "the head has compiled code, such as kernel.c" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.kernbench(devices=["cuda"])
+def test_work_on_the_host_counts_against_a_budget(ab, project, device):
+    pytest.importorskip("cupti")
+    tests = """
+import time, cupy, numpy, pytest
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_it(kernbench, tensors, copies):
+    def kernel(x):
+        time.sleep(0.02)
+        return cupy.asarray(-x.get()) if copies else -x
+    kernbench(kernel, tensors.normal(100), reference=numpy.negative, budget="10ms")
+"""
+    for side, text in (
+        ("a", "def test_nothing(kernbench): kernbench(int, reference=None)"),
+        ("b", tests),
+    ):
+        (project / side).mkdir(parents=True)
+        (project / side / "test_it.py").write_text(text)
+    _, printed, verdicts = ab("a", "b", "--", "--kernbench-device=cuda")
+    assert verdicts["test_it[True-cuda]"]["reason"] == "over-budget", printed
+    assert verdicts["test_it[False-cuda]"]["reason"] == "new", printed

@@ -211,7 +211,7 @@ def test_a_loop_in_a_graph_is_timed_with_all_its_passes(pytester, device):
     saved = json.loads((pytester.path / "run.json").read_text())["benchmarks"]
     alone, between, many = (row["extra_info"]["kernbench"] for row in saved)
     assert (alone["time"], between["time"]) == pytest.approx((1000e-6, 1200e-6), rel=0.25)
-    assert (many["timer"], many["launches"]) == ("trace", 300)
+    assert (many["timer"], many["launches"]) == ("trace", 300), many["warnings"]
 
 
 def test_before_during_and_after_the_torch_profiler(pytester, device):

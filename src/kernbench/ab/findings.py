@@ -12,6 +12,7 @@ from kernbench.regression import checking, decisions, gpu_changes, paired
 from kernbench.regression.checking import Checking
 from kernbench.regression.verdicts import Policy, Verdict
 from kernbench.results import comparability
+from kernbench.timing import clocks
 from kernbench.workers.channel import Message
 
 
@@ -111,11 +112,13 @@ class Findings:
 
     def _own_clock(self, seconds: Mapping[str, float]) -> str:
         """Pick the clock that a budget applies to, given the head's time on each."""
-        if "device" not in seconds:
-            return "wall"
-        # Where calls follow each other at once, the gaps between launches are part of the cost.
-        is_loop = self.is_sustained and seconds["device"] >= seconds["wall"] / 2
-        return str(self.described["head"]["named_clock"] or ("wall" if is_loop else "device"))
+        head = self.described["head"]
+        return clocks.deciding(
+            seconds,
+            head["named_clock"],
+            leaves_device=head["leaves_device"],
+            is_sustained=self.is_sustained,
+        )
 
     def _alone(self) -> Verdict:
         budget = self.described["head"]["budget"]

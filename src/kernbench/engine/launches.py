@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 from kernbench.results.record import LISTED_LAUNCHES, Record
+from kernbench.timing import clocks
 from kernbench.timing.cuda import activity
 from kernbench.timing.cuda.activity import TracedCall
 from kernbench.timing.measurement import Measurement
@@ -16,12 +17,8 @@ from kernbench.timing.measurement import Measurement
 _LISTED_RESOURCES = 8
 
 
-def is_host_bound(measurement: Measurement) -> bool:
-    return bool(measurement.device) and median(measurement.device) < median(measurement.wall) / 2
-
-
 def add(made: Record, measurement: Measurement) -> None:
-    made.host_bound = is_host_bound(measurement)
+    made.host_bound = clocks.is_host_bound(measurement.medians)
     if traced := measurement.traced:
         made.launches = median(call.launches for call in traced)
         made.span = median(call.span for call in traced)

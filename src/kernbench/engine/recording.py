@@ -22,6 +22,7 @@ from kernbench.support import limits, stats
 from kernbench.support.strict_json import plain
 from kernbench.tensors.sources import Redrawable
 from kernbench.tensors.tracking import Role
+from kernbench.timing import clocks
 
 _LEAVES_DEVICE = (
     "it leaves the device, by a copy to or from the host or by a wait between launches, so device "
@@ -136,12 +137,12 @@ def _record(
     assert measurement is not None
     # With transfers=, leaving the device is kernbench's own doing, and the trace sees all of it.
     leaves_device = measurement.leaves_device and not options.transfers
-    # Where calls follow each other at once, the gaps between their launches are part of the cost.
-    is_loop = (
-        measurement.sustained and measurement.device and not launches.is_host_bound(measurement)
+    clock = clocks.deciding(
+        measurement.medians,
+        options.clock,
+        leaves_device=leaves_device,
+        is_sustained=bool(measurement.sustained),
     )
-    clock = options.clock or ("wall" if leaves_device or is_loop else "device")
-    clock = clock if measurement.device else "wall"
     samples = {"wall": measurement.wall, "device": measurement.device}
     slots, seed = call.arguments.slots, call.arguments.seed
     is_target = call.kernel_name is not None and binding.name == TARGET

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 from kernbench.timing.cuda.activity import TracedCall
@@ -26,3 +27,9 @@ class Measurement:
     conditions: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     profile: str | None = None
+
+    @property
+    def medians(self) -> dict[str, float]:
+        """A call's time on each clock that has samples."""
+        samples = {"wall": self.wall, "device": self.device}
+        return {clock: median(taken) for clock, taken in samples.items() if taken}

@@ -14,6 +14,7 @@ from time import perf_counter
 from kernbench.config.settings import Settings
 from kernbench.devices.base import Device
 from kernbench.timing import choice, conditions, host_speed, racing, sampling, sustaining
+from kernbench.timing.cuda import activity
 from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.sampling import Pace, Series
@@ -115,7 +116,7 @@ def _adopt(measurement: Measurement, series: Series) -> TimerUnfit | None:
     measurement.rounds["device"] = series.rounds or series.samples
     if isinstance(series.timer, TraceTimer):
         measurement.traced = series.timer.traced[-len(series.samples) :]
-        measurement.leaves_device = median(call.leaves_device for call in measurement.traced) > 0
+        measurement.leaves_device = activity.leaves_device(measurement.traced)
     if not series.steady:
         measurement.warnings.append("device time drifted while it was sampled")
     return None

@@ -17,6 +17,7 @@ from kernbench.engine.outcome import Outcome
 from kernbench.regression.checking import Checking
 from kernbench.timing import cache_flush, choice, performance, sustaining
 from kernbench.timing.choice import MakeTimer
+from kernbench.timing.cuda import activity
 from kernbench.timing.cuda.trace import TraceTimer
 from kernbench.timing.measurement import Measurement
 from kernbench.timing.timer import Timer, TimerUnfit
@@ -135,16 +136,32 @@ class Sampler:
             self._makers[name] = self._attached.enter_context(opened)
         return self._makers[name](workload, min(WallTimer(workload).take(3)))
 
+    def _leaves_device(self, outcome: Outcome) -> bool:
+        """Whether a trace shows the kernel copy from or to the host, or wait for the device."""
+        if "trace" not in self._device_timers or self._call.options.transfers:
+            return False
+        try:
+            timer = self._timer_for(Workload(outcome.binding, self._flush), "trace")
+            timer.take(3)
+        except TimerUnfit:
+            return False
+        finally:
+            self._detach()
+        assert isinstance(timer, TraceTimer)
+        return activity.leaves_device(timer.traced)
+
     def _describe(self, row: str) -> Message:
         outcome, call, settings = self._outcomes[row], self._call, self._settings
         on_gpu = bool(self._device_timers)
-        slots = call.arguments.slots
+        slots, budget = call.arguments.slots, call.budget(outcome.binding.name)
         return {
             "clocks": ["wall", "device"] if on_gpu else ["wall"],
             "timers": self._device_timers,
             "named_clock": call.options.clock,
             "threshold": call.options.threshold,
-            "budget": call.budget(outcome.binding.name),
+            "budget": budget,
+            # A comparison judges both clocks, so only a budget depends on this.
+            "leaves_device": bool(budget) and self._leaves_device(outcome),
             "method": {
                 "hardware": environment.describe(call.device, settings.threads)["hardware"],
                 "cache": call.cache(settings),

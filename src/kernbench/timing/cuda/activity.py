@@ -98,6 +98,11 @@ def busy_ticks(activities: Iterable[Activity]) -> int:
     return total
 
 
+def leaves_device(traced: Sequence[TracedCall]) -> bool:
+    """Whether at least half of these calls leave the device."""
+    return median(call.leaves_device for call in traced) > 0
+
+
 def breakdown(traced: Sequence[TracedCall]) -> list[tuple[str, float, float]]:
     """Name, launches per call and median seconds per call of each kind, in launch order."""
     names = dict.fromkeys(name for call in traced for name in call.parts)
