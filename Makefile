@@ -24,7 +24,8 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED) $(PLUGINS)
 	KERNBENCH_OTHER_PLUGINS=$(abspath $(PLUGINS)) \
-		$(BIN)/python -m pytest tests -m slow -n 2 --dist worksteal $(ARGS)
+		$(BIN)/python -m pytest tests -m "slow and not alone" -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest tests -m alone
 
 # Apart from the environment, since some of them change every run that can find them.
 $(PLUGINS): $(INSTALLED)

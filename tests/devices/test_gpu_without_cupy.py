@@ -87,6 +87,7 @@ def records_in(path):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_pytorchs_events_time_it(without_cupy, pytester):
     pytester.makepyfile(test_kernels=KERNELS)
     options = "-p", "hide_cupy", "--kernbench-device=cuda", "--benchmark-json=run.json"
@@ -106,6 +107,7 @@ def test_pytorchs_events_time_it(without_cupy, pytester):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_script_and_the_doctor_use_it(without_cupy, pytester):
     result = pytester.runpython(pytester.makepyfile(script=HIDE_CUPY + SCRIPT))
     assert result.ret == 0

@@ -63,6 +63,7 @@ def test_nsight_compute_counts_each_row_of_a_race(bench, device):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_ab_names_the_launch_and_honours_sustained_load(pytester, device):
     pytest.importorskip("cupti")
     body = """

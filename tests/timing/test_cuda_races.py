@@ -8,7 +8,7 @@ import pytest
 import kernbench as kb
 from kernbench.engine.result import rows_of
 
-pytestmark = pytest.mark.kernbench(devices=["cuda"])
+pytestmark = [pytest.mark.kernbench(devices=["cuda"]), pytest.mark.slow, pytest.mark.alone]
 
 
 def records(result):
@@ -62,7 +62,6 @@ def test_jax_stays_on_the_device_and_leaves_room_for_others(tensors):
     assert not any(record.leaves_device for record in records(result).values())
 
 
-@pytest.mark.slow
 def test_a_sustained_row_is_not_comparable_with_a_burst(tensors, device):
     a = tensors.normal((4096, 4096), dtype="float16")
     burst, held = (

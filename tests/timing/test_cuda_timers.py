@@ -8,7 +8,7 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.kernbench(devices=["cuda"])
+pytestmark = [pytest.mark.kernbench(devices=["cuda"]), pytest.mark.slow, pytest.mark.alone]
 
 PRELUDE = """
 import cupy, numpy as np, pytest
