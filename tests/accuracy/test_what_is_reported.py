@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from formulas import softmax
 
+import kernbench as kb
 from kernbench.accuracy.references import numpy_tracing
 from kernbench.accuracy.tolerance.shaker import Shaker
 
@@ -150,3 +151,10 @@ def test_only_a_kernel_in_place_is_told_of_clobbers(kerncheck, torch, t):
         is_told = "clobbers=" in str(getattr(error.value, "__notes__", ""))
         assert is_told == (kernel is torch.relu_)
         assert torch.equal(x, before)
+
+
+def test_garbage_is_not_put_down_to_a_wrong_divisor():
+    x, noise = np.random.default_rng(0).standard_normal((2, 1000), "float32")
+    with pytest.raises(kb.AccuracyError) as refusal:
+        kb.check(lambda x: noise, x, reference=lambda x: 2 * x)
+    assert "wrong divisor" not in str(refusal.value)

@@ -121,6 +121,8 @@ def lean(found: Mismatch) -> str | None:
     along, power = np.vdot(meant, error).real, np.vdot(meant, meant).real
     if error.size < 100 or not along**2 > 0.1 * power * np.vdot(error, error).real:
         return None
+    if power < 1.5 * abs(along):
+        return None
     size = f"too {'large' if along > 0 else 'small'} by 1 part in {power / abs(along):,.0f}"
     return f"{size} overall, as from a wrong divisor or constant"
 
