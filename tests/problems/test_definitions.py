@@ -124,3 +124,14 @@ def test_the_example_with_its_triton_solution(tmp_path, monkeypatch, device):
     run = evaluate(tmp_path, EXAMPLES / "rmsnorm", EXAMPLES / "rmsnorm", device=device.name)
     assert (run.status, statuses(run)) == (0, {"in_triton": "ok"})
     assert len(run.rows["in_triton"]["workloads"]) == 2
+
+
+def test_a_solution_that_keeps_its_first_destination_is_wrong(tmp_path):
+    source = "kept = []\ndef run(x, gain, y):\n    kept.append(y)\n    kept[0].copy_(x * gain)"
+    files = {
+        "definition.json": definition(),
+        "workload.jsonl": [workload()],
+        "bound.json": solution(source, destination_passing_style=True),
+    }
+    run = evaluate(write(tmp_path, files), ".", ".", "--check-only")
+    assert "given other tensors" in run.rows["bound"]["cause"]

@@ -300,3 +300,21 @@ def test_the_example(tmp_path):
     }
     assert "endless.py" in run.rows["endless"]["cause"]
     assert "mat1 and mat2" in run.rows["wrong_shape"]["cause"]
+
+
+def test_a_candidate_gets_other_tensors_and_may_make_its_weights_for_inference(tmp_path):
+    rebinding = "if x.data_ptr() != getattr(self, 'at', 0):\n self.at, kept[:] = x.data_ptr(), [x]"
+    candidates = {
+        "bound": module(f"kept.append(x)\nx = kept[0]\n{RIGHT}", top="kept = []"),
+        "bound_later": module(f"kept.append(x)\nx = kept[:3][-1]\n{RIGHT}", top="kept = []"),
+        "rebinding": module(f"{rebinding}\nx = kept[0]\n{RIGHT}", top="kept = []"),
+        "inference": module(init=f"with torch.inference_mode():\n    {LAYERS}"),
+        "inference_no_gain": module(NO_GAIN, init=f"with torch.inference_mode():\n    {LAYERS}"),
+    }
+    run = judged(tmp_path, candidates, "--check-only")
+    assert statuses(run) == {
+        **dict.fromkeys(("bound", "bound_later", "inference_no_gain"), "wrong"),
+        **dict.fromkeys(("rebinding", "inference"), "ok"),
+    }
+    assert "may keep the address of an argument" in run.rows["bound"]["cause"]
+    assert "parameters" in run.rows["inference"]["stress"]

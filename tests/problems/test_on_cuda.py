@@ -33,6 +33,10 @@ self.x.copy_(x)
 self.graph.replay()
 return self.y.clone()
 """
+# Its graph copies from the first call's argument, over what later calls have put there.
+CAPTURES_ITS_ARGUMENT = GRAPHED.replace(
+    "self.linear(self.x)\nself", "self.linear(self.x.copy_(x))\nself"
+)
 
 
 @pytest.mark.parametrize("spreading", [[], ["-n2"]], ids=["alone", "shared"])
@@ -45,10 +49,11 @@ def test_tf32_and_a_fault_of_the_gpu_stay_with_their_candidates(tmp_path, device
         "tries/c_right.py": module(right, layer),
         "tries/d_graphed.py": module(GRAPHED, layer),
         "tries/e_stale.py": module(GRAPHED.replace("self.x.copy_(x)", ""), layer),
+        "tries/f_bound.py": module(CAPTURES_ITS_ARGUMENT, layer),
     }
     run = evaluate(write(tmp_path, files), "problem.py", "tries", *spreading, device=device.name)
     assert statuses(run) == {
-        **{"a_tf32": "wrong", "b_faults": "crashed", "e_stale": "wrong"},
+        **{"a_tf32": "wrong", "b_faults": "crashed", "e_stale": "wrong", "f_bound": "wrong"},
         **{"c_right": "ok", "d_graphed": "ok"},
     }
     assert (run.rows["a_tf32"]["passing_precision"], run.rows["a_tf32"]["allclose"]) == (
@@ -56,5 +61,6 @@ def test_tf32_and_a_fault_of_the_gpu_stay_with_their_candidates(tmp_path, device
         True,
     )
     assert "is it cached" in run.rows["e_stale"]["cause"]
+    assert "given other tensors" in run.rows["f_bound"]["cause"]
     assert run.rows["c_right"]["time"] > 0
     assert run.rows["c_right"]["device"] == device.name

@@ -20,7 +20,7 @@ from kernbench.devices.sharing import pin
 from kernbench.engine import core, recording
 from kernbench.engine.origin import Origin
 from kernbench.engine.result import Result, doubts_of, rows_of
-from kernbench.errors import AccuracyError, DeviceError, KernbenchError, is_out_of_memory
+from kernbench.errors import AccuracyError, DeviceError, KernbenchError, add_lines, is_out_of_memory
 from kernbench.problems import statuses
 from kernbench.problems.forms.definition import DefinedProblem
 from kernbench.problems.worker import failures, figures, shortcuts
@@ -44,6 +44,10 @@ _LOWER_PRECISIONS = ("tf32", "float16", "bfloat16")
 _REORDERING, _RANDOM = 1e-5, 1e-2
 # A later run of the reference may differ by this many times what the first two did.
 _WAVERINGS = 8
+_ON_OTHER_TENSORS = (
+    "it was right until it was given other tensors: it may keep the address of an argument, "
+    "as a CUDA graph does that has captured a read of one"
+)
 
 
 class CandidateUnjudged(KernbenchError):
@@ -184,20 +188,35 @@ class Evaluation:
 
     def _check_under_stress(self, held_to: str | None) -> Result:
         self._link.step("the check")
-        entrant = self._pairing.entrant(self._workload)
-        checked = entrant.writing or entrant.returning
-        checked.context = self._candidates_turn
-        arguments = *self._inputs, *entrant.destinations
-        call = self._call({CANDIDATE: checked}, arguments, **entrant.options, precision=held_to)
-        if self._stress != call.stress(self._settings):
-            call = replace(call, options=replace(call.options, stress=self._stress))
+        # It keeps its tensors to the end, so that the next ones cannot get their addresses.
+        call = self._checking_call(self._inputs, held_to, self._stress)
         self._warnings |= dict.fromkeys(recording.doubts(call))
-        result = core.bench(call, replace(self._settings, timed=False), self._origin)
+        result = self._untimed(call)
+        try:
+            self._untimed(self._checking_call(self._pairing.inputs(self._workload), held_to, ()))
+        except AccuracyError as error:
+            add_lines(error, _ON_OTHER_TENSORS)
+            raise
         if cause := self._probed(shortcuts.why_unfinished):
             refusal = AccuracyError(cause)
             refusal.implementation = CANDIDATE
             raise refusal
         return result
+
+    def _checking_call(
+        self, inputs: tuple[Any, ...], held_to: str | None, stress: tuple[str, ...]
+    ) -> Call:
+        entrant = self._pairing.entrant(self._workload)
+        checked = entrant.writing or entrant.returning
+        checked.context = self._candidates_turn
+        arguments = *inputs, *entrant.destinations
+        call = self._call({CANDIDATE: checked}, arguments, **entrant.options, precision=held_to)
+        if stress == call.stress(self._settings):
+            return call
+        return replace(call, options=replace(call.options, stress=stress))
+
+    def _untimed(self, call: Call) -> Result:
+        return core.bench(call, replace(self._settings, timed=False), self._origin)
 
     def _race(self, baselines: OwnGlobals) -> dict[str, Any]:
         """Give its figures. It is checked around timing too, but no longer under stress."""

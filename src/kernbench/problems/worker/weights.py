@@ -26,7 +26,8 @@ def of(module: Any) -> Named:
 def copy(source: Named, module: Any, names: Mapping[str, str]) -> None:
     """Copy tensors of `source` into a module. `names` has the module's own name for each."""
     own = of(module)
-    with torch.no_grad():
+    # A candidate may have made its weights in this mode, outside of which they cannot be written.
+    with torch.inference_mode():
         for name, own_name in names.items():
             if own_name in own:
                 own[own_name].copy_(source[name].reshape(own[own_name].shape))
