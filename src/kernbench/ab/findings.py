@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from kernbench.ab.turns import PairedTiming
+from kernbench.ab.turns import LoneTiming, PairedTiming
 from kernbench.regression import checking, decisions, gpu_changes, paired
 from kernbench.regression.checking import Checking
 from kernbench.regression.verdicts import Policy, Verdict
@@ -31,7 +31,7 @@ class Findings:
     """The recorded cause, for each checkout in which the implementation was wrong or raised."""
     notes: dict[str, None] = field(default_factory=dict)
     checks: dict[str, Checking] = field(default_factory=dict)
-    alone: list[dict[str, float]] = field(default_factory=list)
+    alone: list[dict[str, LoneTiming]] = field(default_factory=list)
     """For a new row with a budget, the head's time on each clock, in each process."""
 
     @property
@@ -95,7 +95,8 @@ class Findings:
             return [Verdict(self.name, decisions.UNTIMED, note="the two sides never met in it")]
         base, head = self.checks["base"], self.checks["head"]
         found = {clock: self._on(clock) for clock in sorted(self.timings)}
-        own = self._own_clock({clock: verdict.new or 0 for clock, verdict in found.items()})
+        leaves_device = any(timing.leaves_device for timing in self.timings.get("device", ()))
+        own = self._own_clock({c: verdict.new or 0 for c, verdict in found.items()}, leaves_device)
         found[own] = (
             found[own]
             .with_errors(base.error, head.error)
@@ -110,14 +111,11 @@ class Findings:
             found[slower[0]] = found[slower[0]].noting(changes)
         return list(found.values())
 
-    def _own_clock(self, seconds: Mapping[str, float]) -> str:
+    def _own_clock(self, seconds: Mapping[str, float], leaves_device: bool) -> str:
         """Pick the clock that a budget applies to, given the head's time on each."""
-        head = self.described["head"]
+        named, is_sustained = self.described["head"]["named_clock"], self.is_sustained
         return clocks.deciding(
-            seconds,
-            head["named_clock"],
-            leaves_device=head["leaves_device"],
-            is_sustained=self.is_sustained,
+            seconds, named, leaves_device=leaves_device, is_sustained=is_sustained
         )
 
     def _alone(self) -> Verdict:
@@ -125,8 +123,9 @@ class Findings:
         if not self.alone:
             note = "its budget could not be checked" * bool(budget)
             return Verdict(self.name, decisions.UNTIMED if budget else decisions.NEW, note=note)
-        clock = self._own_clock(self.alone[-1])
-        return Verdict(self.name, decisions.NEW, clock, new=self.alone[-1][clock]).within(budget)
+        seconds = {clock: timing.seconds for clock, timing in self.alone[-1].items()}
+        clock = self._own_clock(seconds, any(t.leaves_device for t in self.alone[-1].values()))
+        return Verdict(self.name, decisions.NEW, clock, new=seconds[clock]).within(budget)
 
     def _mismatch(self) -> str:
         base, head = (_method(self.described[side]["method"]) for side in ("base", "head"))

@@ -38,6 +38,16 @@ class PairedTiming:
     typical: Estimate
     average: Estimate
     launches: tuple[list[Launch], list[Launch]]
+    leaves_device: bool
+    """Whether the head's trace shows it copy from or to the host, or wait for the device."""
+
+
+@dataclass(frozen=True)
+class LoneTiming:
+    """A row that only one side has, as one worker timed it."""
+
+    seconds: float
+    leaves_device: bool
 
 
 def time_in_turns(
@@ -53,7 +63,7 @@ def time_in_turns(
             calls, slowest = _calibrate(workers)
             start = perf_counter()
         placements.append(_rounds(workers, calls, slowest))
-    return _summary(placements, timers, _launches(workers))
+    return _summary(placements, timers, _traces(workers))
 
 
 def time_under_load(workers: Sequence[CheckoutWorker], row: str, timer: str) -> PairedTiming:
@@ -65,23 +75,25 @@ def time_under_load(workers: Sequence[CheckoutWorker], row: str, timer: str) -> 
         # A short block shows whether the timer suits the kernel, and what that launches.
         for worker in workers:
             _block(worker, calls=1, samples=3, warm=True)
-        launches = _launches(workers)
+        traces = _traces(workers)
         turns = {s: _ask(workers[s], do="sustain")["samples"] for s in (first, 1 - first)}
         placements.append([(turns[0], turns[1])])
-    return _summary(placements, timers, launches)
+    return _summary(placements, timers, traces)
 
 
-def time_alone(worker: CheckoutWorker, row: str, timer: str, is_sustained: bool) -> float:
-    """Give the seconds per call of a row that only one side has."""
+def time_alone(worker: CheckoutWorker, row: str, timer: str, is_sustained: bool) -> LoneTiming:
+    """Time a row that only one side has."""
     _place([worker], row, timer)
     [calls], seconds = _calibrate([worker])
     if is_sustained:
-        return float(_ask(worker, do="sustain")["samples"][0])
+        [trace] = _traces([worker])
+        return LoneTiming(_ask(worker, do="sustain")["samples"][0], trace["leaves_device"])
     samples: list[float] = []
     for _ in range(_PLACEMENTS if seconds < _VERY_SLOW_CALL else 1):
         _place([worker], row, timer)
         samples += _block(worker, calls, _ROUNDS, warm=seconds < _SLOW_CALL)
-    return median(samples)
+    [trace] = _traces([worker])
+    return LoneTiming(median(samples), trace["leaves_device"])
 
 
 def _place(workers: Sequence[CheckoutWorker], row: str, timer: str) -> list[str]:
@@ -90,18 +102,17 @@ def _place(workers: Sequence[CheckoutWorker], row: str, timer: str) -> list[str]
     return [_ask(worker, **order)["timer"] for worker in workers]
 
 
-def _launches(workers: Sequence[CheckoutWorker]) -> tuple[list[Launch], list[Launch]]:
-    base, head = (_ask(worker, do="launches")["launches"] for worker in workers)
-    return base, head
+def _traces(workers: Sequence[CheckoutWorker]) -> list[Message]:
+    """Ask each worker what its present timer has traced: `launches` and `leaves_device`."""
+    return [_ask(worker, do="launches") for worker in workers]
 
 
-def _summary(
-    placements: list[Placement], timers: list[str], launches: tuple[list[Launch], list[Launch]]
-) -> PairedTiming:
+def _summary(placements: list[Placement], timers: list[str], traces: list[Message]) -> PairedTiming:
     blocks = [pair for rounds in placements for pair in rounds]
     base, head = (median(s for block in side for s in block) for side in zip(*blocks, strict=True))
     found = paired.typical(placements), paired.average(placements)
-    return PairedTiming((timers[0], timers[1]), (base, head), *found, launches)
+    launches, leaves = (traces[0]["launches"], traces[1]["launches"]), traces[1]["leaves_device"]
+    return PairedTiming((timers[0], timers[1]), (base, head), *found, launches, leaves)
 
 
 def _is_enough(placements: list[Placement], limit: float, spent: float, slowest: float) -> bool:

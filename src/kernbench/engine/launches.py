@@ -18,7 +18,7 @@ _LISTED_RESOURCES = 8
 
 
 def add(made: Record, measurement: Measurement) -> None:
-    made.host_bound = clocks.is_host_bound(measurement.medians)
+    made.host_bound = clocks.is_host_bound(measurement.gpu_medians)
     if traced := measurement.traced:
         made.launches = median(call.launches for call in traced)
         made.span = median(call.span for call in traced)

@@ -138,10 +138,10 @@ def _record(
     # With transfers=, leaving the device is kernbench's own doing, and the trace sees all of it.
     leaves_device = measurement.leaves_device and not options.transfers
     clock = clocks.deciding(
-        measurement.medians,
+        measurement.gpu_medians,
         options.clock,
         leaves_device=leaves_device,
-        is_sustained=bool(measurement.sustained),
+        is_sustained=measurement.sustained,
     )
     samples = {"wall": measurement.wall, "device": measurement.device}
     slots, seed = call.arguments.slots, call.arguments.seed

@@ -29,7 +29,6 @@ class Measurement:
     profile: str | None = None
 
     @property
-    def medians(self) -> dict[str, float]:
-        """A call's time on each clock that has samples."""
-        samples = {"wall": self.wall, "device": self.device}
-        return {clock: median(taken) for clock, taken in samples.items() if taken}
+    def gpu_medians(self) -> dict[str, float]:
+        """A call's time on both clocks, or nothing if it has no device time."""
+        return {"wall": median(self.wall), "device": median(self.device)} if self.device else {}

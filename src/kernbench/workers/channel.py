@@ -7,7 +7,7 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
-PROTOCOL = 4
+PROTOCOL = 5
 """Raise this with any change to the messages of `ab`, whose workers may be another kernbench."""
 Message = dict[str, Any]
 

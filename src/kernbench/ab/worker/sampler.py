@@ -91,7 +91,8 @@ class Sampler:
         assert self._timer is not None
         if order["do"] == "launches":
             traced = self._timer.traced if isinstance(self._timer, TraceTimer) else []
-            return {"launches": launches.breakdown(traced)}
+            leaves = traced and not self._call.options.transfers and activity.leaves_device(traced)
+            return {"launches": launches.breakdown(traced), "leaves_device": bool(leaves)}
         if order["do"] == "sustain":
             return {"samples": [self._sustained(self._timer)]}
         self._timer.resize(1)
@@ -136,32 +137,16 @@ class Sampler:
             self._makers[name] = self._attached.enter_context(opened)
         return self._makers[name](workload, min(WallTimer(workload).take(3)))
 
-    def _leaves_device(self, outcome: Outcome) -> bool:
-        """Whether a trace shows the kernel copy from or to the host, or wait for the device."""
-        if "trace" not in self._device_timers or self._call.options.transfers:
-            return False
-        try:
-            timer = self._timer_for(Workload(outcome.binding, self._flush), "trace")
-            timer.take(3)
-        except TimerUnfit:
-            return False
-        finally:
-            self._detach()
-        assert isinstance(timer, TraceTimer)
-        return activity.leaves_device(timer.traced)
-
     def _describe(self, row: str) -> Message:
         outcome, call, settings = self._outcomes[row], self._call, self._settings
         on_gpu = bool(self._device_timers)
-        slots, budget = call.arguments.slots, call.budget(outcome.binding.name)
+        slots = call.arguments.slots
         return {
             "clocks": ["wall", "device"] if on_gpu else ["wall"],
             "timers": self._device_timers,
             "named_clock": call.options.clock,
             "threshold": call.options.threshold,
-            "budget": budget,
-            # A comparison judges both clocks, so only a budget depends on this.
-            "leaves_device": bool(budget) and self._leaves_device(outcome),
+            "budget": call.budget(outcome.binding.name),
             "method": {
                 "hardware": environment.describe(call.device, settings.threads)["hardware"],
                 "cache": call.cache(settings),
