@@ -140,8 +140,10 @@ def test_numba(kernbench, tensors, steps):
 
 def test_torch(kernbench, tensors, steps):
     def kernel(x):
+        # Allocated once, since what an aligned allocation counts depends on the heap.
+        y = torch.empty_like(x)
         for _ in range(steps):
-            y = torch.exp(x)
+            torch.exp(x, out=y)
         return y
     kernbench(kernel, tensors.using("torch").normal(1000), reference=np.exp)
 
