@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
 from kernbench.accuracy.guards import allocations, memory
+from kernbench.accuracy.guards.copies import ArgumentCopies
 from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.verdict import CheckVerdict, Unjudgeable, Wrong
@@ -28,6 +29,7 @@ _FEWEST_REPEATS = 4
 _SLOW_CALL = 0.05
 _LONGEST_DELAY = 0.2
 _LARGEST_ALTERNATED = 32 << 20
+_ON_COPIES = "its first call got copies of the arrays, whose addresses only prepare= may keep"
 
 
 class Checker:
@@ -72,18 +74,11 @@ class Checker:
         return self._oracles.reference if self._oracles else None
 
     def before_timing(self, repeat_seconds: float) -> None:
-        """Check fresh draws in the same buffers, then keep calling in case of a data race."""
-        with self.peak_memory.counting():
-            if self._oracles is None:
-                # Twice, because the first call may compile and must not calibrate anything.
-                self.finish()
-                with self.peak_memory.excluding():
-                    if changed := memory.changed_input(self.binding):
-                        self.changed_input = changed
-                        self.binding.arguments.restore()
-                self.finish()
-                return
-            verdicts = [self._check(call % self._draws, "") for call in range(_DRAWS)]
+        """Check fresh draws, then keep calling in case of a data race."""
+        if self._oracles is None:
+            self._call_unchecked()
+            return
+        verdicts = self._check_first_draws(ArgumentCopies(self.binding, self._oracles.call))
         while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
@@ -179,7 +174,8 @@ class Checker:
         try:
             yield self.binding
         finally:
-            own.raised, self.binding, self._surroundings = self.binding.raised, own, None
+            own.raised, self.binding.raised = self.binding.raised, None
+            self.binding, self._surroundings = own, None
 
     @contextmanager
     def reproduced_with(self, **options: Any) -> Iterator[None]:
@@ -225,6 +221,73 @@ class Checker:
         self.binding.arguments.restore()
         self.binding.state.restore()
 
+    def _call_unchecked(self) -> None:
+        """Twice, because the first call may compile and must not calibrate anything."""
+        with self.peak_memory.counting():
+            self.finish()
+            with self.peak_memory.excluding():
+                if changed := memory.changed_input(self.binding):
+                    self.changed_input = changed
+                    self.binding.arguments.restore()
+            self.finish()
+
+    def _check_first_draws(self, copies: ArgumentCopies) -> list[CheckVerdict]:
+        with self.peak_memory.counting():
+            if not copies.buffers:
+                return [self._check(call % self._draws, "") for call in range(_DRAWS)]
+            with self.peak_memory.excluding():
+                self.binding.load(0)
+            # Now, so that what the first call keeps counts towards the peak.
+            self._prepare()
+            first = self._check_first_call(copies)
+            try:
+                return [first, self._check(1, "")]
+            except Exception as error:
+                if error in (self.refusal, self.binding.raised):
+                    add_lines(error, _ON_COPIES)
+                raise
+
+    def _check_first_call(self, copies: ArgumentCopies) -> CheckVerdict:
+        """On copies, unless the test has bound the function to the arguments themselves."""
+        copies.poison_originals()
+        try:
+            return self._check_on(copies)
+        except Exception as error:
+            if error not in (self.refusal, self.binding.raised) or self.binding.device.fault():
+                raise
+            with self.peak_memory.excluding():
+                is_bound = copies.were_originals_written()
+            if error is self.refusal and not is_bound:
+                raise
+            unexplained = None if is_bound else error
+        self.calls, self._first_bits = 0, {}
+        try:
+            self.binding.state.restore()
+            verdict = self._check(0, "")
+            # A kernel may refuse other arrays by raising, but then it does so each time.
+            if unexplained and not self._raises_on(copies):
+                raise self.blamed_for(unexplained)
+        finally:
+            del unexplained  # Its traceback leads back to this frame, and would keep the arrays.
+        self.refusal = self.binding.raised = None
+        return verdict
+
+    def _raises_on(self, copies: ArgumentCopies) -> bool:
+        try:
+            self._check_on(copies)
+        except Exception as error:
+            if error is not self.binding.raised or self.binding.device.fault():
+                raise
+            self.binding.state.restore()
+            return True
+        return False
+
+    def _check_on(self, copies: ArgumentCopies) -> CheckVerdict:
+        with ExitStack() as stack:
+            with self.peak_memory.excluding():
+                stack.enter_context(self.on_other_arrays(copies.array_of)).prepare()
+            return self._check(0, "", of_copies=copies.buffers)
+
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
         streams, seconds = self.binding.device.active_streams, self._seconds
@@ -241,7 +304,11 @@ class Checker:
         self._seconds = seconds
 
     def _check(
-        self, draw: Draw, when: str, delay: AbstractContextManager[None] | None = None
+        self,
+        draw: Draw,
+        when: str,
+        delay: AbstractContextManager[None] | None = None,
+        of_copies: memory.Buffers | None = None,
     ) -> CheckVerdict:
         assert self._oracles is not None
         binding = self.binding
@@ -252,7 +319,7 @@ class Checker:
             self._stand_by()
         self._prepare()
         memory.turn_guards(binding, self.calls)
-        surroundings = self._surroundings = memory.Surroundings(binding)
+        surroundings = self._surroundings = memory.Surroundings(binding, of_copies)
         binding.poison_outputs(self.calls)
         binding.rewind()
         memory.spoil_free_memory(binding, self._oracles.of(draw).shapes())
@@ -304,7 +371,7 @@ class Checker:
             start = perf_counter()
             returned = self.binding.call()
             self._seconds = perf_counter() - start
-        self.first_call = self.first_call if self.calls else self._seconds
+        self.first_call = self.first_call or self._seconds
         self.calls += 1
         binding, labels = self.binding, self.binding.arguments.state
         returned, self._left = binding.state.take(returned)

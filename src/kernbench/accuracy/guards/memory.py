@@ -17,6 +17,7 @@ from kernbench.tensors import markers
 from kernbench.tensors.guards import GUARD_BYTES, GuardedBuffer
 from kernbench.tensors.slots import Slot
 
+Buffers = dict[GuardedBuffer, list[Slot]]
 _ALL_ONES = markers.repeated_byte(np.dtype(np.uint8), 0xFF)
 _BOTH_SIDES = (
     "make both sides change it, or list it in outputs=[...] and let the reference return it; "
@@ -27,13 +28,13 @@ _BOTH_SIDES = (
 class Surroundings:
     """The memory around a call's arguments, as it is before the call."""
 
-    def __init__(self, binding: Binding) -> None:
+    def __init__(self, binding: Binding, of_copies: Buffers | None = None) -> None:
         self._binding = binding
-        self._buffers = binding.arguments.buffers
+        self._buffers = binding.arguments.buffers | (of_copies or {})
         # Around a view lies the rest of its array, which the guard bands do not cover.
         self._around_views = {
             buffer: frameworks.to_host(buffer.array).copy()
-            for buffer, slots in self._buffers.items()
+            for buffer, slots in binding.arguments.buffers.items()
             if any(s.written for s in slots)
             and not any(s.home and s.layout == s.home.layout for s in slots)
         }
