@@ -103,9 +103,10 @@ def test_implementations_are_timed_in_turns(bench):
         def named(name):
             return lambda: (order.append(name), time.sleep(0.005))
         kernbench({"a": named("a"), "b": named("b")}, reference=None)
-        assert "".join(order).count("ab") >= 4
+        # In any order, two rounds have one such change; the untimed calls add only three.
+        assert "".join(order).count("ab") >= 10
     """
-    bench(body).assert_outcomes(passed=1)
+    bench(body, "--benchmark-min-rounds=20").assert_outcomes(passed=1)
 
 
 def test_jax_results_are_waited_for_in_every_timed_call(bench):
