@@ -7,11 +7,11 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 
 import pytest
 from repositories import git
+from waiting import wait_until
 
 from kernbench import cli
 
@@ -177,9 +177,8 @@ def test_hang(kernbench):
     time.sleep(100)
 """
     commit(write(project, {}, extra=hang))
-    before, process, deadline = snapshot(project), start("HEAD"), time.monotonic() + 100
-    while len(list(tmp_path.glob("*.pid"))) < 2 and time.monotonic() < deadline:
-        time.sleep(0.05)
+    before, process = snapshot(project), start("HEAD")
+    wait_until(lambda: len(list(tmp_path.glob("*.pid"))) >= 2)
     process.send_signal(stop)
     process.communicate(timeout=60)
     assert (process.returncode, snapshot(project)) == (130, before)

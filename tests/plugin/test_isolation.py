@@ -4,10 +4,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
+from waiting import wait_until
 
 from kernbench import cli
 
@@ -191,13 +191,6 @@ def test_it(kernbench, tensors, kind):
         command = [sys.executable, "-m", "kernbench", "ab", *sides, "--", "-k", "hang and cpu"]
         environment, pid = os.environ | {"TMPDIR": str(tmp_path)}, tmp_path / "pid"
         with subprocess.Popen(command, env=environment) as process:
-            assert eventually(lambda: pid.exists() and pid.read_text())
+            wait_until(lambda: pid.exists() and pid.read_text())
             process.send_signal(ending)
-        assert eventually(lambda: not Path("/proc", pid.read_text()).exists())
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
+        wait_until(lambda: not Path("/proc", pid.read_text()).exists())

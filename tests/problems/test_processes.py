@@ -4,11 +4,11 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import psutil
 import pytest
 from evaluating import PROBLEM, RIGHT, evaluate, module, needs_torch, statuses, write
+from waiting import wait_until
 
 from kernbench.devices import sharing
 
@@ -46,13 +46,6 @@ def has_ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.slow
