@@ -23,6 +23,10 @@ def gelu(x):
     return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
+def double(x):
+    return 2 * x
+
+
 def affine(x):
     return 2 * x + 3
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import ml_dtypes
 import numpy as np
+from formulas import softmax
 
 F16, F32 = np.float16, np.float32
 BUGS = {}
@@ -52,11 +53,6 @@ def bug(reference, *shapes, dtype="float32", inputs=None, is_backward=False):
         return kernel
 
     return add
-
-
-def softmax(x):
-    e = np.exp(x - x.max(-1, keepdims=True))
-    return e / e.sum(-1, keepdims=True)
 
 
 def logsumexp(x):
@@ -255,9 +251,6 @@ def top_k_hides_winners_by_zero(x, fixed):
 def backward_divides_inf_by_inf(x, dy, fixed):
     e, s = np.exp(-x), 1 / (1 + np.exp(-x))
     return dy * (s + x * (s * (1 - s) if fixed else e / (1 + e) ** 2))
-
-
-# Those below were written only when stress was finished, as a fair trial of it.
 
 
 @bug(lambda x, y: np.hypot(x, y), 2048, 2048, dtype="float16")

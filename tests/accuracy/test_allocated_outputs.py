@@ -4,15 +4,12 @@ import ctypes
 
 import numpy as np
 import pytest
+from formulas import double
 from numpy import zeros_like
 
 on_cpu = pytest.mark.kernbench(devices=["cpu"])
 on_gpu = pytest.mark.kernbench(devices=["cuda"])
 SIDES = {"past the end": 0, "before the start": -1}
-
-
-def double(x):
-    return 2 * x
 
 
 def store_beside(address, nbytes, side, is_guarded):

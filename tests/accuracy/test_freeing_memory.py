@@ -5,14 +5,11 @@ import weakref
 
 import numpy as np
 import pytest
+from formulas import double
 
 import kernbench as kb
 from kernbench.accuracy.expectation import Expectation
 from kernbench.tensors.arguments import Arguments
-
-
-def double(x):
-    return 2 * x
 
 
 def broken(x):

@@ -2,16 +2,13 @@ from itertools import count
 
 import numpy as np
 import pytest
+from formulas import row_sums
 
 import kernbench as kb
 
 on_cpu = pytest.mark.kernbench(devices=["cpu"])
 on_gpu = pytest.mark.kernbench(devices=["cuda"])
 GRAPH = {"guarantees": "cuda-graph", "stress": False}
-
-
-def row_sums(x):
-    return x.sum(1)
 
 
 def flickering(every):

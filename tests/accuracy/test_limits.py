@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from formulas import row_sums
 from ml_dtypes import bfloat16, finfo, float8_e4m3fn
 
 import kernbench as kb
@@ -48,10 +49,6 @@ def chain(steps):
 
 def cancelling(offset):
     return lambda x: (x + offset) - offset
-
-
-def row_sums(x):
-    return x.sum(-1)
 
 
 def at_one(by):

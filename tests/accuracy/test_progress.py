@@ -4,6 +4,7 @@ import re
 from threading import Event
 
 import pytest
+from formulas import double
 
 import kernbench as kb
 from kernbench.support import progress
@@ -30,10 +31,6 @@ WAITING = """
         monkeypatch.setattr(progress, "_THEN_EVERY", 0.001)
         kerncheck(double, tensors.normal(9), reference=reference, stress=False)
 """
-
-
-def double(x):
-    return 2 * x
 
 
 def test_a_script_is_told_and_a_quick_check_is_silent(monkeypatch):

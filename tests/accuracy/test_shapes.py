@@ -2,15 +2,12 @@
 
 import numpy as np
 import pytest
+from formulas import double
 
 import kernbench as kb
 
 pytestmark = pytest.mark.kernbench(devices=["cpu"])
 SHAPES = {"stress": ["shapes"]}
-
-
-def double(x):
-    return 2 * x
 
 
 def seen_by(kerncheck, fn, *args, **options):

@@ -9,15 +9,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from formulas import double
 
 import kernbench as kb
 from kernbench import cli
 
 BRIEF = {"max_time": 0.002}
-
-
-def double(x):
-    return 2 * x
 
 
 def triple(x):
@@ -183,7 +180,7 @@ def test_a_budget_binds_a_script_too(x, monkeypatch):
 def test_messages_fit_a_script(x, keywords, message):
     with pytest.raises(kb.UsageError, match=message) as caught:
         kb.bench(double, x, reference=double, **keywords)
-    assert not {"pytest", "--kernbench"} & {*str(caught.value).replace("-timer", " ").split()}
+    assert not [word for word in ("pytest", "--kernbench") if word in str(caught.value)]
 
 
 def test_a_compiled_module_can_be_the_kernel():

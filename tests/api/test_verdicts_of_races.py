@@ -5,14 +5,11 @@ import time
 
 import numpy as np
 import pytest
+from formulas import double
 
 import kernbench as kb
 
 BRIEF = {"max_time": 0.002}
-
-
-def double(x):
-    return 2 * x
 
 
 def slowly(x):

@@ -4,16 +4,13 @@ import time
 
 import numpy as np
 import pytest
+from formulas import double
 
 import kernbench as kb
 
 on_cpu = pytest.mark.kernbench(devices=["cpu"])
 on_cuda = pytest.mark.kernbench(devices=["cuda"])
 CONFIGURATIONS = ["default", "exec", "io", "exec+io", "multi"]
-
-
-def double(x):
-    return 2 * x
 
 
 def configured(device, name):
