@@ -1,12 +1,8 @@
-"""Reading text, and saving runs."""
-
-import json
-from concurrent.futures import ThreadPoolExecutor
+"""Reading text, and the files that may be written over."""
 
 import pytest
 
 from kernbench import UsageError
-from kernbench.results import saving
 from kernbench.support import files
 
 TEXT = "# Größe: 5 µs\nsoftmax:\n  axes: {n: [8, 1000]}\n"
@@ -34,13 +30,3 @@ def test_a_saved_run_is_never_a_destination(tmp_path, encoding):
         files.require_destination(path, [".json"])
     path.write_bytes('{"verdicts": []}'.encode(encoding))
     files.require_destination(path, [".json"])
-
-
-def test_saves_at_one_moment_take_a_number_each(tmp_path):
-    def save(index):
-        return saving.RunWriter(tmp_path, f"name{index % 3}").write({"benchmarks": [index]})
-
-    with ThreadPoolExecutor(8) as pool:
-        paths = list(pool.map(save, range(48)))
-    assert [json.loads(path.read_bytes())["benchmarks"][0] for path in paths] == list(range(48))
-    assert len({path.name[:4] for path in paths}) == len(list(tmp_path.iterdir())) == 48

@@ -83,13 +83,6 @@ def test_a_quantiser_that_forgets_to_widen(kerncheck, refused, torch, t):
     kerncheck(quantise, x, precision="bfloat16", stress=False, **options)
 
 
-@pytest.mark.parametrize("sizes", [(4, 8), (2, 4, 8), (2, 3, 4, 5), (np.int64(4), 1)])
-def test_loose_sizes_are_refused(tensors, sizes):
-    with pytest.raises(kb.UsageError, match="ambiguous; pass a shape as one tuple"):
-        tensors.normal(*sizes)
-    assert tensors.normal(4, mean=8).shape == tensors.normal(4, 0, 1).shape == (4,)
-
-
 @pytest.mark.parametrize("side", ["kernel", "reference"])
 def test_the_users_error_has_no_frame_of_ours(tensors, side):
     def broken(x):

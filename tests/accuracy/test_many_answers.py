@@ -69,13 +69,6 @@ def test_a_row_with_a_check_is_checked(bench):
     assert result.records["test_it[cpu]"]["checked"]
 
 
-def test_masks_and_permutations(tensors):
-    assert sorted(tensors.permutation(50, "int32").tolist()) == list(range(50))
-    assert 0.08 < float(tensors.mask((100, 100), 0.1).mean()) < 0.12
-    with pytest.raises(kb.UsageError, match="density from 0 to 1"):
-        tensors.mask(4, density=50)
-
-
 @on_cpu
 class TestTies:
     def test_an_unstable_sort(self, refused, tensors):

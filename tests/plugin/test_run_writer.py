@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -61,3 +62,13 @@ except UsageError as error:
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.startswith("cannot save the run in run.json: File too large")
     assert json.loads((tmp_path / "run.json").read_bytes())["benchmarks"] == ["first", "second"]
+
+
+def test_saves_at_one_moment_take_a_number_each(tmp_path):
+    def save(index):
+        return RunWriter(tmp_path, f"name{index % 3}").write({"benchmarks": [index]})
+
+    with ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(save, range(48)))
+    assert [json.loads(path.read_bytes())["benchmarks"][0] for path in paths] == list(range(48))
+    assert len({path.name[:4] for path in paths}) == len(list(tmp_path.iterdir())) == 48

@@ -99,3 +99,17 @@ def test_rebuilding_keeps_order_and_leaves_out_what_is_omitted(node):
     assert tree.rebuild(node, lambda leaf: leaf) is node
     (odd,), _ = tree.rebuild_call(([-1, node],), {}, lambda n: n if n % 2 else tree.OMIT)
     assert list(tree.leaves(odd)) == [-1, *(n for n in tree.leaves(node) if n % 2)]
+
+
+def test_masks_and_permutations(tensors):
+    assert sorted(tensors.permutation(50, "int32").tolist()) == list(range(50))
+    assert 0.08 < float(tensors.mask((100, 100), 0.1).mean()) < 0.12
+    with pytest.raises(UsageError, match="density from 0 to 1"):
+        tensors.mask(4, density=50)
+
+
+@pytest.mark.parametrize("sizes", [(4, 8), (2, 4, 8), (2, 3, 4, 5), (np.int64(4), 1)])
+def test_loose_sizes_are_refused(tensors, sizes):
+    with pytest.raises(UsageError, match="ambiguous; pass a shape as one tuple"):
+        tensors.normal(*sizes)
+    assert tensors.normal(4, mean=8).shape == tensors.normal(4, 0, 1).shape == (4,)

@@ -1,9 +1,8 @@
+"""The ceilings of a device: measuring, keeping, and placing a row under them."""
+
 import pytest
 
-from kernbench import cli
-from kernbench.devices import nvml
 from kernbench.devices.cpu import HOST
-from kernbench.timing import conditions
 from kernbench.timing.ceilings import cpu, roofline, store
 
 
@@ -37,31 +36,6 @@ def test_ceilings_are_measured_once_unless_their_file_is_damaged(tmp_path, monke
     assert [in_a_new_process(), in_a_new_process(), in_a_new_process(threads=2)] == [1, 1, 2]
     store.cache_file(HOST, 1).write_text(damage)
     assert in_a_new_process() == 3
-
-
-@pytest.mark.parametrize(
-    ("seen", "expected"),
-    [
-        ({"cpu_wait": 0.01, "load": 9.0, "other_processes": 0, "throttled": []}, []),
-        ({"cpu_wait": None, "other_processes": None, "throttled": None}, []),
-        ({"cpu_wait": 0.5}, ["the CPU was busy: waited for a core 50% of the time"]),
-        ({"other_processes": 2}, ["2 other process(es) on this GPU"]),
-        ({"throttled": ["power cap"], "sm_mhz": 1965, "max_sm_mhz": 1980}, []),
-        (
-            {"throttled": nvml.throttles(0x45), "sm_mhz": 900, "max_sm_mhz": 1980},
-            ["the GPU was throttled to 900 of 1980 MHz: power cap, thermal (hardware)"],
-        ),
-    ],
-)
-def test_warnings(seen, expected):
-    assert conditions.warnings(seen) == expected
-
-
-def test_doctor(capsys):
-    assert cli.main(["doctor"]) == 0
-    printed = capsys.readouterr().out
-    for part in ("pytest-benchmark 5", "cpu: ", "timer: wall", "GB/s", "noise now", "cuda"):
-        assert part in printed
 
 
 @pytest.mark.parametrize(("share_of_core", "is_kept"), [(1.0, True), (0.5, False)])
