@@ -12,7 +12,7 @@ from kernbench.arrays import dtypes
 
 
 @pytest.mark.parametrize("dtype", [name for name in dtypes.NAMES if not name.endswith("_x2")])
-def test_every_dtype_is_copied_exactly_and_a_slip_is_seen(kerncheck, tensors, device, dtype):
+def test_every_dtype_is_copied_exactly_and_a_slip_is_seen(kerncheck, tensors, dtype):
     def copy(x, y, count):
         y.view("uint8")[...] = x.view("uint8")
         y.view("uint8")[count * y.itemsize :] = 0

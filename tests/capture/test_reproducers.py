@@ -64,7 +64,7 @@ def halved(x):
 
 
 @pytest.fixture
-def library(pytester, monkeypatch):
+def library(pytester):
     def write(is_wrong):
         pytester.makepyfile(mylib=LIBRARY.format(is_wrong))
         shutil.rmtree(pytester.path / "__pycache__", ignore_errors=True)
