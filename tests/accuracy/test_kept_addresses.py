@@ -1,4 +1,4 @@
-"""A kernel may keep the addresses of its arguments only in prepare=."""
+"""A kernel may keep the addresses of its inputs only in prepare=."""
 
 import itertools
 
@@ -9,7 +9,7 @@ from formulas import affine
 import kernbench as kb
 from kernbench import AccuracyError, Implementation
 
-KEEPS = "only prepare= may keep"
+KEEPS = "Only prepare= may keep"
 
 
 def bound_at_first_call(fn):
@@ -35,17 +35,10 @@ def test_a_kept_input(kerncheck, tensors):
         kerncheck(bound_at_first_call(affine), tensors.normal((4, 9)), reference=affine)
 
 
-def test_a_kept_output(kerncheck, tensors):
-    kept = {}
+def test_a_kept_input_and_output(kerncheck, tensors):
     x, y = tensors.normal(9), tensors.empty(9)
     with pytest.raises(AccuracyError, match=KEEPS):
-        kerncheck(lambda x, y: affine_into(x, kept.setdefault("y", y)), x, y, reference=affine)
-
-
-def test_a_kept_array_that_is_changed_in_place(kerncheck, tensors):
-    x = tensors.normal(9)
-    with pytest.raises(AccuracyError, match=KEEPS):
-        kerncheck(bound_at_first_call(affine_in_place), x, outputs=[x], reference=affine)
+        kerncheck(bound_at_first_call(affine_into), x, y, reference=affine)
 
 
 def test_a_kept_list_of_arrays(kerncheck, tensors):
@@ -60,7 +53,7 @@ def test_the_copy_of_an_own_array_is_laid_out_as_it_is(axes):
     seen = []
 
     def kernel(x):
-        seen.append((x.ctypes.data, x.ctypes.data % 64, x.strides))
+        seen.append((x.ctypes.data, x.strides))
         return affine(x)
 
     kb.check(kernel, x, reference=affine)
@@ -113,30 +106,39 @@ def test_a_fault_of_the_first_call_alone_is_not_excused(kerncheck, tensors):
         kerncheck(lambda x: affine(x) + 0 // next(calls), x, reference=affine)
 
 
-@pytest.mark.parametrize("passes", ["forward", "backward"])
-def test_pytorch_tensors_in_each_pass(passes):
-    torch = pytest.importorskip("torch")
+def test_a_bound_function_that_is_wrong_in_its_first_call_alone(kerncheck, tensors):
+    x, y = tensors.normal(9), tensors.empty(9)
+    calls = itertools.count()
+    with pytest.raises(AccuracyError, match="never written"):
+        kerncheck(lambda *_: affine_into(x, y) if next(calls) else None, x, y, reference=affine)
+
+    def changing(*_):
+        affine_into(x, y)
+        x[0] += next(calls) == 0
+
+    calls = itertools.count()
+    with pytest.raises(AccuracyError, match="changed its input"):
+        kerncheck(changing, x, y, reference=affine)
+
+
+def test_the_copy_of_a_tensor_is_like_it(torch):
     x = torch.randn(2, 3, 4, 5, generator=torch.Generator().manual_seed(0))
-    x = x.contiguous(memory_format=torch.channels_last).requires_grad_()
-    kept = {}
+    x = torch.nn.Parameter(x.contiguous(memory_format=torch.channels_last))
+    seen = set()
 
-    class Square(torch.autograd.Function):
-        @staticmethod
-        def forward(_, x):
-            return kept.setdefault("x", x.detach()) ** 2
+    def kernel(x):
+        seen.add((type(x), x.stride(), x.storage_offset(), x.requires_grad))
+        return affine(x)
 
-        @staticmethod
-        def backward(_, dout):
-            return 2 * kept["x"] * dout
-
+    kb.check(kernel, x, reference=affine)
+    assert len(seen) == 1
     with pytest.raises(AccuracyError, match=KEEPS):
-        kb.check(Square.apply, x, reference=torch.square, passes=passes)
+        kb.check(bound_at_first_call(affine), x, reference=affine)
 
 
 @pytest.mark.kernbench(devices=["cuda"])
 @pytest.mark.parametrize("copies_in", [False, True])
-def test_a_graph_that_is_captured_at_the_first_call(kerncheck, copies_in):
-    torch = pytest.importorskip("torch")
+def test_a_graph_that_is_captured_at_the_first_call(kerncheck, torch, copies_in):
     state = {}
 
     def kernel(x):

@@ -126,8 +126,8 @@ def test_the_example_with_its_triton_solution(tmp_path, monkeypatch, device):
     assert len(run.rows["in_triton"]["workloads"]) == 2
 
 
-def test_a_solution_that_keeps_an_earlier_destination_is_wrong(tmp_path):
-    source = "kept = []\ndef run(x, gain, y):\n    kept.append(y)\n    kept[:3][-1].copy_(x * gain)"
+def test_a_solution_that_keeps_its_first_destination_is_wrong(tmp_path):
+    source = "kept = []\ndef run(x, gain, y):\n    kept.append(y)\n    kept[0].copy_(x * gain)"
     files = {
         "definition.json": definition(),
         "workload.jsonl": [workload()],

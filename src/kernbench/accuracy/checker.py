@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
 from kernbench.accuracy.guards import allocations, memory
-from kernbench.accuracy.guards.copies import ArgumentCopies
+from kernbench.accuracy.guards.copies import InputCopies
 from kernbench.accuracy.oracles import OracleCache
 from kernbench.accuracy.references.base import Reference
 from kernbench.accuracy.verdict import CheckVerdict, Unjudgeable, Wrong
@@ -29,7 +29,6 @@ _FEWEST_REPEATS = 4
 _SLOW_CALL = 0.05
 _LONGEST_DELAY = 0.2
 _LARGEST_ALTERNATED = 32 << 20
-_ON_COPIES = "its first call got copies of the arrays, whose addresses only prepare= may keep"
 
 
 class Checker:
@@ -78,7 +77,7 @@ class Checker:
         if self._oracles is None:
             self._call_unchecked()
             return
-        verdicts = self._check_first_draws(ArgumentCopies(self.binding, self._oracles.call))
+        verdicts = self._check_first_draws(InputCopies(self.binding, self._oracles.call))
         while self._draws > 1 and len(verdicts) < _DRAWS_WHEN_WEAK and _undecided(verdicts):
             verdicts.append(self._check(len(verdicts), ""))
         for message in _always_vacuous(verdicts[: len(verdicts) if self._draws > 1 else 1]):
@@ -231,62 +230,45 @@ class Checker:
                     self.binding.arguments.restore()
             self.finish()
 
-    def _check_first_draws(self, copies: ArgumentCopies) -> list[CheckVerdict]:
+    def _check_first_draws(self, copies: InputCopies) -> list[CheckVerdict]:
         with self.peak_memory.counting():
-            if not copies.buffers:
-                return [self._check(call % self._draws, "") for call in range(_DRAWS)]
-            with self.peak_memory.excluding():
-                self.binding.load(0)
-            # Now, so that what the first call keeps counts towards the peak.
-            self._prepare()
-            first = self._check_first_call(copies)
-            try:
-                return [first, self._check(1, "")]
-            except Exception as error:
-                if error in (self.refusal, self.binding.raised):
-                    add_lines(error, _ON_COPIES)
-                raise
+            first = self._check_first_call(copies) if copies.arrays else self._check(0, "")
+            return [first, self._check(1 % self._draws, "")]
 
-    def _check_first_call(self, copies: ArgumentCopies) -> CheckVerdict:
-        """On copies, unless the test has bound the function to the arguments themselves."""
-        copies.poison_originals()
+    def _check_first_call(self, copies: InputCopies) -> CheckVerdict:
+        """On copies. A kernel may refuse those by raising, if it does so each time."""
+        with self.peak_memory.excluding():
+            self.binding.load(0)
+        # Now, so that what the first call keeps counts towards the peak.
+        self._prepare()
+        if verdict := self._check_on(copies):
+            return verdict
+        error = self.binding.raised
         try:
-            return self._check_on(copies)
-        except Exception as error:
-            if error not in (self.refusal, self.binding.raised) or self.binding.device.fault():
-                raise
-            with self.peak_memory.excluding():
-                is_bound = copies.were_originals_written()
-            if error is self.refusal and not is_bound:
-                raise
-            unexplained = None if is_bound else error
-        self.calls, self._first_bits = 0, {}
-        try:
-            self.binding.state.restore()
             verdict = self._check(0, "")
-            # A kernel may refuse other arrays by raising, but then it does so each time.
-            if unexplained and not self._raises_on(copies):
-                raise self.blamed_for(unexplained)
+            if error is not None and self._check_on(copies):
+                raise self.blamed_for(error)
         finally:
-            del unexplained  # Its traceback leads back to this frame, and would keep the arrays.
-        self.refusal = self.binding.raised = None
+            del error  # Its traceback leads back to this frame, and would keep the arrays.
+        self.binding.raised = None
         return verdict
 
-    def _raises_on(self, copies: ArgumentCopies) -> bool:
+    def _check_on(self, copies: InputCopies) -> CheckVerdict | None:
+        """Gives None if the kernel raises."""
         try:
-            self._check_on(copies)
+            with self.on_other_arrays(copies.array_of) as binding:
+                binding.prepare()
+                verdict = self._check(0, "", of_copies=copies.buffers)
         except Exception as error:
             if error is not self.binding.raised or self.binding.device.fault():
                 raise
             self.binding.state.restore()
-            return True
-        return False
-
-    def _check_on(self, copies: ArgumentCopies) -> CheckVerdict:
-        with ExitStack() as stack:
-            with self.peak_memory.excluding():
-                stack.enter_context(self.on_other_arrays(copies.array_of)).prepare()
-            return self._check(0, "", of_copies=copies.buffers)
+            return None
+        with self.refusing(), self.peak_memory.excluding():
+            memory.Surroundings(self.binding).require_intact()
+        if not copies.are_aligned_alike:
+            self._first_bits.clear()
+        return verdict
 
     def _check_waits(self) -> None:
         """Make each stream late in turn, since a missing wait seldom shows by itself."""
@@ -371,7 +353,7 @@ class Checker:
             start = perf_counter()
             returned = self.binding.call()
             self._seconds = perf_counter() - start
-        self.first_call = self.first_call or self._seconds
+        self.first_call = self.first_call if self.calls else self._seconds
         self.calls += 1
         binding, labels = self.binding, self.binding.arguments.state
         returned, self._left = binding.state.take(returned)
@@ -445,10 +427,14 @@ class Checker:
         if self.calls == 1:
             return ""
         if any(fingerprint == earlier for d, earlier in self._fingerprints.items() if d != draw):
-            cause = "this is the result for earlier inputs: is it cached, or never recomputed?"
+            cause = (
+                "this is the result for earlier inputs: is it cached, or never recomputed? "
+                "Only prepare= may keep an input's address"
+            )
         elif draw in self._fingerprints or when:
             cause = (
-                "it was right on these same inputs before: look for a data race, or for kept state"
+                "it was right on these same inputs before: look for a data race, or for kept state "
+                "(mark weights with tensors.constant)"
             )
         else:
             names = ", ".join(slot.label for slot in self.binding.arguments.redrawn)

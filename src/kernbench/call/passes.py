@@ -185,9 +185,7 @@ def _float_outputs(binding: Binding) -> tuple[outputs.Outline, dict[int, Any]]:
         array = binding.arrays[slot]
         if slot not in variables or frameworks.owner(array).name != "torch":
             return array
-        # A first call never gets the arguments themselves, whose addresses a kernel might keep.
-        is_copied = slot.is_dense and not binding.implementation.prepare
-        leaf = (array.detach().clone() if is_copied else array.detach()).requires_grad_()
+        leaf = array.detach().requires_grad_()
         return autograd.writable(leaf) if slot.written or all_writable else leaf
 
     def run(*, all_writable: bool) -> Any:
