@@ -1,6 +1,6 @@
 """What kernbench itself costs: at pytest's start, in sweeps, comparing and reporting.
 
-python benchmarks/costs.py start | sweep | keeping | isolation | lone | compare | report
+python benchmarks/costs.py start | sweep | saving | isolation | lone | compare | report
 """
 
 import argparse
@@ -80,7 +80,7 @@ def sweep():
         print(f"{cases:,} cases: {seconds:.0f} s, {peak:.0f} MB")
 
 
-def keeping():
+def saving():
     """Rows are written to disk as they come, which must not cost more as they grow."""
     for cases in (1000, 10_000):
         counts = "--kernbench-repeat=10", "--kernbench-warmup=0"
@@ -155,7 +155,7 @@ def report():
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (start, sweep, keeping, isolation, lone, compare, report)
+        part.__name__: part for part in (start, sweep, saving, isolation, lone, compare, report)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
