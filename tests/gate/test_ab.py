@@ -230,7 +230,8 @@ def test_it(kernbench, tensors):
     assert status == 0, printed
     processes = list(map(json.loads, (tmp_path / "used").read_text().splitlines()))
     assert len(processes) >= 2
-    for placements in processes:
+    # The first call of all is the check's, on copies that are no placement.
+    for _, *placements in processes:
         assert len(placements) > 8
         # A placement's first call still uses the blocks of the one before.
         assert max(Counter(block for blocks in placements for block in blocks).values()) <= 2
