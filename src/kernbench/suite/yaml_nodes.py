@@ -141,7 +141,7 @@ def value(node: yaml.Node, depth: int = 0) -> Any:
         return node.value
     text = node.value.replace("\N{MINUS SIGN}", "-")
     if not any(map(str.isdigit, text)):
-        tag = Resolver().resolve(yaml.ScalarNode, text.lower(), (True, False))  # type: ignore[no-untyped-call]
+        tag = Resolver().resolve(yaml.ScalarNode, text.lower(), (True, False))  # type: ignore[no-untyped-call, unused-ignore]
         return yaml.safe_load(text.lower()) if tag in _TYPED else text
     # Python reads the numbers, since to YAML 1.1 010 is 8, 1:30 is 90 and 1e-5 is text.
     with suppress(ValueError):
